@@ -1,0 +1,1 @@
+"""A stream-processing runtime for AI agent hosts."""

@@ -1,0 +1,1 @@
+"""Flows, stages, duplexes and topology scans."""

@@ -1,0 +1,76 @@
+"""The frame base class, its ids and its read-only metadata."""
+
+import re
+from collections.abc import Mapping
+from typing import Any, ClassVar, NoReturn, Self
+
+from msgspec import Struct, field
+from msgspec.structs import force_setattr, replace
+from uuid_utils import uuid7
+
+from .errors import WrongTypeError
+
+
+def new_id() -> str:
+    """A fresh UUIDv7. Ids made by one process sort in the order they were made."""
+    return str(uuid7())
+
+
+class Metadata(dict[str, Any]):
+    """A dict that refuses changes. Being a real dict, it encodes and compares like one."""
+
+    __slots__ = ()
+
+    def _refuse(self, *args: object, **kwargs: object) -> NoReturn:
+        raise WrongTypeError("metadata is read-only: use frame.with_metadata() to get a new frame")
+
+    __setitem__ = __delitem__ = __ior__ = _refuse
+    clear = pop = popitem = setdefault = update = _refuse
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return hash(frozenset(self))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # The default fills an empty copy item by item, which this class refuses.
+        return Metadata, (dict(self),)
+
+
+NO_METADATA = Metadata()
+
+
+def _tag(class_name: str) -> str:
+    """`ToolCall` becomes `TOOL_CALL`, and `HTTPEvent` becomes `HTTP_EVENT`."""
+    words = r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])"
+    return re.sub(words, "_", class_name.rpartition(".")[2]).upper()
+
+
+class Frame(Struct, frozen=True, kw_only=True, tag_field="type", tag=_tag, repr_omit_defaults=True):
+    """One immutable unit of a stream. Subclass it to add a type of your own.
+
+    A subclass that defines `__post_init__` must call this one, which makes `metadata` read-only.
+    """
+
+    id: str = field(default_factory=new_id)
+    stream_id: str | None = None
+    metadata: Mapping[str, Any] = NO_METADATA
+
+    is_control: ClassVar[bool] = False
+
+    def __post_init__(self) -> None:
+        if type(self.metadata) is not Metadata:
+            force_setattr(self, "metadata", Metadata(self.metadata or ()))
+
+    @property
+    def type(self) -> str:
+        """The tag that names this frame's class on the wire, such as `"TOOL_CALL"`."""
+        return str(self.__struct_config__.tag)
+
+    def with_metadata(self, entries: Mapping[str, Any] | None = None, /, **more: Any) -> Self:
+        """A copy, with the same `id`, whose metadata also holds these entries."""
+        return replace(self, metadata=Metadata({**self.metadata, **(entries or {}), **more}))
+
+
+class Batch(Frame, frozen=True):
+    """Several frames that travel as one."""
+
+    frames: tuple[Frame, ...]

@@ -1,0 +1,101 @@
+"""Requests and their replies: the common shape, tool calls, and self-description."""
+
+from typing import Any, ClassVar, Generic, TypeVar, cast
+
+from msgspec import Struct, field
+
+from .base import Frame, new_id
+from .errors import CallError
+
+V = TypeVar("V")
+R_co = TypeVar("R_co", bound="Reply[Any]", covariant=True)
+
+
+class ErrorInfo(Struct, frozen=True):
+    """Why a call failed. `code` is a stable string for programs; `message` is for people."""
+
+    code: str
+    message: str
+    retryable: bool = False
+
+
+class Reply(Frame, Generic[V], frozen=True):
+    """The one final answer to a request: a `value`, or an `error`."""
+
+    call_id: str
+    value: V | None = None
+    error: ErrorInfo | None = None
+
+    def unwrap(self) -> V:
+        """Return the value, or raise the error as a `CallError`."""
+        if self.error is not None:
+            raise CallError(self.error.code, self.error.message, self.error.retryable)
+        return cast(V, self.value)
+
+
+class Request(Frame, Generic[R_co], frozen=True, kw_only=True):
+    """Asks a duplex for one reply of `reply_type`, which repeats `call_id` and `stream_id`.
+
+    `timeout` is the call's own deadline, in seconds from when a duplex receives it. It includes
+    time spent waiting to start.
+    """
+
+    call_id: str = field(default_factory=new_id)
+    timeout: float | None = None
+
+    reply_type: ClassVar[type[Reply[Any]]] = Reply
+
+
+class Interim(Frame, frozen=True):
+    """The base of frames that a call may send before its final reply."""
+
+    call_id: str
+
+
+class Progress(Interim, frozen=True):
+    """How far a call has come."""
+
+    message: str = ""
+    done: float | None = None
+    total: float | None = None
+
+
+class ToolResult(Reply[Any], frozen=True):
+    """Answers a `ToolCall`."""
+
+
+class ToolCall(Request[ToolResult], frozen=True):
+    """Asks for the tool `name` to be run."""
+
+    name: str
+    arguments: dict[str, Any] = {}  # noqa: RUF012 - msgspec copies it for each frame
+
+    reply_type = ToolResult
+
+
+class ToolSpec(Struct, frozen=True):
+    """A tool as a model sees it. `parameters` is a JSON Schema."""
+
+    name: str
+    description: str
+    parameters: dict[str, Any]
+    idempotent: bool = False
+
+
+class Capabilities(Struct, frozen=True):
+    """What a duplex offers. `idempotent` says that any of its calls may safely run twice."""
+
+    name: str
+    accepts: tuple[str, ...] = ()
+    tools: tuple[ToolSpec, ...] = ()
+    idempotent: bool = False
+
+
+class Description(Reply[Capabilities], frozen=True):
+    """Answers a `Describe`."""
+
+
+class Describe(Request[Description], frozen=True):
+    """Asks a duplex what it offers. It is answered at once, however busy the duplex is."""
+
+    reply_type = Description

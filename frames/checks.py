@@ -1,0 +1,41 @@
+"""Argument checks, so that every layer words the same mistake the same way."""
+
+import inspect
+from collections.abc import Collection
+
+from .errors import UsageError, WrongTypeError
+
+
+def check_count(name: str, value: int, *, least: int = 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, int):
+        raise WrongTypeError(f"{name} must be a whole number, not {value!r}")
+    if value < least:
+        raise UsageError(f"{name} must be at least {least}, not {value}")
+    return value
+
+
+def check_seconds(name: str, value: float, *, zero: bool = False) -> float:
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        raise WrongTypeError(f"{name} must be a number of seconds, not {value!r}")
+    # Written this way round so that NaN fails too.
+    if not (value >= 0 if zero else value > 0):
+        least = "0 seconds or more" if zero else "more than 0 seconds"
+        raise UsageError(f"{name} must be {least}, not {value}")
+    return value
+
+
+def check_choice(name: str, value: object, choices: Collection[str]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise UsageError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+
+
+def check_callable(name: str, value: object) -> None:
+    if not callable(value):
+        raise WrongTypeError(f"{name} must be a function, not {type(value).__name__}")
+
+
+def check_plain_function(name: str, value: object, instead: str) -> None:
+    """Refuse an async function, whose un-awaited result would pass for a true value."""
+    check_callable(name, value)
+    if inspect.iscoroutinefunction(value) or inspect.isasyncgenfunction(value):
+        raise WrongTypeError(f"{name} must be a plain function, not an async one: {instead}")

@@ -1,0 +1,1 @@
+"""Behaviour trees and what is built on them."""

@@ -1,0 +1,1 @@
+"""Search stores, filters, ingest and memory."""

@@ -1,0 +1,37 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def anyio_backend():
+    """Async tests run on asyncio. The engine's own tests widen this to trio and uvloop."""
+    return "asyncio"
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return _forbid_skip((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _forbid_skip((yield))
+
+
+def _forbid_skip(report):
+    """Where every server and extra has been installed, a skip hides a fault."""
+    if report.skipped and os.environ.get("FRAMEWEAVE_NO_SKIPS"):
+        report.outcome = "failed"
+        report.longrepr = f"skipped, and FRAMEWEAVE_NO_SKIPS is set: {report.longrepr}"
+    return report

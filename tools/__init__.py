@@ -1,0 +1,1 @@
+"""Tool definitions and the router that serves them."""
