@@ -8,15 +8,46 @@ from .calls import Reply, Request
 
 
 class Citation(Struct, frozen=True):
-    """Where a passage stands. Lines count from 1 and are inclusive."""
+    """Where a passage stands. Lines and pages count from 1, and both ends count."""
 
     source: str
-    start_line: int
-    end_line: int
+    start_line: int | None = None
+    end_line: int | None = None
+    page: int | None = None
+
+
+class QueryTerm(Struct, frozen=True):
+    """A searchable word of a query. `passages` of the tree hold it; `weight` is its IDF."""
+
+    word: str
+    weight: float
+    passages: int
+
+
+class Evidence(Struct, frozen=True):
+    """Why a node ranks where it does: what the best passage below it has of the query.
+
+    Args:
+        node_id: that passage.
+        matched: the query's words that are in its text or in the titles above it.
+        in_titles: those that are in the titles above it.
+        in_section: those that are in it or in any passage under the same heading.
+        similarity: its cosine with the query, if the store has vectors and their embedder.
+    """
+
+    node_id: str
+    matched: tuple[str, ...] = ()
+    in_titles: tuple[str, ...] = ()
+    in_section: tuple[str, ...] = ()
+    similarity: float | None = None
 
 
 class TreeNode(Struct, frozen=True):
-    """A folder, file, heading or passage."""
+    """A `"root"`, `"folder"`, `"document"`, `"section"` or `"passage"`. Only a passage has text.
+
+    In answer to a query, `score` is that of the best passage at or below the node, so it compares
+    across the whole tree. With nothing below that matches, it is 0 and there is no `evidence`.
+    """
 
     node_id: str
     kind: str
@@ -24,13 +55,21 @@ class TreeNode(Struct, frozen=True):
     text: str = ""
     citations: tuple[Citation, ...] = ()
     score: float | None = None
+    summary: str = ""
+    doc_id: str | None = None
+    evidence: Evidence | None = None
 
 
 class TreePage(Struct, frozen=True):
-    """Some nodes. If there are more, `cursor` asks for them."""
+    """Some nodes. If there are more, `cursor` asks for them.
+
+    In answer to a query, `terms` are its words and `passages` is the size of the tree.
+    """
 
     nodes: tuple[TreeNode, ...]
     cursor: str | None = None
+    terms: tuple[QueryTerm, ...] = ()
+    passages: int | None = None
 
 
 class TreeResult(Reply[TreePage], frozen=True):
