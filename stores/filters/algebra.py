@@ -1,0 +1,139 @@
+"""`Filter`, and the three ways to combine filters."""
+
+from collections.abc import Iterable, Iterator
+from typing import TypeAlias
+
+from msgspec import Struct
+from msgspec.structs import force_setattr
+
+from frameweave.frames.errors import UsageError, WrongTypeError
+
+from .arguments import MAX_CONDITIONS, MAX_DEPTH, ArgumentError, brief
+
+
+class Filter(Struct, frozen=True, repr_omit_defaults=True):
+    """Selects a set of passages. A condition on a document holds for all of its passages.
+
+    Filters are frozen, hashable values, checked and normalised when they are made. Combine them
+    with `&`, `|` and `~`. Logic has two values: a passage is selected or not, never "unknown".
+    """
+
+    def __and__(self, other: "Filter | None") -> "Filter":
+        return and_filters(self, other)
+
+    def __rand__(self, other: "Filter | None") -> "Filter":
+        return and_filters(other, self)
+
+    def __or__(self, other: "Filter | None") -> "Filter":
+        return or_filters(self, other)
+
+    def __ror__(self, other: "Filter | None") -> "Filter":
+        return or_filters(other, self)
+
+    def __invert__(self) -> "Filter":
+        return not_filter(self)
+
+
+class AndFilter(Filter, frozen=True):
+    """The passages that all of `filters` select. With none, every passage."""
+
+    filters: tuple[Filter, ...]
+
+    def __post_init__(self) -> None:
+        force_setattr(self, "filters", tuple(self.filters))
+        _check_size(self)
+
+
+class OrFilter(Filter, frozen=True):
+    """The passages that any of `filters` selects. With none, no passage."""
+
+    filters: tuple[Filter, ...]
+
+    def __post_init__(self) -> None:
+        force_setattr(self, "filters", tuple(self.filters))
+        _check_size(self)
+
+
+class NotFilter(Filter, frozen=True):
+    """Every passage that `filter` does not select, so also those that lack the field or fact."""
+
+    filter: Filter
+
+    def __post_init__(self) -> None:
+        _check_size(self)
+
+
+Operand: TypeAlias = "Filter | Iterable[Operand] | None"
+
+
+def and_filters(*filters: Operand) -> Filter:
+    """All of these. Lists are flattened and `None` is skipped; nothing restricts nothing."""
+    return _combine(AndFilter, filters)
+
+
+def or_filters(*filters: Operand) -> Filter:
+    """Any of these. Lists are flattened and `None` is skipped; nothing matches nothing.
+
+    So an empty allow-list stays shut.
+    """
+    return _combine(OrFilter, filters)
+
+
+def not_filter(filter: Filter) -> Filter:
+    """Every other passage. `None` is refused, since either reading of it would surprise."""
+    if filter is None:
+        raise UsageError("not_filter needs a filter, not None")
+    return filter.filter if isinstance(filter, NotFilter) else NotFilter(filter)
+
+
+def _combine(kind: type[AndFilter] | type[OrFilter], operands: Iterable[Operand]) -> Filter:
+    parts: list[Filter] = []
+    for operand in _flatten(operands, 0):
+        parts += operand.filters if isinstance(operand, kind) else (operand,)
+        if len(parts) > MAX_CONDITIONS:
+            raise too_many()
+    return parts[0] if len(parts) == 1 else kind(tuple(parts))
+
+
+def _flatten(operands: Iterable[Operand], depth: int) -> Iterator[Filter]:
+    if depth > MAX_DEPTH:
+        raise too_deep()
+    for operand in operands:
+        if isinstance(operand, Filter):
+            yield operand
+        elif isinstance(operand, Iterable) and not isinstance(operand, str | bytes | dict):
+            yield from _flatten(operand, depth + 1)
+        elif operand is not None:
+            raise _not_a_filter(operand)
+
+
+def _check_size(root: Filter) -> None:
+    """Every filter is within the limits, so code that walks one can recurse without care."""
+    conditions = 0
+    pending = [(root, 0)]
+    while pending:
+        node, depth = pending.pop()
+        if depth > MAX_DEPTH:
+            raise too_deep()
+        if isinstance(node, NotFilter):
+            pending.append((node.filter, depth + 1))
+        elif isinstance(node, AndFilter | OrFilter) and node.filters:
+            pending += [(part, depth + 1) for part in node.filters]
+        elif not isinstance(node, Filter):
+            raise _not_a_filter(node)
+        elif (conditions := conditions + 1) > MAX_CONDITIONS:
+            raise too_many()
+
+
+def too_deep() -> ArgumentError:
+    return ArgumentError(None, f"a filter may nest at most {MAX_DEPTH} levels deep")
+
+
+def too_many() -> ArgumentError:
+    rule = f"a filter may have at most {MAX_CONDITIONS} conditions"
+    return ArgumentError(None, rule, "To allow many values of a field, give one list to 'in'.")
+
+
+def _not_a_filter(value: object) -> WrongTypeError:
+    hint = ": read it with parse_filter() first" if isinstance(value, str | dict) else ""
+    return WrongTypeError(f"expected a filter, not {brief(value)}{hint}")
