@@ -1,0 +1,123 @@
+"""Text to search terms. Every backend indexes these terms, so all agree on what matches.
+
+Case, accents and width are folded and English endings removed. Scripts written without spaces
+are indexed by single characters and by pairs. A term never holds a space or a quote.
+"""
+
+import re
+import unicodedata
+from functools import lru_cache
+
+import Stemmer
+
+from frameweave.frames import InputError
+
+MAX_QUERY_LENGTH = 10_000
+MAX_TERM_LENGTH = 64
+
+# Thai, Lao, Burmese, Khmer, kana, Han and Hangul, whose particles are joined to the word.
+_UNSPACED = (
+    "\u0e01-\u0e4e\u0e81-\u0ece\u1000-\u103f\u1780-\u17d3\u3005-\u3007\u3041-\u309a\u30a1-\u30fa"
+    "\u30fc\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7a3\uf900-\ufaff\U00020000-\U000323af"
+)
+# The vowel signs of Indic scripts are part of a word, though `\w` does not think so.
+_LETTER = rf"(?:[^\W_{_UNSPACED}]|[\u0900-\u0963\u0966-\u0df3])"
+_SYMBOLIC = r"[a-z](?:\+\+|#)(?![a-z])"
+_WORD = re.compile(rf"{_SYMBOLIC}|[{_UNSPACED}]+|{_LETTER}+")
+_ASCII_WORD = re.compile(rf"{_SYMBOLIC}|[a-z0-9]+")
+_STARTS_UNSPACED = re.compile(f"[{_UNSPACED}]").match
+# Accents, Hebrew and Arabic vowel points, and characters that cannot be seen.
+_MARKS = "\u00ad\u0300-\u036f\u05b0-\u05bd\u064b-\u065f\u200c\u200d\u2060\ufeff"
+_MARK = re.compile(f"[{_MARKS}]")
+_CLITIC = re.compile(r"(?<=\w)'(?:(?:s|d|m|re|ve|ll)\b|(?=t\b))")
+_AS_WRITTEN = re.compile(
+    rf"{_SYMBOLIC}|[{_UNSPACED}]+|(?:{_LETTER}|[{_MARKS}])+(?:['\u2019]t\b)?", re.IGNORECASE
+)
+
+_STOP_WORDS = frozenset(
+    """a about also am an and any are arent as at be been being but by can cant could couldnt did
+    didnt do does doesnt doing dont for from had has have having he her here hers him his how i if
+    in into is isnt it its just may me might must my no nor not of on or our ours shall she should
+    so some such than that the their theirs them then there these they this those to too us very
+    was wasnt we were what when where whether which who whom whose why will with wont would you
+    your yours""".split()  # noqa: SIM905
+)
+
+# With no cache of its own, the stemmer keeps nothing between calls, and threads can share it.
+_stem = Stemmer.Stemmer("english", 0).stemWord
+
+
+@lru_cache(maxsize=65_536)
+def term_of(word: str) -> str:
+    """The index term for one of the words that `query_words` gives."""
+    return str(_stem(word))
+
+
+def terms(text: str) -> list[str]:
+    """The terms to index, with repeats."""
+    return [term_of(word) for word in _words(text, singles=True)]
+
+
+def required_terms(query: str) -> list[str]:
+    """The terms that a passage must have to hold every word of the query."""
+    return list(dict.fromkeys(map(term_of, _words(check_query(query), singles=False))))
+
+
+def query_words(query: str) -> list[str]:
+    """The words to rank by, with repeats. Stop words count only when there is nothing else."""
+    words = _words(check_query(query), singles=False)
+    return [word for word in words if word not in _STOP_WORDS] or words
+
+
+def query_terms(query: str) -> list[str]:
+    """The terms to rank by, with repeats."""
+    return [term_of(word) for word in query_words(query)]
+
+
+def find_matches(text: str, query: str) -> list[tuple[int, int]]:
+    """The start and end of each stretch of `text` that matches a word of the query."""
+    wanted = set(query_terms(query))
+    spans: list[tuple[int, int]] = []
+    for word in _AS_WRITTEN.finditer(text):
+        start, end = word.span()
+        if not _STARTS_UNSPACED(word[0]):
+            found = [(start, end)] if wanted.intersection(terms(word[0])) else []
+        else:
+            pieces = ((at, min(at + size, end)) for at in range(start, end) for size in (1, 2))
+            found = [(left, right) for left, right in pieces if _fold(text[left:right]) in wanted]
+        for left, right in found:
+            if spans and left <= spans[-1][1]:
+                left = spans.pop()[0]
+            spans.append((left, right))
+    return spans
+
+
+def check_query(query: str) -> str:
+    if len(query) > MAX_QUERY_LENGTH:
+        raise InputError(
+            f"the query has {len(query):,} characters, and the limit is {MAX_QUERY_LENGTH:,}"
+        )
+    return query
+
+
+def _fold(text: str) -> str:
+    if text.isascii():
+        return text.lower()
+    bare = _MARK.sub("", unicodedata.normalize("NFKD", text).casefold())
+    return unicodedata.normalize("NFC", bare).replace("\u2019", "'")
+
+
+def _words(text: str, *, singles: bool) -> list[str]:
+    text = _fold(text)
+    if "'" in text:
+        text = _CLITIC.sub("", text)
+    if text.isascii():
+        return [word[:MAX_TERM_LENGTH] for word in _ASCII_WORD.findall(text)]
+    words: list[str] = []
+    for word in _WORD.findall(text):
+        if len(word) > 1 and _STARTS_UNSPACED(word):
+            words += (word[at : at + 2] for at in range(len(word) - 1))
+            words += word if singles else ()
+        else:
+            words.append(word[:MAX_TERM_LENGTH])
+    return words
