@@ -23,11 +23,19 @@ from .conditions import (
     TextFilter,
     TreeFilter,
 )
+from .errors import FilterErrorLayer, FilterParseError
+from .printer import format_filter
+from .reading import FILTER_SYNTAX, FilterLike, as_filter, filter_from_json, parse_filter
+from .shapes import filter_to_json
 
 __all__ = [
+    "FILTER_SYNTAX",
     "AndFilter",
     "FieldFilter",
     "Filter",
+    "FilterErrorLayer",
+    "FilterLike",
+    "FilterParseError",
     "GraphFilter",
     "NotFilter",
     "OrFilter",
@@ -37,13 +45,18 @@ __all__ = [
     "TextFilter",
     "TreeFilter",
     "and_filters",
+    "as_filter",
     "cites_doc",
     "field_filter",
+    "filter_from_json",
+    "filter_to_json",
+    "format_filter",
     "graph_filter",
     "leaf_scope",
     "located_in",
     "not_filter",
     "or_filters",
+    "parse_filter",
     "predicate_filter",
     "spatial_filter",
     "temporal_filter",

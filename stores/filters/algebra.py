@@ -6,7 +6,7 @@ from typing import TypeAlias
 from msgspec import Struct
 from msgspec.structs import force_setattr
 
-from frameweave.frames.errors import UsageError, WrongTypeError
+from frameweave.frames import UsageError, WrongTypeError
 
 from .arguments import MAX_CONDITIONS, MAX_DEPTH, ArgumentError, brief
 
@@ -32,6 +32,12 @@ class Filter(Struct, frozen=True, repr_omit_defaults=True):
 
     def __invert__(self) -> "Filter":
         return not_filter(self)
+
+    def __str__(self) -> str:
+        """The filter in the DSL."""
+        from .printer import format_filter  # it imports this module
+
+        return format_filter(self)
 
 
 class AndFilter(Filter, frozen=True):
@@ -104,7 +110,7 @@ def _flatten(operands: Iterable[Operand], depth: int) -> Iterator[Filter]:
         elif isinstance(operand, Iterable) and not isinstance(operand, str | bytes | dict):
             yield from _flatten(operand, depth + 1)
         elif operand is not None:
-            raise _not_a_filter(operand)
+            raise not_a_filter(operand)
 
 
 def _check_size(root: Filter) -> None:
@@ -120,7 +126,7 @@ def _check_size(root: Filter) -> None:
         elif isinstance(node, AndFilter | OrFilter) and node.filters:
             pending += [(part, depth + 1) for part in node.filters]
         elif not isinstance(node, Filter):
-            raise _not_a_filter(node)
+            raise not_a_filter(node)
         elif (conditions := conditions + 1) > MAX_CONDITIONS:
             raise too_many()
 
@@ -134,6 +140,6 @@ def too_many() -> ArgumentError:
     return ArgumentError(None, rule, "To allow many values of a field, give one list to 'in'.")
 
 
-def _not_a_filter(value: object) -> WrongTypeError:
-    hint = ": read it with parse_filter() first" if isinstance(value, str | dict) else ""
+def not_a_filter(value: object) -> WrongTypeError:
+    hint = ": read it with as_filter() first" if isinstance(value, str | dict) else ""
     return WrongTypeError(f"expected a filter, not {brief(value)}{hint}")

@@ -8,8 +8,8 @@ from datetime import UTC, date, datetime
 from difflib import get_close_matches
 from typing import Any
 
+from frameweave.frames import UsageError
 from frameweave.frames.base import Metadata
-from frameweave.frames.errors import UsageError
 
 MAX_DEPTH = 32
 """Levels of `and`, `or` and `not` above a condition, and of nesting in a predicate's `args`."""
@@ -18,7 +18,7 @@ MAX_CONDITIONS = 500
 MAX_VALUES = 10_000
 """Items in one list."""
 MAX_LENGTH = 65_536
-"""Characters in a filter's DSL or JSON text, and in any one string of a filter."""
+"""Characters in any one string of a filter."""
 
 Scalar = str | int | float | bool
 Moment = datetime | date | str | int
@@ -30,8 +30,15 @@ _YEAR_OR_MONTH = re.compile(r"([0-9]{4})(?:-([0-9]{2}))?")
 class ArgumentError(UsageError):
     """A filter cannot be built. The parts let a reader point at the argument and offer a repair."""
 
-    def __init__(self, argument: str | None, rule: str, fix: str | None = None) -> None:
-        super().__init__(argument, rule, fix)
+    def __init__(
+        self,
+        argument: str | None,
+        rule: str,
+        fix: str | None = None,
+        expected: tuple[str, ...] | None = None,
+    ) -> None:
+        super().__init__(argument, rule, fix, expected)
+        self.expected = expected
         self.argument = argument
         self.rule = rule
         self.fix = fix
@@ -54,6 +61,14 @@ def did_you_mean(word: str, choices: Collection[str]) -> str | None:
     by_lower = {choice.lower(): choice for choice in choices}
     close = get_close_matches(word[:64].lower(), by_lower, n=1)
     return f"Did you mean {by_lower[close[0]]!r}?" if close else None
+
+
+def read_number(text: str) -> int | float:
+    """Digits past what `int` will read become infinity, which no filter takes."""
+    try:
+        return int(text)
+    except ValueError:
+        return float(text)
 
 
 def as_text(name: str, value: object) -> str:
