@@ -13,7 +13,10 @@ from .calls import (
     ToolCall,
     ToolResult,
     ToolSpec,
+    Transition,
 )
+from .channel import Receiver, Sender, channel
+from .codec import decode, encode
 from .control import Abort, Cancel, Control, Tick, TopologyScan
 from .conversation import End, Meta, Param, Start, Text
 from .errors import (
@@ -32,7 +35,7 @@ from .errors import (
     WrongTypeError,
 )
 from .models import Completion, Delta, Message, ModelCall, ModelResult, Usage
-from .trees import Citation, TreeNode, TreePage, TreeQuery, TreeResult
+from .trees import Citation, Evidence, QueryTerm, TreeNode, TreePage, TreeQuery, TreeResult
 
 __all__ = [
     "Abort",
@@ -52,6 +55,7 @@ __all__ = [
     "EncodeError",
     "End",
     "ErrorInfo",
+    "Evidence",
     "Frame",
     "FrameweaveError",
     "IdleTimeoutError",
@@ -65,9 +69,12 @@ __all__ = [
     "Param",
     "Progress",
     "ProtocolError",
+    "QueryTerm",
     "ReaderGoneError",
+    "Receiver",
     "Reply",
     "Request",
+    "Sender",
     "Start",
     "Text",
     "Tick",
@@ -75,6 +82,7 @@ __all__ = [
     "ToolResult",
     "ToolSpec",
     "TopologyScan",
+    "Transition",
     "TreeNode",
     "TreePage",
     "TreeQuery",
@@ -82,5 +90,8 @@ __all__ = [
     "Usage",
     "UsageError",
     "WrongTypeError",
+    "channel",
+    "decode",
+    "encode",
     "new_id",
 ]

@@ -60,6 +60,13 @@ class Progress(Interim, frozen=True):
     total: float | None = None
 
 
+class Transition(Progress, frozen=True):
+    """A node of a behaviour tree has changed its state."""
+
+    node: str = ""
+    state: str = ""
+
+
 class ToolResult(Reply[Any], frozen=True):
     """Answers a `ToolCall`."""
 

@@ -1,5 +1,6 @@
 """The exception tree. Everything frameweave raises of its own is a `FrameweaveError`."""
 
+from asyncio import CancelledError
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -76,3 +77,13 @@ def needs_extra(extra: str) -> Iterator[None]:
         raise MissingExtraError(
             f"{error.name} is not installed: install frameweave with its '{extra}' extra"
         ) from None
+
+
+def loud(error: BaseException) -> BaseException:
+    """Wrap an exception that a reader would take for a clean end, or for its own cancellation."""
+    quiet = (StopIteration, StopAsyncIteration, anyio.EndOfStream, CancelledError, GeneratorExit)
+    if not isinstance(error, quiet):
+        return error
+    wrapper = RuntimeError(f"user code raised {type(error).__name__}")
+    wrapper.__cause__ = error
+    return wrapper

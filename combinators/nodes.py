@@ -1,0 +1,102 @@
+"""The live nodes and links of a run, with the counters that scans read."""
+
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+
+from frameweave.frames.buffer import Buffer
+
+from .parts import Part, Step
+from .tasks import Meter
+
+if TYPE_CHECKING:
+    from .connection import Connection
+    from .worker import Worker
+
+
+class Detail(Struct, frozen=True):
+    """Something inside a node that a scan shows as a node of its own, such as a tree's leaf.
+
+    `parent` is the index of an earlier detail, or None for the node itself. `depth` and `capacity`
+    describe the edge from the parent. Nothing here may hold a frame's contents.
+    """
+
+    name: str
+    kind: str
+    state: str
+    parent: int | None = None
+    frames_in: int = 0
+    frames_out: int = 0
+    depth: int = 0
+    capacity: int = 0
+
+
+Details = Callable[[], Iterable[Detail]]
+
+
+class Node:
+    """One part in one run.
+
+    The hot loop counts only what is rare: a fused step's input is its neighbour's output, and its
+    output is that input, less `absorbed`, plus `made`. Any other node's output is `made`.
+    """
+
+    __slots__ = (
+        "absorbed", "connection", "details", "failed", "inputs", "limit", "longest", "made",
+        "meter", "name", "outputs", "part", "samples", "spent", "step", "work", "worker",
+    )  # fmt: skip
+
+    def __init__(self, part: Part, name: str) -> None:
+        self.part = part
+        self.name = name
+        self.inputs: list[Link] = []
+        self.outputs: list[Link] = []
+        self.worker: Worker | None = None
+        self.step: Step | None = None
+        self.connection: Connection | None = None
+        self.details: Details | None = None
+        self.failed = False
+        self.made = self.absorbed = 0
+        # Timings of a step, from the frames that were sampled.
+        self.samples = 0
+        self.spent = self.longest = 0.0
+        # The tasks that an operator spawns report here.
+        self.meter = Meter()
+        # When each piece of an operator's unfinished work began, and how many it can have at once.
+        self.work: dict[object, float] = {}
+        self.limit = 1
+
+    def record(self, seconds: float) -> None:
+        self.samples += 1
+        self.spent += seconds
+        if seconds > self.longest:
+            self.longest = seconds
+
+
+class Link:
+    """An edge. Between fused nodes it is a plain call, and has no buffer."""
+
+    __slots__ = ("buffer", "source", "target")
+
+    def __init__(self, source: Node, target: Node, buffer: Buffer | None) -> None:
+        self.source = source
+        self.target = target
+        self.buffer = buffer
+        source.outputs.append(self)
+        target.inputs.append(self)
+
+
+class Names:
+    """Hands out names that are unique in one graph: `stamp`, `stamp#2`, ..."""
+
+    def __init__(self, taken: Iterable[str] = ()) -> None:
+        self._uses = dict.fromkeys(taken, 1)
+
+    def claim(self, wanted: str) -> str:
+        name = wanted
+        while name in self._uses:
+            self._uses[wanted] += 1
+            name = f"{wanted}#{self._uses[wanted]}"
+        self._uses[name] = 1
+        return name

@@ -1,0 +1,143 @@
+"""What flows are made of. A part is inert: all state is made afresh at each run."""
+
+import sys
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
+
+from frameweave.frames import Frame, WrongTypeError
+from frameweave.frames.buffer import CAPACITY, Overflow
+
+if TYPE_CHECKING:
+    from .worker import Ports
+
+Result = Frame | list[Frame] | None
+
+
+class Part:
+    """One node's description, with the place in the user's code where it was made."""
+
+    def __init__(self, kind: str, name: str | None) -> None:
+        if name is not None and not (isinstance(name, str) and name):
+            raise WrongTypeError(f"name must be a string that is not empty, not {name!r}")
+        self.kind = kind
+        self.name = name or kind
+        self.origin = _caller()
+
+
+def _caller() -> str | None:
+    frame: Any = sys._getframe(2)
+    while frame is not None:
+        module = frame.f_globals.get("__name__", "")
+        if module != "frameweave" and not module.startswith("frameweave."):
+            return f"{frame.f_code.co_filename}:{frame.f_lineno}"
+        frame = frame.f_back
+    return None
+
+
+def name_of(function: object) -> str | None:
+    """A function's own name, which says more in a scan than the stage's kind does."""
+    name = getattr(function, "__name__", None)
+    return name if isinstance(name, str) and name.isidentifier() else None
+
+
+class Source(Part):
+    """Where frames come from."""
+
+    def __init__(self, name: str | None, frames: Any) -> None:
+        super().__init__("source", name)
+        self.frames = frames
+        self.one_shot = hasattr(frames, "__next__") or hasattr(frames, "__anext__")
+        self.used = False
+
+
+class Step:
+    """The state of one synchronous stage in one run.
+
+    Neighbouring steps are fused into one generated loop. `code` is this step's share of it, and
+    sees data frames only. In it, `$step` is this object and `$call` is its `call`.
+    """
+
+    code: ClassVar[str] = "frame = $call(frame)"
+
+    effect: ClassVar[Literal["replace", "filter", "edit"]] = "replace"
+    """What `code` leaves: any `Result` in `frame`; a flag in `unwanted`; or a data frame."""
+
+    timed: ClassVar[bool] = True
+    """Whether it can be slow, as user code can, so that scans need to know how slow."""
+
+    names: ClassVar[Mapping[str, Any]] = {}
+    """The globals that `code` uses."""
+
+    open_turns = 0
+
+    def call(self, frame: Frame) -> Any:
+        raise NotImplementedError
+
+    def control(self, frame: Frame) -> Result:
+        """What goes on in place of a control frame."""
+        return frame
+
+    def finish(self) -> list[Frame]:
+        """What goes on when the input has ended cleanly."""
+        return []
+
+    def salvage(self) -> list[Frame]:
+        """What goes on before a failure from upstream."""
+        return []
+
+
+class Last(list[Frame]):
+    """A step's final frames: once they have gone on, everything upstream is stopped."""
+
+
+class Sync(Part):
+    """A stage that never waits."""
+
+    def __init__(self, kind: str, name: str | None, make: Callable[[], Step]) -> None:
+        super().__init__(kind, name)
+        self.make = make
+
+
+class Operator(Part):
+    """A stage that waits, and so has a task of its own and a buffer in front of it.
+
+    `subject` is whatever `run` needs to know, such as the duplex that it serves.
+    """
+
+    def __init__(
+        self,
+        kind: str,
+        name: str | None,
+        run: "Callable[[Ports], Awaitable[None]]",
+        *,
+        subject: Any = None,
+    ) -> None:
+        super().__init__(kind, name)
+        self.run = run
+        self.subject = subject
+
+
+class Fork(Part):
+    """Ends a task's chain with one buffer a branch.
+
+    Data frames go to every branch, or to the one that `choose` names. Control frames go to all.
+    """
+
+    def __init__(
+        self,
+        kind: str,
+        name: str | None,
+        buffers: Sequence[tuple[int, Overflow]] = ((CAPACITY, "block"),),
+        choose: Callable[[Frame], int] | None = None,
+    ) -> None:
+        super().__init__(kind, name)
+        self.buffers = buffers
+        self.choose = choose
+
+
+class Join(Part):
+    """Reads several buffers in turn. `gather` makes a step that each input passes first."""
+
+    def __init__(self, name: str | None, gather: Callable[[], Step] | None = None) -> None:
+        super().__init__("join", name)
+        self.gather = gather

@@ -1,0 +1,238 @@
+"""Tasks that belong to a flow or a connection, not to the task that opened it.
+
+An anyio task group would tie the block to one task, which breaks hosts that stream from an async
+generator, and its repeated cancellation would cut short a user's `finally: await ...`. So these
+are the loop's own tasks, each cancelled once, and `Tasks.close` gives them their structure.
+"""
+
+import asyncio
+import logging
+from collections.abc import Callable, Coroutine, Generator, Iterator
+from contextlib import contextmanager
+from contextvars import Context, copy_context
+from time import perf_counter as clock
+from types import coroutine
+from typing import Any, Protocol
+
+import anyio
+
+from frameweave.frames.buffer import SLICE
+
+GRACE = 5.0
+"""Seconds that cancelled user code gets to clean up before it is cancelled again."""
+
+_LAST_CHANCE = 0.1
+
+log = logging.getLogger("frameweave")
+
+Job = Callable[[], Coroutine[Any, Any, None]]
+
+
+class Timer(Protocol):
+    def cancel(self) -> None: ...
+
+
+class Meter:
+    """Learns how long its tasks hold the event loop each time they run."""
+
+    __slots__ = ("due", "longest")
+
+    def __init__(self) -> None:
+        self.due = 0.0
+        """When the running task's time slice ends, on `time.perf_counter`."""
+        self.longest = 0.0
+
+    def ran(self, seconds: float) -> None:
+        if seconds > self.longest:
+            self.longest = seconds
+
+
+@coroutine
+def _metered(work: Coroutine[Any, Any, None], meter: Meter) -> Generator[Any, Any, None]:
+    """Await `work`, telling the meter each time it is resumed and suspended."""
+    resume: Callable[[Any], Any] = work.send
+    value: Any = None
+    while True:
+        began = clock()
+        meter.due = began + SLICE
+        try:
+            signal = resume(value)
+        except StopIteration:
+            return
+        finally:
+            meter.ran(clock() - began)
+        try:
+            resume, value = work.send, (yield signal)
+        except BaseException as error:
+            resume, value = work.throw, error
+
+
+class Task:
+    """One task of a group. Its job always starts, so the job's own clean-up always runs."""
+
+    __slots__ = ("_finishing", "_group", "_handle", "_over", "cancelled", "done", "name", "started")
+
+    def __init__(self, group: "Tasks", name: str) -> None:
+        self._group = group
+        self._handle: asyncio.Task[None] | anyio.CancelScope
+        self._finishing = False
+        self._over: anyio.Event | None = None
+        self.name = name
+        self.started = self.cancelled = self.done = False
+
+    def cancel(self) -> None:
+        """Cancel the job, unless that has been done or it is already cleaning up."""
+        if self.cancelled or self.done:
+            return
+        self.cancelled = True
+        handle = self._handle
+        if isinstance(handle, asyncio.Task) and (
+            not self.started or handle is asyncio.current_task()
+        ):
+            # Now would skip the job's `finally`, or land in the middle of it.
+            handle.get_loop().call_soon(self._interrupt)
+        else:
+            self._interrupt()
+
+    @contextmanager
+    def finishing(self) -> Iterator[None]:
+        """Mark the job's clean-up, which only the group's deadline may interrupt."""
+        self._finishing = True
+        if isinstance(self._handle, asyncio.Task):
+            yield
+        else:
+            with anyio.CancelScope(shield=True) as self._handle:
+                yield
+
+    async def join(self, seconds: float) -> bool:
+        """Wait for the job to end, even if the waiter is cancelled meanwhile."""
+        if not self.done:
+            self._over = self._over or anyio.Event()
+            await _wait_shielded(self._over, seconds)
+        return self.done
+
+    def _interrupt(self) -> None:
+        if not self._finishing:
+            self._handle.cancel()
+
+    async def _run(self, job: Job, meter: Meter | None) -> None:
+        self.started = True
+        try:
+            await (job() if meter is None else _metered(job(), meter))
+        except Exception:
+            log.exception("task %r failed, with nobody left to tell", self.name)
+        finally:
+            self.done = True
+            self._group.discard(self)
+            if self._over is not None:
+                self._over.set()
+
+    async def _run_on_trio(self, scope: anyio.CancelScope, job: Job, meter: Meter | None) -> None:
+        with scope:
+            await self._run(job, meter)
+
+
+class Tasks:
+    """A group of tasks that any task may close. Jobs report their own errors."""
+
+    __slots__ = ("_loop", "_running", "now")
+
+    def __init__(self) -> None:
+        self._running: dict[Task, None] = {}
+        self._loop = _asyncio_loop()
+        self.now: Callable[[], float] = (
+            anyio.current_time if self._loop is None else self._loop.time
+        )
+
+    def spawn(
+        self, job: Job, name: str, *, meter: Meter | None = None, context: Context | None = None
+    ) -> Task:
+        task = Task(self, name)
+        self._running[task] = None
+        if self._loop is not None:
+            # Made directly, since a host's eager task factory would run the job before its
+            # owner has the handle.
+            task._handle = asyncio.Task(
+                task._run(job, meter), loop=self._loop, name=f"frameweave:{name}", context=context
+            )
+        else:
+            from trio.lowlevel import spawn_system_task
+
+            task._handle = scope = anyio.CancelScope()
+            spawn_system_task(
+                task._run_on_trio, scope, job, meter,
+                name=f"frameweave:{name}", context=copy_context() if context is None else context,
+            )  # fmt: skip
+        return task
+
+    def call_later(self, seconds: float, callback: Callable[[], None]) -> Timer:
+        if self._loop is not None:
+            return self._loop.call_later(seconds, callback)
+        deadline = self.now() + seconds
+
+        async def wait_then_call() -> None:
+            await anyio.sleep_until(deadline)
+            if not timer.cancelled:
+                callback()
+
+        timer = self.spawn(wait_then_call, "timer")
+        return timer
+
+    def discard(self, task: Task) -> None:
+        del self._running[task]
+
+    def cancel(self) -> None:
+        for task in list(self._running):
+            task.cancel()
+
+    async def close(self, grace: float = GRACE) -> None:
+        """Cancel every task and wait for its clean-up, even if the caller is cancelled."""
+        self.cancel()
+        try:
+            await self._join_all(grace)
+        finally:
+            if self._running:
+                await self._force(grace)
+
+    async def _join_all(self, seconds: float) -> None:
+        deadline = self.now() + seconds
+        interruption: BaseException | None = None
+        while self._running and self.now() < deadline:
+            task = next(iter(self._running))
+            task.cancel()  # It may have been spawned by another's clean-up.
+            try:
+                if not await task.join(deadline - self.now()):
+                    break
+            except asyncio.CancelledError as error:
+                interruption = error
+        if interruption is not None:
+            raise interruption
+
+    async def _force(self, grace: float) -> None:
+        names = ", ".join(sorted({repr(task.name) for task in self._running}))
+        log.warning("%s did not stop within %g s of being cancelled", names, grace)
+        for task in list(self._running):
+            task._handle.cancel()
+        await self._join_all(_LAST_CHANCE)
+
+
+def _asyncio_loop() -> asyncio.AbstractEventLoop | None:
+    try:
+        return asyncio.get_running_loop()
+    except RuntimeError:
+        return None
+
+
+async def _wait_shielded(event: anyio.Event, seconds: float) -> None:
+    """A shield stops anyio's cancellation; asyncio's own is held back until the wait is over."""
+    deadline = anyio.current_time() + seconds
+    interruption: BaseException | None = None
+    while True:
+        try:
+            with anyio.CancelScope(deadline=deadline, shield=True):
+                await event.wait()
+            break
+        except asyncio.CancelledError as error:
+            interruption = error
+    if interruption is not None:
+        raise interruption

@@ -1,0 +1,264 @@
+"""The bounded buffer on every edge where one task hands frames to another.
+
+A plain anyio memory stream yields to the event loop on each send and each receive. So the stream
+carries *runs* instead: the first frame opens a run and sends it to the waiting reader, and later
+frames join that run until the reader has emptied it. A lone frame goes at once; under load one
+wake-up moves hundreds.
+
+The buffer keeps the run until each frame has really been taken. A memory stream loses an item that
+it has handed to a reader who is then cancelled, but here that loses only a wake-up.
+"""
+
+import weakref
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import Literal, get_args
+
+import anyio
+from anyio.lowlevel import checkpoint
+from anyio.streams.memory import MemoryObjectReceiveStream, MemoryObjectSendStream
+
+from .base import Frame
+from .errors import BufferOverflowError
+
+Overflow = Literal["block", "drop_oldest", "drop_newest", "fail"]
+OVERFLOWS: tuple[Overflow, ...] = get_args(Overflow)
+CAPACITY = 256
+
+SLICE = 0.001
+"""Seconds a task may work without letting the event loop run."""
+
+Run = deque[Frame]
+
+
+class Handover:
+    """The memory stream on which a reader waits for a run. The inputs of a join share one."""
+
+    __slots__ = ("__weakref__", "_receive", "_send", "_sent", "on_park", "parked")
+
+    def __init__(self) -> None:
+        self._send: MemoryObjectSendStream[Run] | None = None
+        self._receive: MemoryObjectReceiveStream[Run]
+        self._sent = False
+        self.parked = 0
+        self.on_park: Callable[[], None] | None = None
+
+    def send(self, run: Run) -> None:
+        if self.parked and not self._sent and self._send is not None:
+            self._sent = True
+            try:  # noqa: SIM105 - `suppress` costs more than the send
+                self._send.send_nowait(run)
+            except anyio.WouldBlock:
+                pass  # A cancelled reader left a run in the stream, and that one will do.
+
+    async def wait(self) -> None:
+        """Wait to be sent a run. It may be empty by then, so the caller must look again."""
+        if self._send is None:
+            self._open()
+        self.parked += 1
+        try:
+            if self.on_park is not None:
+                self.on_park()
+            await self._receive.receive()
+        finally:
+            self.parked -= 1
+            self._sent = False
+
+    def _open(self) -> None:
+        self._send, self._receive = anyio.create_memory_object_stream(1)
+        # The streams hold no resources, but warn if they are collected while open.
+        weakref.finalize(self, _close, self._send, self._receive)
+
+
+def _close(send: MemoryObjectSendStream[Run], receive: MemoryObjectReceiveStream[Run]) -> None:
+    with suppress(RuntimeError):  # A reader may still be parked on a loop that has been closed.
+        try:
+            send.close()
+        finally:
+            receive.close()
+
+
+class Buffer:
+    """At most `capacity` frames, in order, followed by one ending that needs no room."""
+
+    __slots__ = (
+        "_taken_at_overflow", "blocked", "capacity", "closed", "dropped", "ended", "error",
+        "frames", "handover", "on_detach", "overflow", "ready", "taken", "writers",
+    )  # fmt: skip
+
+    def __init__(self, capacity: int = CAPACITY, overflow: Overflow = "block") -> None:
+        self.capacity = capacity
+        self.overflow = overflow
+        self.frames: Run = deque()
+        self.handover = Handover()
+        # Set by a join: the queue that this buffer enters whenever it has news.
+        self.ready: deque[Buffer] | None = None
+        self.writers: deque[anyio.Event] = deque()
+        # Counts writers until they run again, so a woken one still holds its place.
+        self.blocked = 0
+        self.taken = 0
+        self.dropped = 0
+        self.ended = False
+        self.error: BaseException | None = None
+        self.closed = False
+        self.on_detach: Callable[[], None] | None = None
+        self._taken_at_overflow = -1
+
+    @property
+    def detached(self) -> bool:
+        """Whether frames written from now on would reach nobody."""
+        return self.closed or self.ended
+
+    # The writer's side.
+
+    def push(self, frame: Frame) -> None:
+        """Add a frame without asking for room. A detached buffer discards it."""
+        if self.closed or self.ended:
+            return
+        frames = self.frames
+        frames.append(frame)
+        if len(frames) == 1:
+            self._announce()
+
+    def offer(self, frame: Frame) -> bool:
+        """Add a frame if that needs no waiting."""
+        if self.blocked or len(self.frames) >= self.capacity:
+            return self.detached
+        self.push(frame)
+        return True
+
+    async def put(self, frame: Frame) -> None:
+        """Add a frame under the overflow policy. If this raises, the frame was not added."""
+        if self.overflow != "block":
+            await self._let_reader_catch_up()
+            if self.offer(frame) or self._overflow(frame):
+                return
+        await self.room()
+        self.push(frame)
+
+    async def room(self) -> None:
+        """Wait until one frame may be pushed. Writers are served in the order they came."""
+        if not self.blocked and self._has_room():
+            return
+        enqueue = self.writers.append
+        self.blocked += 1
+        try:
+            while not self.detached:
+                await self._wait_for_turn(enqueue)
+                if self._has_room():
+                    return
+                enqueue = self.writers.appendleft
+        finally:
+            self.blocked -= 1
+            if self.writers and self._has_room():
+                self.writers.popleft().set()
+
+    def end(self, error: BaseException | None = None) -> None:
+        """Say that no more frames will come. The first ending stands."""
+        if self.ended:
+            return
+        self.ended, self.error = True, error
+        if not self.frames:
+            self._announce()
+        self._release_writers()
+
+    def _has_room(self) -> bool:
+        return len(self.frames) < self.capacity or self.detached
+
+    async def _wait_for_turn(self, enqueue: Callable[[anyio.Event], None]) -> None:
+        turn = anyio.Event()
+        enqueue(turn)
+        try:
+            await turn.wait()
+        finally:
+            if not turn.is_set():
+                self.writers.remove(turn)
+
+    async def _let_reader_catch_up(self) -> None:
+        """A source that never waits fills any buffer, so only a reader that had its turn is slow.
+
+        A reader that has taken nothing since the last overflow is not waited for again.
+        """
+        if self.taken == self._taken_at_overflow:
+            return
+        for _ in range(4):  # A parked reader needs up to three passes of the loop to run.
+            if self._has_room():
+                return
+            await checkpoint()
+        self._taken_at_overflow = self.taken
+
+    def _overflow(self, frame: Frame) -> bool:
+        """Apply the policy. False means that there are only control frames, so the writer waits."""
+        if self.overflow == "fail":
+            self.end(
+                BufferOverflowError(
+                    f"a buffer of {self.capacity} frames overflowed: read it faster, raise its "
+                    "capacity, or choose another overflow policy"
+                )
+            )
+            if self.on_detach is not None:
+                self.on_detach()
+            return True
+        if self.overflow == "drop_newest" and not frame.is_control:
+            self.dropped += 1
+            return True
+        places = range(len(self.frames))
+        for place in places if self.overflow == "drop_oldest" else reversed(places):
+            if not self.frames[place].is_control:
+                del self.frames[place]
+                self.frames.append(frame)
+                self.dropped += 1
+                return True
+        return False
+
+    def _announce(self) -> None:
+        if self.ready is not None:
+            self.ready.append(self)
+        self.handover.send(self.frames)
+
+    def _release_writers(self) -> None:
+        while self.writers:
+            self.writers.popleft().set()
+
+    # The reader's side.
+
+    def take(self) -> Frame:
+        """Remove the first frame, which must be there, and give its room to a waiting writer."""
+        self.taken += 1
+        if self.writers:
+            self.writers.popleft().set()
+        return self.frames.popleft()
+
+    def drain(self) -> Iterator[Frame]:
+        """Take frames one by one for as long as there are any."""
+        frames, writers = self.frames, self.writers
+        while frames:
+            self.taken += 1
+            if writers:
+                writers.popleft().set()
+            yield frames.popleft()
+
+    async def wait(self) -> bool:
+        """Wait for a frame, without taking it. False means that none will come."""
+        while not self.frames:
+            if self.ended or self.closed:
+                return False
+            try:
+                await self.handover.wait()
+            finally:
+                # One run wakes one reader, so tasks that share this end wake each other.
+                if self.handover.parked and (self.frames or self.detached):
+                    self.handover.send(self.frames)
+        return True
+
+    def close(self) -> None:
+        """Stop reading for good: discard what is left, and release everyone who waits."""
+        if self.closed:
+            return
+        self.closed = True
+        self.frames.clear()
+        self._release_writers()
+        self.handover.send(self.frames)
+        if self.on_detach is not None:
+            self.on_detach()

@@ -1,0 +1,165 @@
+"""The two ends of a bounded channel, as anyio object streams."""
+
+from time import perf_counter as clock
+from types import TracebackType
+from typing import NoReturn, Self
+
+import anyio
+from anyio.abc import ObjectReceiveStream, ObjectSendStream
+from anyio.lowlevel import checkpoint
+
+from .base import Frame
+from .buffer import CAPACITY, OVERFLOWS, SLICE, Buffer, Overflow
+from .checks import check_choice, check_count
+from .errors import ClosedError, ReaderGoneError, WrongTypeError, loud
+
+
+def channel(capacity: int = CAPACITY, *, overflow: Overflow = "block") -> "tuple[Sender, Receiver]":
+    """A way to push frames into a flow: send to the first end, and read `source(second end)`."""
+    check_choice("overflow", overflow, OVERFLOWS)
+    buffer = Buffer(check_count("capacity", capacity), overflow)
+    return Sender(buffer), Receiver(buffer)
+
+
+class Sender(ObjectSendStream[Frame]):
+    """The writing end of a channel. Any number of tasks may share it.
+
+    As a context manager it closes the channel, or fails it if the block raised.
+    """
+
+    def __init__(self, buffer: Buffer) -> None:
+        self._buffer = buffer
+        self._closed = False
+        # While a feedback stage writes here too, that stage decides when the channel ends.
+        self._on_close = buffer.end
+        self._checked: type = Frame
+        self._due = 0.0
+        self._seen_taken = -1
+
+    async def send(self, item: Frame) -> None:
+        """Add a frame, waiting while the channel is full. If this raises, it was not delivered."""
+        buffer = self._buffer
+        if clock() > self._due:
+            # If the reader has moved on, this task has been waiting anyway.
+            if buffer.taken == self._seen_taken:
+                await checkpoint()
+            self._due, self._seen_taken = clock() + SLICE, buffer.taken
+        if type(item) is not self._checked or self._closed or buffer.closed or buffer.ended:
+            self._check(item)
+        if not buffer.offer(item):
+            await buffer.put(item)
+            self._check(item)
+
+    def send_nowait(self, item: Frame) -> None:
+        """Add a frame, or raise `anyio.WouldBlock` if the channel is full."""
+        self._check(item)
+        if not self._buffer.offer(item):
+            raise anyio.WouldBlock(f"the channel is full, with {self._buffer.capacity} frames")
+
+    def close(self) -> None:
+        """End the stream. The reader still gets the frames already sent."""
+        self._closed = True
+        self._on_close()
+
+    def fail(self, error: BaseException) -> None:
+        """End the stream badly. The reader gets the frames already sent, and then `error`."""
+        if not isinstance(error, BaseException):
+            raise WrongTypeError(f"fail() takes an exception, not {type(error).__name__}")
+        self._closed = True
+        self._buffer.end(loud(error))
+
+    async def aclose(self) -> None:
+        self.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self,
+        exc_type: type[BaseException] | None,
+        exc_val: BaseException | None,
+        exc_tb: TracebackType | None,
+    ) -> None:
+        if exc_val is None:
+            self.close()
+        elif isinstance(exc_val, Exception):
+            self.fail(exc_val)
+        else:
+            self.fail(ClosedError("the channel's sender was interrupted before it had finished"))
+
+    async def __aexit__(
+        self,
+        exc_type: type[BaseException] | None,
+        exc_val: BaseException | None,
+        exc_tb: TracebackType | None,
+    ) -> None:
+        self.__exit__(exc_type, exc_val, exc_tb)
+
+    def _check(self, item: Frame) -> None:
+        if not isinstance(item, Frame):
+            raise WrongTypeError(
+                f"a channel carries frames, not {type(item).__name__}: wrap it, as in Text(...)"
+            )
+        self._checked = type(item)
+        buffer = self._buffer
+        if buffer.ended and buffer.error is not None and not self._closed:
+            raise buffer.error
+        if buffer.ended or (self._closed and not buffer.closed):
+            raise ClosedError("the channel has been closed, so nothing more can be sent")
+        if buffer.closed:
+            raise ReaderGoneError("the channel's reader has stopped, so nothing more can be sent")
+
+
+class Receiver(ObjectReceiveStream[Frame]):
+    """The reading end of a channel. A receive that is cancelled loses no frame."""
+
+    def __init__(self, buffer: Buffer) -> None:
+        self._buffer = buffer
+        self._frames = buffer.frames
+        self._writers = buffer.writers
+        self._due = 0.0
+
+    async def __anext__(self) -> Frame:
+        # Every wait comes before the frame is taken, which is what makes cancelling safe.
+        if (not self._frames or clock() > self._due) and not await self._wait():
+            self._raise_ending(StopAsyncIteration)
+        # Buffer.take, written out: this runs once for every frame that leaves a flow.
+        self._buffer.taken += 1
+        if self._writers:
+            self._writers.popleft().set()
+        return self._frames.popleft()
+
+    async def receive(self) -> Frame:
+        """The next frame. After the last, raises the stream's failure or `anyio.EndOfStream`."""
+        if (not self._frames or clock() > self._due) and not await self._wait():
+            self._raise_ending(anyio.EndOfStream)
+        return self._buffer.take()
+
+    def receive_nowait(self) -> Frame:
+        """Like `receive`, but raises `anyio.WouldBlock` where that would wait."""
+        if self._frames:
+            return self._buffer.take()
+        if self._buffer.detached:
+            self._raise_ending(anyio.EndOfStream)
+        raise anyio.WouldBlock("no frame is ready")
+
+    def close(self) -> None:
+        """Stop reading. What feeds only this end is stopped too."""
+        self._buffer.close()
+
+    async def aclose(self) -> None:
+        self.close()
+
+    async def _wait(self) -> bool:
+        if self._frames:
+            await checkpoint()
+        more = await self._buffer.wait()
+        self._due = clock() + SLICE
+        return more
+
+    def _raise_ending(self, clean_end: type[Exception]) -> NoReturn:
+        if self._buffer.closed:
+            raise ClosedError("this stream has been closed: read it inside its `async with` block")
+        if self._buffer.error is not None:
+            raise self._buffer.error
+        raise clean_end

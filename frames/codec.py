@@ -1,0 +1,97 @@
+"""Frames as JSON or MessagePack."""
+
+from collections.abc import Iterable
+from functools import lru_cache, reduce
+from operator import or_
+from typing import Any, Literal
+
+import msgspec
+
+from .base import Batch, Frame
+from .calls import Describe, Description, Progress, ToolCall, ToolResult, Transition
+from .checks import check_choice
+from .control import Abort, Cancel, Tick, TopologyScan
+from .conversation import End, Meta, Param, Start, Text
+from .errors import DecodeError, EncodeError, UsageError, WrongTypeError
+from .models import Delta, ModelCall, ModelResult
+from .trees import TreeQuery, TreeResult
+
+Format = Literal["json", "msgpack"]
+Decoder = msgspec.json.Decoder[Any] | msgspec.msgpack.Decoder[Any]
+
+MAX_BYTES = 64 * 1024 * 1024
+MAX_BATCH_DEPTH = 8
+
+_FORMATS = ("json", "msgpack")
+_STOCK: tuple[type[Frame], ...] = (
+    Start, End, Text, Param, Meta,
+    ToolCall, ToolResult, TreeQuery, TreeResult, ModelCall, ModelResult,
+    Describe, Description, Progress, Transition, Delta,
+    Tick, Cancel, Abort, TopologyScan,
+)  # fmt: skip
+
+
+class _RawBatch(Frame, frozen=True, tag="BATCH"):
+    """A batch with its members still encoded: their types depend on the caller's `types`."""
+
+    frames: tuple[msgspec.Raw, ...]
+
+
+def encode(frame: Frame, *, format: Format = "json") -> bytes:
+    """The frame's wire form: one object whose `type` field names its class."""
+    if not isinstance(frame, Frame):
+        raise WrongTypeError(f"encode() takes a frame, not {type(frame).__name__}")
+    check_choice("format", format, _FORMATS)
+    try:
+        data = msgspec.json.encode(frame) if format == "json" else msgspec.msgpack.encode(frame)
+    except (TypeError, ValueError, OverflowError, RecursionError, msgspec.EncodeError) as error:
+        raise EncodeError(f"cannot encode this {frame.type} frame: {error}") from error
+    if len(data) > MAX_BYTES:
+        raise EncodeError(f"a frame may take {MAX_BYTES:,} bytes, and this takes {len(data):,}")
+    return data
+
+
+def decode(
+    data: bytes | str, *, types: Iterable[type[Frame]] = (), format: Format = "json"
+) -> Frame:
+    """Read one frame, checking the type of each field. `types` adds frame classes of your own.
+
+    Unknown fields are ignored, so that an older reader can take a newer writer's frames.
+    """
+    if not isinstance(data, bytes | bytearray | memoryview | str):
+        raise WrongTypeError(f"decode() takes bytes, not {type(data).__name__}")
+    if len(data) > MAX_BYTES:
+        raise DecodeError(f"a frame may take {MAX_BYTES:,} bytes, and this takes {len(data):,}")
+    decoder = _decoder(tuple(types), format)
+    try:
+        return _read(decoder, data, depth=0)
+    except RecursionError:
+        raise DecodeError("not a valid frame: its values are nested too deeply") from None
+    except (msgspec.DecodeError, ValueError, TypeError, OverflowError) as error:
+        unknown = str(error).startswith("Invalid value") and "`$.type`" in str(error)
+        hint = ". Pass frame classes of your own as types=[...]" if unknown else ""
+        raise DecodeError(f"not a valid frame: {error}{hint}") from error
+
+
+def _read(decoder: Decoder, data: Any, depth: int) -> Frame:
+    frame: Frame = decoder.decode(data)
+    if type(frame) is not _RawBatch:
+        return frame
+    if depth == MAX_BATCH_DEPTH:
+        raise ValueError(f"batches are nested more than {MAX_BATCH_DEPTH} deep")
+    members = tuple(_read(decoder, member, depth + 1) for member in frame.frames)
+    return Batch(members, id=frame.id, stream_id=frame.stream_id, metadata=frame.metadata)
+
+
+@lru_cache(maxsize=64)
+def _decoder(types: tuple[type[Frame], ...], format: Format) -> Decoder:
+    check_choice("format", format, _FORMATS)
+    by_tag: dict[object, type[Frame]] = {}
+    for kind in (*_STOCK, _RawBatch, *types):
+        if not (isinstance(kind, type) and issubclass(kind, Frame)):
+            raise WrongTypeError(f"types takes subclasses of Frame, not {kind!r}")
+        tag = kind.__struct_config__.tag
+        if kind is not Batch and by_tag.setdefault(tag, kind) is not kind:
+            raise UsageError(f"two frame classes have the tag {tag!r}: give yours another tag=")
+    union: Any = reduce(or_, by_tag.values())
+    return msgspec.json.Decoder(union) if format == "json" else msgspec.msgpack.Decoder(union)
