@@ -1,0 +1,135 @@
+"""The fields of a record or of front matter, sorted into facts and metadata."""
+
+import json
+import math
+import re
+from collections.abc import Callable, Mapping
+from datetime import date, time
+from typing import Any
+
+from frameweave.frames import InputError
+
+from ..documents import Box, Fact
+from .dates import Order, parse_date
+
+Warn = Callable[[str], None]
+
+RECORD_DATES = ("date",)
+DOCUMENT_DATES = ("date", "created", "published", "pubdate", "publishdate", "written")
+LATITUDES = ("lat", "latitude")
+LONGITUDES = ("lon", "lng", "longitude", "long")
+MISSING = frozenset(("", "-", "--", "na", "n/a", "#n/a", "nan", "null", "none", "\\n"))
+"""How people and programs write that there is no value."""
+
+_DEGREES = re.compile(r"([+-]?\d*[.,]?\d+(?:e[+-]?\d+)?) ?\u00b0? ?([nsew]?)")
+
+
+def take(fields: dict[str, Any], *names: str) -> Any:
+    """Remove and return the first of these fields that has a value."""
+    for name in names:
+        if fields.get(name) not in (None, ""):
+            return fields.pop(name)
+    return None
+
+
+def with_known_names(fields: Mapping[str, Any], known: frozenset[str]) -> dict[str, Any]:
+    """A copy in which `Title` or `ID ` is spelled as we know it. Other names stay as written."""
+    renamed = {}
+    for name, value in fields.items():
+        usual = name.strip().lower()
+        renamed[usual if usual in known and usual not in fields else name] = value
+    return renamed
+
+
+def written_at(
+    fields: dict[str, Any], names: tuple[str, ...], warn: Warn, order: Order | None = None
+) -> list[Fact]:
+    """The fact for the first date field. The field stays, in ISO form if it could be read."""
+    name = _first(fields, names)
+    if name is None:
+        return []
+    try:
+        dated = parse_date(fields[name], order)
+    except InputError as error:
+        warn(f"{error}; indexed without a date")
+        return []
+    fields[name] = dated.iso
+    return [Fact("written_at", time=dated.period)]
+
+
+def located_in(fields: dict[str, Any], warn: Warn) -> list[Fact]:
+    """The fact for a latitude and longitude. The fields stay, as numbers."""
+    lat, lon = _first(fields, LATITUDES), _first(fields, LONGITUDES)
+    if lat is None or lon is None:
+        if lat or lon not in (None, "long"):
+            warn("a place needs both lat and lon; indexed without one")
+        return []
+    try:
+        place = Box.at(lon=_degrees(fields[lon]), lat=_degrees(fields[lat]))
+    except InputError as error:
+        warn(f"{error}; indexed without a place")
+        return []
+    fields[lat], fields[lon] = place.min_y, place.min_x
+    return [Fact("located_in", place=place)]
+
+
+def cited(value: Any, warn: Warn) -> list[str]:
+    """The ids in a `cites` field: a list, or a cell such as `a; b` or `["a", "b"]`."""
+    if isinstance(value, str):
+        value = _split_ids(value.strip())
+    items = value if isinstance(value, list) else [value]
+    ids = [as_id(item) for item in items if item not in (None, "")]
+    if None in ids:
+        warn("cites must hold ids; indexed without the entries that are not")
+    return list(dict.fromkeys(name for name in ids if name))
+
+
+def as_id(value: object) -> str | None:
+    if isinstance(value, float) and value.is_integer():
+        # A data frame with a gap in a column of ids writes 7 as 7.0.
+        value = int(value)
+    return str(value) if type(value) in (str, int, float) else None
+
+
+def as_json(value: Any) -> Any:
+    """`value` with whatever YAML and TOML have, and JSON lacks, made plain."""
+    match value:
+        case float() if not math.isfinite(value):
+            return None
+        case str() | int() | float() | None:
+            return value
+        case dict():
+            return {str(name): as_json(item) for name, item in value.items()}
+        case list() | tuple():
+            return [as_json(item) for item in value]
+        case date() | time():
+            return value.isoformat()
+    return str(value)
+
+
+def _first(fields: Mapping[str, Any], names: tuple[str, ...]) -> str | None:
+    for name in names:
+        if name in fields and str(fields[name]).strip().lower() not in MISSING:
+            return name
+    return None
+
+
+def _degrees(value: object) -> float:
+    if type(value) is float:
+        return value
+    match = _DEGREES.fullmatch(str(value).strip().lower().replace("\u2212", "-"))
+    if match is None:
+        raise InputError(f"cannot read {str(value)[:40]!r} as degrees")
+    return float(match[1].replace(",", ".")) * (-1 if match[2] in ("s", "w") else 1)
+
+
+def _split_ids(text: str) -> list[Any]:
+    if text.lower() in MISSING:
+        return []
+    if text.startswith("[") and text.endswith("]"):
+        try:
+            return list(json.loads(text))
+        except ValueError:
+            return [item.strip(" '\"") for item in text[1:-1].split(",")]
+    separator = next((mark for mark in ";|\n," if mark in text), ",")
+    return [item.strip() for item in text.split(separator)]

@@ -1,0 +1,90 @@
+"""A file that is one document: Markdown, reStructuredText, HTML, text or PDF."""
+
+from collections.abc import Iterable
+from hashlib import blake2b
+from importlib import import_module
+
+import msgspec
+from msgspec import Struct
+
+from ..documents import Document, Fact, Fingerprint
+from .catalog import File
+from .decoding import FILE_LIMIT, read_bytes
+from .fields import DOCUMENT_DATES, Warn, as_json, cited, located_in, with_known_names, written_at
+from .links import Links, local_links
+from .outline import Heading, Outline
+from .sections import TITLE_LIMIT, build_tree
+
+READERS_VERSION = 1
+"""Raise it when the same file would give another document, so that indexes are brought along."""
+
+PDF_LIMIT = 256 << 20
+
+_KNOWN = frozenset(("title", "subject", "cites", "lat", "lon", *DOCUMENT_DATES))
+
+
+class _Stamp(Struct, array_like=True):
+    """A file's fingerprint. It has the links, as a new or deleted file changes where they lead."""
+
+    digest: str
+    links: dict[str, str | None]
+
+
+def digest(*parts: bytes) -> str:
+    hashed = blake2b(digest_size=12, person=b"readers %d" % READERS_VERSION)
+    for part in parts:
+        hashed.update(part)
+    return hashed.hexdigest()
+
+
+def read_file(file: File, links: Links, old: Fingerprint | None, warn: Warn) -> Document | None:
+    """The file's document, or None if `old` is still right. Only a changed file is parsed."""
+    data = read_bytes(file.path, PDF_LIMIT if file.format == "pdf" else FILE_LIMIT)
+    hashed = digest(data)
+
+    def stamp(targets: Iterable[str]) -> _Stamp:
+        return _Stamp(hashed, {target: links.resolve(target, file) for target in targets})
+
+    before = _stamp_of(old, file)
+    if before and before == stamp(before.links):
+        return None
+    outline: Outline = import_module(f".readers.{file.format}", __package__).read(data)
+    return _document(file, outline, stamp(local_links(outline.links)), warn)
+
+
+def _stamp_of(old: Fingerprint | None, file: File) -> _Stamp | None:
+    if old is None or (old.doc_id, old.source) != (file.name, file.source):
+        return None
+    try:
+        return msgspec.json.decode(old.fingerprint, type=_Stamp)
+    except msgspec.DecodeError:
+        return None
+
+
+def _document(file: File, outline: Outline, stamp: _Stamp, warn: Warn) -> Document:
+    fields = with_known_names(as_json(outline.fields), _KNOWN)
+    cites = [*cited(fields.pop("cites", None), warn), *filter(None, stamp.links.values())]
+    facts = [Fact("cites", entity) for entity in dict.fromkeys(cites)]
+    facts += written_at(fields, DOCUMENT_DATES, warn) + located_in(fields, warn)
+    title = fields.pop("title", None) or fields.get("subject") or _title(outline)
+    return Document(
+        file.name,
+        build_tree(outline),
+        title=" ".join(str(title).split())[:TITLE_LIMIT],
+        facts=tuple(facts),
+        metadata=fields,
+        source=file.source,
+        path=tuple(filter(None, file.name.split("/"))),
+        origin=file.origin,
+        fingerprint=msgspec.json.encode(stamp).decode(),
+    )
+
+
+def _title(outline: Outline) -> str:
+    """The heading that all others stand under, unless the file states another title."""
+    headings = [part for part in outline.parts if isinstance(part, Heading)]
+    if not headings or any(other.level <= headings[0].level for other in headings[1:]):
+        return outline.title
+    # A page's stated title is often its heading with the name of the site added.
+    lead = headings[0].title
+    return lead if not outline.title or lead in outline.title else outline.title

@@ -1,0 +1,68 @@
+"""What every document reader gives back, whatever the format."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from msgspec import Struct, field
+
+DEFINITION_LEVEL = 100
+"""The outermost level for the entries of an API reference, which stand under any heading."""
+
+
+class Heading(NamedTuple):
+    """A heading on `lines[start:stop]`. Only the order of levels matters: lower is outer.
+
+    Its section runs to the next heading that is no deeper, or to the line `until`.
+    """
+
+    start: int
+    stop: int
+    level: int
+    title: str
+    until: int | None = None
+
+
+class Block(NamedTuple):
+    """A paragraph, list item, table or piece of code on `lines[start:stop]`, best kept whole."""
+
+    start: int
+    stop: int
+
+
+class Outline(Struct, kw_only=True):
+    """A document as lines of text, and the headings and blocks that stand on them, in order."""
+
+    lines: Sequence[str]
+    parts: list[Heading | Block]
+    numbers: Sequence[int] | None = None
+    """The line to cite for each of `lines`, if they are not the file's own lines."""
+    last_numbers: Sequence[int] | None = None
+    """The last line to cite for each, if one can stand for several."""
+    paged: bool = False
+    """Whether `numbers` are pages. No passage then crosses from one to the next."""
+    title: str = ""
+    links: list[str] = field(default_factory=list)
+    """Link targets as they were written."""
+    fields: dict[str, Any] = field(default_factory=dict)
+    """Front matter or headers."""
+
+    def number(self, index: int) -> int:
+        return index + 1 if self.numbers is None else self.numbers[index]
+
+    def last_number(self, index: int) -> int:
+        return self.number(index) if self.last_numbers is None else self.last_numbers[index]
+
+
+def paragraphs(lines: Sequence[str], start: int, stop: int) -> list[Block]:
+    """The runs of lines that blank lines set apart."""
+    blocks = []
+    first = None
+    for index in range(start, stop):
+        if lines[index].strip():
+            first = index if first is None else first
+        elif first is not None:
+            blocks.append(Block(first, index))
+            first = None
+    if first is not None:
+        blocks.append(Block(first, stop))
+    return blocks

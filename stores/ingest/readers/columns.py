@@ -1,0 +1,147 @@
+"""What the cells of a table mean: text, numbers, or true and false."""
+
+import json
+import math
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..dates import Order, order_shown
+from ..fields import LATITUDES, LONGITUDES, MISSING, as_json
+from ..records import KNOWN_NAMES
+
+# Digits that name something: 3.10 is not version 3.1.
+_NAMES_THINGS = re.compile(r"(^|[^a-z])(id|version|zip|postcode|code|phone|isbn|sku)($|[^a-z])")
+_SPACING = re.compile("(?<=\\d)[ '\u2019\u00a0\u202f\u2009](?=\\d{3}(?!\\d))")
+_NUMBERS = {
+    mark: re.compile(
+        rf"[+-]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{group}]\d{{2,3}})*[{group}]\d{{3}})(?:[{mark}]\d+)?"
+        rf"|[{mark}]\d+)(?:[eE][+-]?\d+)?",
+        re.ASCII,
+    )
+    for mark, group in (".,", ",.")
+}
+_PADDED = re.compile(r"0\d|\d{16}")
+_TRUTHS = {"true": True, "false": False}
+_AS_TEXT = re.compile(r'="(.*)"')
+
+
+@dataclass
+class _Column:
+    name: str
+    plain: bool
+    numbers: int = 0
+    truths: int = 0
+    others: int = 0
+    marks: set[str] = field(default_factory=lambda: {".", ","})
+    """The decimal marks that fit every number so far."""
+    unclear: str = ""
+    """A number whose value depends on the mark."""
+
+    def study(self, cell: str) -> None:
+        lowered = cell.lower()
+        if lowered in MISSING:
+            return
+        if lowered in _TRUTHS:
+            self.truths += 1
+            return
+        values = {mark: value for mark in ".," if (value := _number(cell, mark)) is not None}
+        if not values:
+            self.others += 1
+            return
+        self.numbers += 1
+        self.marks.intersection_update(values)
+        self.plain |= _PADDED.match(cell) is not None
+        if len(set(values.values())) > 1:
+            self.unclear = self.unclear or cell
+
+    def value(self, cell: str) -> Any:
+        if self.plain:
+            return cell
+        if cell.lower() in MISSING:
+            return None
+        if self.truths > self.numbers:
+            return _TRUTHS.get(cell.lower(), cell)
+        number = _number(cell, max(self.marks))
+        return cell if number is None else number
+
+
+class Columns:
+    """`study` every row, then `settle`, then ask for each row's `fields`."""
+
+    def __init__(self, header: Sequence[str], delimiter: str) -> None:
+        self.date_order: Order | None = None
+        self._delimiter = delimiter
+        self._orders: set[Order | None] = set()
+        self._columns: list[_Column] = []
+        names: set[str] = set()
+        for number, cell in enumerate(header, 1):
+            name = " ".join(cell.split())
+            if (usual := name.lower().lstrip("# ")) in KNOWN_NAMES:
+                name = usual
+            if not name or name in names:
+                name = f"{name or 'column'}_{number}"
+            names.add(name)
+            plain = name in KNOWN_NAMES or _NAMES_THINGS.search(name.lower()) is not None
+            self._columns.append(_Column(name, plain and name not in LATITUDES + LONGITUDES))
+
+    def study(self, cells: Sequence[str]) -> None:
+        for column, cell in zip(self._columns, cells, strict=False):
+            if column.name == "date":
+                self._orders.add(order_shown(cell))
+            elif not column.plain:
+                column.study(cell)
+
+    def settle(self) -> Iterator[str]:
+        """Decide each column's kind, and give a warning for each that cannot be decided."""
+        if len(orders := self._orders - {None}) == 1:
+            self.date_order = orders.pop()
+        for column in self._columns:
+            column.plain |= column.numbers + column.truths <= column.others
+        numeric = [column for column in self._columns if not column.plain]
+        shown = {mark for column in numeric if len(column.marks) == 1 for mark in column.marks}
+        # Semicolons are what spreadsheets write where the comma is the decimal mark.
+        usual = shown or ({".", ","} if self._delimiter == ";" else {"."})
+        for column in numeric:
+            if len(column.marks) == 2 and column.unclear:
+                column.marks = usual
+            # Degrees have no thousands, so they are read well enough from text.
+            if column.name in LATITUDES + LONGITUDES:
+                column.plain = True
+            elif not column.marks:
+                column.plain = True
+                yield f"{column.name} mixes decimal points and commas; kept as text"
+            elif len(column.marks) == 2 and column.unclear:
+                column.plain = True
+                yield (
+                    f"{column.unclear} in {column.name} could be a decimal or thousands; "
+                    "kept as text: write it with no thousands mark"
+                )
+
+    def fields(self, cells: Sequence[str]) -> dict[str, Any]:
+        """A row's values by column. An empty cell is no value."""
+        fields = {}
+        for column, cell in zip(self._columns, cells, strict=False):
+            if kept := cell.startswith('="') and _AS_TEXT.fullmatch(cell):
+                fields[column.name] = kept[1]
+            elif cell and (value := column.value(cell)) is not None:
+                fields[column.name] = value
+        with suppress(KeyError, ValueError, RecursionError):
+            fields["metadata"] = as_json(json.loads(fields["metadata"]))
+        return fields
+
+
+def _number(cell: str, mark: str) -> int | float | None:
+    if len(cell) > 40:
+        return None
+    if cell.isascii() and cell.isdigit():
+        return int(cell)
+    text = _SPACING.sub("", cell).replace("\u2212", "-")
+    if not _NUMBERS[mark].fullmatch(text):
+        return None
+    text = text.replace("," if mark == "." else ".", "").replace(",", ".")
+    if text.lstrip("+-").isdigit():
+        return int(text)
+    return value if math.isfinite(value := float(text)) else None

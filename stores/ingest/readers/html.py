@@ -1,0 +1,220 @@
+"""HTML: the text of a page's main content, without the navigation around it."""
+
+import re
+from collections.abc import Iterator
+
+from ..decoding import decode
+from ..outline import DEFINITION_LEVEL, Block, Heading, Outline
+from ..splitting import PASSAGE_LIMIT
+from .dom import BLOCKS, HEADINGS, LINE_FEED, Element, Text, names, parse
+
+_CHARSET = re.compile(rb"<(?:meta|\?xml)[^<>]*(?:charset|encoding)\s*=\s*[\"']?([\w-]+)", re.I)
+_UNDISPLAYED = re.compile(r"display\s*:\s*none")
+_NOT_TEXT = names(
+    "button canvas head iframe nav noscript rp script select style svg template title"
+)
+_CHROME_ROLES = names("banner complementary contentinfo navigation search toolbar")
+# Permalink marks, line numbers and lists of links, as Sphinx, mdBook and their like name them.
+_CHROME_CLASSES = names(
+    """boring breadcrumb breadcrumbs hash-link header-anchor headerlink linenos mw-editsection
+    prev-next-area prev-next-footer skip-link sphinxsidebar sr-only toctree-wrapper viewcode-link
+    visually-hidden"""
+)
+# Inside the main content these names are an author's own, so they count only on a page without one.
+_FRAME_NAMES = names("aside footer menu navbar navfooter navheader related sidebar toc")
+_DATE_NAMES = names(
+    """article:published_time citation_publication_date created date datepublished dc.date
+    dc.date.issued dcterms.created dcterms.date dcterms.issued pubdate"""
+)
+
+
+def read(data: bytes) -> Outline:
+    declared = _CHARSET.search(data[:4096])
+    page = parse(decode(data, declared[1].decode() if declared else None))
+    title = next((e.text() for e in page.elements() if e.tag == "title"), "")
+    fields = dict(_fields(page))
+    content = _main(page) or page
+    _prune(content, framed=content is page)
+    writer = _Writer()
+    writer.children(content)
+    writer.end_block()
+    return Outline(
+        lines=writer.lines,
+        parts=writer.parts,
+        numbers=writer.numbers,
+        last_numbers=writer.last_numbers,
+        title=title,
+        links=[e.get("href") for e in content.elements() if e.tag == "a"],
+        fields=dict(_stated_date(content)) | fields,
+    )
+
+
+def _fields(page: Element) -> Iterator[tuple[str, str]]:
+    for meta in page.elements():
+        if meta.tag == "meta" and (value := meta.get("content").strip()):
+            name = (meta.get("name") or meta.get("property") or meta.get("itemprop")).lower()
+            if name in _DATE_NAMES:
+                yield "date", value
+            elif name in ("author", "description", "keywords"):
+                yield name, value
+
+
+def _stated_date(content: Element) -> Iterator[tuple[str, str]]:
+    """A `<time>` that dates the page, and not merely something the page speaks of."""
+    for element in content.elements():
+        dates_page = "pubdate" in element.attributes or element.get("itemprop") == "datePublished"
+        for time in element.elements() if element.tag == "header" else [element] * dates_page:
+            if time.tag == "time":
+                yield "date", time.get("datetime") or time.text()
+                return
+
+
+def _main(page: Element) -> Element | None:
+    """The innermost element that calls itself the main content and has text."""
+    for element in page.elements():
+        is_main = element.tag == "main" or element.get("role") == "main"
+        if is_main and "hidden" not in element.attributes and element.text():
+            return _main(element) or element
+    return None
+
+
+def _prune(parent: Element, *, framed: bool) -> None:
+    parent.children = [
+        node for node in parent.children if isinstance(node, Text) or not _is_chrome(node, framed)
+    ]
+    for node in parent.children:
+        if isinstance(node, Element):
+            _prune(node, framed=framed and node.tag not in ("article", "section"))
+
+
+def _is_chrome(element: Element, framed: bool) -> bool:
+    if element.tag in ("html", "body"):
+        return False
+    if element.tag in _NOT_TEXT or (framed and element.tag in _FRAME_NAMES):
+        return True
+    return bool(element.attributes) and (
+        element.get("role") in _CHROME_ROLES
+        or not _CHROME_CLASSES.isdisjoint(element.classes)
+        or (framed and not _FRAME_NAMES.isdisjoint([element.get("id"), *element.classes]))
+        or element.get("aria-hidden") == "true"
+        or ("hidden" in element.attributes and element.get("role") != "tabpanel")
+        or _UNDISPLAYED.search(element.get("style")) is not None
+        or (element.get("href")[:1] == "#" and element.text() in ("#", "\u00b6", "\u00a7"))
+    )
+
+
+class _Writer:
+    """Lays elements out as lines, each of which knows the lines of the file that it came from."""
+
+    def __init__(self) -> None:
+        self.lines: list[str] = []
+        self.numbers: list[int] = []
+        self.last_numbers: list[int] = []
+        self.parts: list[Heading | Block] = []
+        self._start = 0
+        self._line = self._bullet = ""
+        self._first = self._last = 0
+        self._verbatim = False
+        self._definitions = 0
+
+    def children(self, parent: Element) -> None:
+        for node in parent.children:
+            if isinstance(node, Text):
+                self._text(node)
+            elif node.tag == "br":
+                self._end_line()
+            elif node.tag in BLOCKS:
+                self._block(node)
+            else:
+                self.children(node)
+
+    def end_block(self) -> None:
+        self._end_line()
+        if self._start < len(self.lines):
+            self.parts.append(Block(self._start, len(self.lines)))
+            self._add("")
+            self._start = len(self.lines)
+
+    def _block(self, element: Element) -> None:
+        if element.tag == "tr" and self._row(element):
+            return
+        self.end_block()
+        if element.tag in HEADINGS:
+            self._heading(element)
+        elif element.tag == "dl" and (signature := _signature(element)):
+            self._definition(element, signature)
+        elif element.tag == "pre":
+            outer, self._verbatim = self._verbatim, True
+            self.children(element)
+            self._end_line()
+            self._verbatim = outer
+        else:
+            self._bullet = "- " if element.tag == "li" else self._bullet
+            self.children(element)
+        self.end_block()
+        if element.tag == "li":
+            self._bullet = ""
+
+    def _heading(self, element: Element) -> None:
+        if self._whole(element, title := element.text()):
+            self._start = len(self.lines)
+            self.parts.append(Heading(self._start - 1, self._start, int(element.tag[1]), title))
+
+    def _definition(self, element: Element, signature: str) -> None:
+        start, place = len(self.lines), len(self.parts)
+        self._definitions += 1
+        self.children(element)
+        self.end_block()
+        self._definitions -= 1
+        level = DEFINITION_LEVEL + self._definitions
+        self.parts.insert(place, Heading(start, start, level, signature, len(self.lines)))
+
+    def _row(self, row: Element) -> bool:
+        """Write a table's row as one line, unless the table only lays out the page."""
+        if any(e.tag in HEADINGS or e.tag in ("pre", "table") for e in row.elements()):
+            return False
+        text = " | ".join(cell.text() for cell in row.children if isinstance(cell, Element))
+        return len(text) <= PASSAGE_LIMIT and self._whole(row, text)
+
+    def _whole(self, element: Element, text: str) -> bool:
+        """Write `text` as one line that stands for all of `element`, if that shows anything."""
+        shown = [n for n in element.descendants() if isinstance(n, Text) and n.text.strip()]
+        if shown:
+            self._end_line()
+            first, last = shown[0], shown[-1]
+            self._first = first.line + first.text.count("\n") - first.text.lstrip().count("\n")
+            self._last = last.line + last.text.rstrip().count("\n")
+            self._add(text)
+        return bool(shown)
+
+    def _text(self, node: Text) -> None:
+        for offset, line in enumerate(node.text.split("\n")):
+            pieces = line.split(LINE_FEED) if self._verbatim else [line]
+            for index, piece in enumerate(pieces):
+                if offset or index:
+                    self._end_line(keep_blank=self._verbatim)
+                if piece.strip():
+                    self._last = node.line + offset
+                    self._first = self._first or self._last
+                self._line += piece
+
+    def _end_line(self, *, keep_blank: bool = False) -> None:
+        text = self._line.rstrip() if self._verbatim else " ".join(self._line.split())
+        if text:
+            self._add(self._bullet + text)
+            self._bullet = ""
+        elif keep_blank and self._start < len(self.lines):
+            self._add("")
+        self._line = ""
+
+    def _add(self, text: str) -> None:
+        self.lines.append(text)
+        self.numbers.append(self._first or self._last)
+        self.last_numbers.append(self._last)
+        self._first = 0
+
+
+def _signature(definitions: Element) -> str:
+    """The signature, if this list is how Sphinx describes a function, class or option."""
+    first = next(definitions.elements(), None)
+    return first.text() if first and first.tag == "dt" and "sig" in first.classes else ""

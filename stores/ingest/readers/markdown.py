@@ -1,0 +1,85 @@
+"""Markdown: CommonMark with tables, and front matter in YAML or TOML."""
+
+import html
+import re
+from collections.abc import Iterator, Sequence
+from functools import cache
+from typing import Any
+
+from markdown_it import MarkdownIt
+from markdown_it.token import Token
+
+from ..decoding import decode
+from ..outline import Block, Heading, Outline
+from .headers import front_matter, mail_headers
+
+_COMMENT = re.compile(r"<!--.*?(?:-->|\Z)", re.DOTALL)
+_TAG = re.compile(r"<[^<>]*>")
+_HREF = re.compile(r"""<a\s[^<>]*?href\s*=\s*["']([^"'<>]+)""", re.IGNORECASE)
+_HTML_HEADING = re.compile(r"\s*<h([1-6])\b[^<>]*>(.*)</h\1>\s*", re.IGNORECASE | re.DOTALL)
+_HEADING_ID = re.compile(r" ?\{[:#][^{}]*\}$")
+
+
+@cache
+def _parser(*, inline: bool) -> MarkdownIt:
+    parser = MarkdownIt("commonmark").enable(["table", "strikethrough"])
+    # Inline parsing is most of the cost, and only headings and links need it.
+    return parser if inline else parser.disable("inline")
+
+
+def read(data: bytes) -> Outline:
+    lines = decode(data).split("\n")
+    fields, body = front_matter(lines)
+    references: dict[str, Any] = {}
+    tokens = _parser(inline=False).parse("\n" * body + "\n".join(lines[body:]), references)
+    return Outline(
+        lines=lines,
+        parts=list(_parts(tokens, references)),
+        links=list(_links(tokens, references)),
+        fields=fields or mail_headers(lines),
+    )
+
+
+def _parts(tokens: Sequence[Token], references: dict[str, Any]) -> Iterator[Heading | Block]:
+    for index, token in enumerate(tokens):
+        if token.level or token.map is None or token.type == "hr":
+            continue
+        start, stop = token.map
+        if token.type == "heading_open":
+            title = _plain(tokens[index + 1].content, references)
+            yield Heading(start, stop, int(token.tag[1]), _HEADING_ID.sub("", title))
+        elif token.type != "html_block":
+            yield Block(start, stop)
+        elif shown := _shown(token.content):
+            match = _HTML_HEADING.fullmatch(token.content)
+            yield Heading(start, stop, int(match[1]), shown) if match else Block(start, stop)
+
+
+def _shown(markup: str) -> str:
+    """The words that a piece of HTML shows. Comments and bare anchors show none."""
+    return " ".join(html.unescape(_TAG.sub("", _COMMENT.sub("", markup))).split())
+
+
+def _inline(content: str, references: dict[str, Any]) -> list[Token]:
+    return _parser(inline=True).parseInline(content, references)[0].children or []
+
+
+def _plain(content: str, references: dict[str, Any]) -> str:
+    words = (
+        " " if token.type.endswith("break") else token.content
+        for token in _inline(content, references)
+        if token.type != "html_inline"
+    )
+    return " ".join("".join(words).split())
+
+
+def _links(tokens: Sequence[Token], references: dict[str, Any]) -> Iterator[str]:
+    for token in tokens:
+        if token.type == "html_block":
+            yield from map(html.unescape, _HREF.findall(_COMMENT.sub("", token.content)))
+        elif token.type == "inline" and ("[" in token.content or "href" in token.content):
+            for child in _inline(token.content, references):
+                if child.type == "link_open":
+                    yield str(child.attrs["href"])
+                elif child.type == "html_inline" and not child.content.startswith("<!--"):
+                    yield from map(html.unescape, _HREF.findall(child.content))

@@ -1,0 +1,15 @@
+"""Plain text: paragraphs, after any mail-style headers."""
+
+from ..decoding import decode
+from ..outline import Outline, paragraphs
+from .headers import front_matter, mail_headers
+
+
+def read(data: bytes) -> Outline:
+    lines = decode(data).split("\n")
+    fields, body = front_matter(lines)
+    return Outline(
+        lines=lines,
+        parts=list(paragraphs(lines, body, len(lines))),
+        fields=fields or mail_headers(lines),
+    )

@@ -1,0 +1,140 @@
+"""A file in which each row is a document: JSON Lines or CSV."""
+
+from collections.abc import Iterator
+from importlib import import_module
+from typing import Any, BinaryIO, NamedTuple
+
+import msgspec
+
+from frameweave.frames import InputError
+
+from ..documents import Document, Fact, Passage
+from .catalog import File
+from .dates import Order
+from .fields import (
+    LATITUDES,
+    LONGITUDES,
+    RECORD_DATES,
+    Warn,
+    as_id,
+    cited,
+    located_in,
+    take,
+    with_known_names,
+    written_at,
+)
+from .files import digest
+from .report import IndexNote, Tally
+from .sections import TITLE_LIMIT
+from .splitting import split_text
+
+RECORD_LIMIT = 4 << 20
+"""The most characters in one record."""
+TOO_LONG = f"the record is longer than {RECORD_LIMIT:,} characters"
+
+ID_NAMES = ("_id", "id")
+TEXT_NAMES = ("title", "name", "text")
+KNOWN_NAMES = frozenset(
+    (*ID_NAMES, *TEXT_NAMES, *RECORD_DATES, *LATITUDES, *LONGITUDES, "cites", "metadata")
+)
+
+
+class Row(NamedTuple):
+    fields: dict[str, Any]
+    start_line: int
+    end_line: int
+    date_order: Order | None = None
+
+
+class Problem(NamedTuple):
+    """A record that was left out or, if not `fatal`, a doubt about one that was kept."""
+
+    reason: str
+    line: int
+    fatal: bool = True
+
+
+def read_records(file: File, stream: BinaryIO, tally: Tally) -> Iterator[Document]:
+    """Each row's document, holding no more than one row at a time."""
+    maker = _Maker(file, tally)
+    for row in import_module(f".readers.{file.format}", __package__).rows(stream):
+        if isinstance(row, Problem):
+            notes = tally.skipped if row.fatal else tally.warnings
+            notes.add(IndexNote(file.source, row.reason, row.line))
+            continue
+        try:
+            yield maker.document(row)
+        except InputError as error:
+            tally.skipped.add(IndexNote(file.source, str(error), row.start_line))
+
+
+class _Maker:
+    def __init__(self, file: File, tally: Tally) -> None:
+        self._file = file
+        self._tally = tally
+        self._folders = tuple(filter(None, file.name.split("/")))
+        self._count = 0
+        self._said: set[str] = set()
+
+    def document(self, row: Row) -> Document:
+        def warn(reason: str) -> None:
+            self._tally.warnings.add(IndexNote(self._file.source, reason, row.start_line))
+
+        self._count += 1
+        fields = with_known_names(row.fields, KNOWN_NAMES)
+        doc_id = self._id(fields, warn)
+        title, text = self._words(fields, warn)
+        if isinstance(nested := fields.get("metadata"), dict):
+            del fields["metadata"]
+            present = {name: value for name, value in fields.items() if value is not None}
+            fields |= with_known_names(nested, KNOWN_NAMES) | present
+        facts = [Fact("cites", entity) for entity in cited(fields.pop("cites", None), warn)]
+        facts += written_at(fields, RECORD_DATES, warn, row.date_order) + located_in(fields, warn)
+        passages = tuple(Passage(part, row.start_line, row.end_line) for part in split_text(text))
+        return Document(
+            doc_id,
+            passages,
+            title=title,
+            facts=tuple(facts),
+            metadata=fields,
+            source=self._file.source,
+            path=(*self._folders, title[:TITLE_LIMIT] or doc_id),
+            origin=self._file.origin,
+            fingerprint=digest(msgspec.json.encode((row, fields, self._folders))),
+        )
+
+    def _id(self, fields: dict[str, Any], warn: Warn) -> str:
+        given = take(fields, *ID_NAMES)
+        if isinstance(given, dict) and given.keys() == {"$oid"}:
+            given = given["$oid"]
+        if given is None:
+            name = self._file.name
+            self._once(warn, f"rows with no _id or id are numbered, as in {name}:1")
+            return f"{name}:{self._count}"
+        if (doc_id := as_id(given)) is None:
+            raise InputError(f"the id must be text or a number, not {str(given)[:40]}")
+        return doc_id
+
+    def _words(self, fields: dict[str, Any], warn: Warn) -> tuple[str, str]:
+        if fields.keys().isdisjoint(TEXT_NAMES):
+            self._once(warn, "rows with no text, title or name are searched by their other fields")
+            return "", "\n".join(f"{k}: {v}" for k, v in fields.items() if isinstance(v, str))
+        title = " ".join(_as_text("title", take(fields, "title", "name")).split())
+        text = _as_text("text", take(fields, "text"))
+        for name in TEXT_NAMES:
+            if fields.get(name, 0) in (None, ""):
+                del fields[name]
+        return title, text if text.strip() else title
+
+    def _once(self, warn: Warn, reason: str) -> None:
+        if reason not in self._said:
+            self._said.add(reason)
+            warn(reason)
+
+
+def _as_text(name: str, value: object) -> str:
+    if isinstance(value, list) and all(isinstance(item, str) for item in value):
+        return "\n\n".join(value)
+    if isinstance(value, list | dict):
+        raise InputError(f"{name} must be text, not {str(value)[:40]}")
+    return "" if value is None else str(value).replace("\r\n", "\n")

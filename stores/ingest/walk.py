@@ -1,0 +1,180 @@
+"""Finding the files in a folder."""
+
+import os
+import re
+import stat
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from pathspec import GitIgnoreSpec
+
+from frameweave.frames import InputError
+
+from .decoding import read_text
+from .formats import SUPPORTED, format_of
+from .report import IndexNote, Tally, reason_for
+
+FILE_COUNT_LIMIT = 1_000_000
+
+# What a site generator adds to a manual: copies of its pages, and lists of links. The first
+# pattern of each pair tells the generator's output folder from any other.
+_GENERATED = (
+    (
+        re.compile(r"objects\.inv"),
+        re.compile(r"_(sources|static|modules)|(genindex.*|search|\w+-modindex)(\.html)?"),
+    ),
+    (re.compile(r"book(-\w+)?\.js"), re.compile(r"(print|toc|404)\.html|fonts|FontAwesome")),
+)
+
+Rules = tuple[tuple[Path, GitIgnoreSpec], ...]
+"""Ignore files, outermost first, each with the folder that it speaks for."""
+
+
+class Found(NamedTuple):
+    path: Path
+    format: str
+    size: int
+
+
+class Walk:
+    """Lists what there is to read. Folders that it could not list are kept in `unlisted`."""
+
+    def __init__(self, tally: Tally) -> None:
+        self.unlisted: list[Path] = []
+        self._tally = tally
+        self._count = 0
+
+    def files(self, given: str | os.PathLike[str]) -> tuple[Path, list[Found]]:
+        """The real path of `given`, and its files in name order. It is never itself ignored."""
+        try:
+            mode = os.stat(given).st_mode
+            path = Path(given).resolve()
+            if stat.S_ISDIR(mode):
+                return path, list(self._tree(path))
+            if not stat.S_ISREG(mode):
+                raise InputError(f"{given} is not a file or a folder")
+            # A link keeps its own name, which tells its format and is the one to cite.
+            path = Path(given).parent.resolve() / Path(given).name
+            if kind := format_of(path.name):
+                return path, [Found(path, kind, path.stat().st_size)]
+        except FileNotFoundError:
+            raise InputError(f"{given} does not exist") from None
+        except OSError as error:
+            raise InputError(f"cannot read {given}: {reason_for(error)}") from None
+        self._tally.skipped.add(IndexNote(path.name, f"only {SUPPORTED} files are read"))
+        return path, []
+
+    def _tree(self, root: Path) -> Iterator[Found]:
+        pending = [(root, _inherited_rules(root))]
+        while pending:
+            folder, rules = pending.pop()
+            try:
+                with os.scandir(folder) as listing:
+                    entries = sorted(listing, key=lambda entry: entry.name)
+            except OSError as error:
+                if folder == root:
+                    raise
+                self._skip(root, folder, reason_for(error))
+                self.unlisted.append(folder)
+                continue
+            rules += _rules(folder, ".gitignore")
+            folders = []
+            for entry in self._wanted(entries, rules):
+                if entry.is_dir(follow_symlinks=False):
+                    folders.append((Path(entry), rules))
+                elif found := self._file(root, Path(entry)):
+                    yield found
+            pending += reversed(folders)
+
+    def _wanted(
+        self, entries: Sequence[os.DirEntry[str]], rules: Rules
+    ) -> Iterator[os.DirEntry[str]]:
+        generated = [
+            extras
+            for mark, extras in _GENERATED
+            if any(mark.fullmatch(entry.name) for entry in entries)
+        ]
+        for entry in entries:
+            if entry.name.startswith("."):
+                self._tally.ignored["hidden"] += 1
+            elif rules and _is_ignored(Path(entry), entry.is_dir(follow_symlinks=False), rules):
+                self._tally.ignored["git-ignored"] += 1
+            elif any(extras.fullmatch(entry.name) for extras in generated):
+                self._tally.ignored["site navigation"] += 1
+            else:
+                yield entry
+
+    def _file(self, root: Path, path: Path) -> Found | None:
+        kind = format_of(path.name)
+        try:
+            if path.is_symlink() and path.is_dir():
+                raise InputError("links to folders are not followed; name it to index it")
+            if kind is None:
+                self._tally.ignored["other format"] += 1
+                return None
+            status = path.stat()
+            if path.is_symlink() and not path.resolve().is_relative_to(root):
+                raise InputError("it links to a file outside the folder; name it to index it")
+            if not stat.S_ISREG(status.st_mode):
+                raise InputError("it is not a regular file")
+        except (OSError, InputError) as error:
+            self._skip(root, path, reason_for(error))
+            if isinstance(error, PermissionError):
+                self.unlisted.append(path)
+            return None
+        self._count += 1
+        if self._count > FILE_COUNT_LIMIT:
+            raise InputError(f"{root} holds more than {FILE_COUNT_LIMIT:,} files: index its parts")
+        return Found(path, kind, status.st_size)
+
+    def _skip(self, root: Path, path: Path, reason: str) -> None:
+        self._tally.skipped.add(IndexNote(as_text(path.relative_to(root)), reason))
+
+
+def as_text(path: Path) -> str:
+    """A path with forward slashes, and any bytes that are not UTF-8 spelled out."""
+    return os.fsencode(path.as_posix()).decode("utf-8", "backslashreplace")
+
+
+def _rules(folder: Path, name: str) -> Rules:
+    file = folder / name
+    try:
+        if not file.is_file():
+            return ()
+        lines = read_text(file).split("\n")
+    except (OSError, InputError):
+        return ()
+    spec = GitIgnoreSpec.from_lines(filter(_is_pattern, lines))
+    return ((folder, spec),)
+
+
+def _is_pattern(line: str) -> bool:
+    """Git passes over a line that it cannot make sense of, and so do we."""
+    with suppress(ValueError, re.error):
+        GitIgnoreSpec.from_lines([line])
+        return True
+    return False
+
+
+def _inherited_rules(root: Path) -> Rules:
+    """The rules of the repository around `root`, unless they ignore `root` itself."""
+    lineage = [root, *root.parents]
+    top = next((n for n, folder in enumerate(lineage) if os.path.exists(folder / ".git")), None)
+    if top is None:
+        return ()
+    rules = _rules(lineage[top], ".git/info/exclude")
+    for depth in range(top, 0, -1):
+        rules += _rules(lineage[depth], ".gitignore")
+        if _is_ignored(lineage[depth - 1], True, rules):
+            return ()
+    return rules
+
+
+def _is_ignored(path: Path, is_folder: bool, rules: Rules) -> bool:
+    for folder, spec in reversed(rules):
+        verdict = spec.check_file(path.relative_to(folder).as_posix() + "/" * is_folder).include
+        if verdict is not None:
+            return verdict
+    return False
