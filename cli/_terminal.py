@@ -1,0 +1,75 @@
+"""Terminal output that the commands share. Results go to stdout, all else to stderr."""
+
+import json
+import re
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+import msgspec
+
+if TYPE_CHECKING:
+    from frameweave.stores.ingest import IndexProgress, IndexReport
+
+WARNINGS_SHOWN = 20
+
+# Control characters but tab and newline, overrides of text direction, and lone surrogates.
+_UNSAFE = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def safe(text: str) -> str:
+    """`text` with whatever a terminal would act on, or stdout cannot encode, spelled out."""
+    shown = _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text)
+    encoding = sys.stdout.encoding or "utf-8"
+    return shown.encode(encoding, "backslashreplace").decode(encoding)
+
+
+def print_json(value: object) -> None:
+    """Print one line of JSON. It is all ASCII, so no terminal or locale can change it."""
+    print(json.dumps(msgspec.to_builtins(value)))
+
+
+def warn(message: str) -> None:
+    print(f"frameweave: {safe(message)}", file=sys.stderr)
+
+
+def warn_skipped(report: "IndexReport") -> None:
+    """Name what was left out of an index, and what was only partly understood."""
+    for label, notes, count in (
+        ("skipped", report.skipped, report.skipped_count),
+        ("warning:", report.warnings, report.warning_count),
+    ):
+        for note in notes[:WARNINGS_SHOWN]:
+            warn(f"{label} {note}")
+        if count > WARNINGS_SHOWN:
+            warn(f"{label} {count - WARNINGS_SHOWN:,} more; `frameweave index --json` lists them")
+
+
+@contextmanager
+def progress_bar() -> Iterator[Callable[["IndexProgress"], None] | None]:
+    """Give an `on_progress` function that draws a bar, or None if stderr is no terminal."""
+    if not sys.stderr.isatty():
+        yield None
+        return
+
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+    from rich.table import Column
+
+    with Progress(
+        TextColumn("{task.description}"),
+        BarColumn(bar_width=24),
+        TaskProgressColumn(),
+        TextColumn("{task.fields[source]}", markup=False, table_column=Column(no_wrap=True)),
+        console=Console(stderr=True),
+        transient=True,
+        redirect_stdout=False,
+    ) as bar:
+        task = bar.add_task("Indexing", total=None, source="")
+
+        def show(progress: "IndexProgress") -> None:
+            source = safe(progress.source).replace("\n", " ")[-40:]
+            bar.update(task, completed=progress.done, total=progress.total, source=source)
+
+        yield show
