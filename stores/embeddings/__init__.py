@@ -1,0 +1,8 @@
+"""Embedders: a local ONNX model, an OpenAI-compatible endpoint, or any function."""
+
+from .endpoint import OpenAIEmbedder
+from .function import FunctionEmbedder
+from .local import OnnxEmbedder
+from .naming import load_embedder
+
+__all__ = ["FunctionEmbedder", "OnnxEmbedder", "OpenAIEmbedder", "load_embedder"]

@@ -1,0 +1,54 @@
+"""Any function as an embedder."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from anyio.to_thread import run_sync
+
+from frameweave.frames import UsageError, WrongTypeError
+from frameweave.frames.checks import check_callable
+
+
+class FunctionEmbedder:
+    """Embeds with `fn(texts)`, which gives a vector for each text: lists or an array.
+
+    `fn` may be async. If it is not, it runs in a thread. `model` is the name that the index
+    records, so change it whenever the vectors would change.
+    """
+
+    def __init__(self, fn: Callable[[list[str]], Any], *, model: str) -> None:
+        check_callable("fn", fn)
+        self.model = check_model(model)
+        self._fn = fn
+
+    async def embed(self, texts: Sequence[str]) -> Sequence[Sequence[float]]:
+        if not texts:
+            return []
+        if inspect.iscoroutinefunction(self._fn):
+            result = self._fn(list(texts))
+        else:
+            result = await run_sync(self._call, list(texts), abandon_on_cancel=True)
+        if inspect.isawaitable(result):
+            result = await result
+        try:
+            vectors = [list(map(float, vector)) for vector in result]
+        except (TypeError, ValueError):
+            raise WrongTypeError(
+                f"the function for {self.model!r} must take a list of texts, "
+                "and return a list of numbers for each"
+            ) from None
+        if len(vectors) != len(texts):
+            raise UsageError(f"{self.model!r} gave {len(vectors)} vectors for {len(texts)} texts")
+        return vectors
+
+    def _call(self, texts: list[str]) -> Any:
+        result = self._fn(texts)
+        # A generator does its work as it is read, which must not be on the event loop.
+        return list(result) if inspect.isgenerator(result) else result
+
+
+def check_model(model: object) -> str:
+    if not isinstance(model, str) or not model.strip():
+        raise UsageError(f"model must be a name, not {model!r}")
+    return model

@@ -1,0 +1,87 @@
+"""A sentence-embedding model in ONNX form, run on this machine."""
+
+import os
+import re
+import threading
+from collections.abc import Sequence
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from anyio.to_thread import run_sync
+
+from frameweave.frames import InputError
+from frameweave.frames.checks import check_choice, check_count
+from frameweave.frames.errors import needs_extra
+
+from .function import check_model
+
+if TYPE_CHECKING:
+    from .network import Network
+
+DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
+
+Pooling = Literal["mean", "cls"]
+
+_HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
+_TEXTS_A_STEP = 256
+
+
+class OnnxEmbedder:
+    """Embeds with a local model. It needs the `embed` extra.
+
+    The model is loaded at first use. One from the hub is downloaded once, and after that no
+    network is needed.
+
+    Args:
+        model: a Hugging Face name, or a folder, with `tokenizer.json` and `model.onnx` or
+            `onnx/model.onnx`.
+        max_tokens: where a text is cut. The default is the model's own limit, up to 512.
+        pooling: how tokens become one vector. The default is what the model states, or the mean.
+        threads: how many cores to use. The default is all.
+    """
+
+    def __init__(
+        self,
+        model: str | os.PathLike[str] = DEFAULT_MODEL,
+        *,
+        max_tokens: int | None = None,
+        pooling: Pooling | None = None,
+        threads: int | None = None,
+    ) -> None:
+        name = check_model(os.fspath(model))
+        if os.path.isdir(name):
+            name = str(Path(name).resolve())
+        elif not _HUB_NAME.fullmatch(name):
+            raise InputError(f"the model {name!r} is no folder, nor a name like {DEFAULT_MODEL}")
+        if pooling is not None:
+            check_choice("pooling", pooling, ("mean", "cls"))
+        self.model = name
+        self._pooling = pooling
+        self._max_tokens = None if max_tokens is None else check_count("max_tokens", max_tokens)
+        self._threads = 0 if threads is None else check_count("threads", threads)
+        self._network: Network | None = None
+        self._loading = threading.Lock()
+        with needs_extra("embed"):
+            import_module(".network", __package__)
+
+    async def embed(self, texts: Sequence[str]) -> Sequence[Sequence[float]]:
+        """Vectors of length 1. A cancelled call stops within one small batch."""
+        network = self._network or await run_sync(self._load, abandon_on_cancel=True)
+        vectors: list[list[float]] = []
+        for start in range(0, len(texts), _TEXTS_A_STEP):
+            tokens = await run_sync(network.tokenize, texts[start : start + _TEXTS_A_STEP])
+            found: dict[int, list[float]] = {}
+            for group in network.group(tokens):
+                batch = await run_sync(network.run, [tokens[index] for index in group])
+                found.update(zip(group, batch, strict=True))
+            vectors += (found[index] for index in range(len(tokens)))
+        return vectors
+
+    def _load(self) -> "Network":
+        from .network import Network
+
+        with self._loading:
+            if self._network is None:
+                self._network = Network(self.model, self._max_tokens, self._pooling, self._threads)
+            return self._network

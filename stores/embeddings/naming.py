@@ -1,0 +1,19 @@
+"""From a model's name, as a user types it or an index records it, to its embedder."""
+
+from frameweave.frames import UsageError
+
+from ..embedding import Embedder
+from .endpoint import PREFIX, OpenAIEmbedder
+from .local import OnnxEmbedder
+
+
+def load_embedder(model: str, *, base_url: str | None = None) -> Embedder:
+    """The embedder for a hub name, a folder, or `openai:NAME` at `base_url`.
+
+    `load_embedder((await store.info()).model)` gives the one that an index was made with.
+    """
+    if model.startswith(PREFIX):
+        return OpenAIEmbedder(model.removeprefix(PREFIX), base_url=base_url)
+    if base_url is not None:
+        raise UsageError(f"a base URL is for a model at an endpoint: name it {PREFIX}{model}")
+    return OnnxEmbedder(model)

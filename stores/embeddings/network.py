@@ -1,0 +1,118 @@
+"""Finding, loading and running an ONNX model. Everything here blocks."""
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime
+from tokenizers import Tokenizer, Truncation
+
+from frameweave.frames import InputError
+
+TOKEN_LIMIT = 512
+BATCH_TOKENS = 1024
+"""Small batches stay in the processor's cache, and are quicker for each text than large ones."""
+
+_WEIGHTS = ("onnx/model.onnx", "model.onnx")
+_SETTINGS = ("tokenizer_config.json", "sentence_bert_config.json", "1_Pooling/config.json")
+
+
+class Network:
+    def __init__(
+        self, model: str, max_tokens: int | None, pooling: str | None, threads: int
+    ) -> None:
+        folder = Path(model) if Path(model).is_absolute() else _from_hub(model)
+        weights = _weights(folder)
+        if weights is None:
+            raise InputError(f"{model} needs tokenizer.json, and model.onnx or onnx/model.onnx")
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = threads
+        options.log_severity_level = 4
+        # By default idle threads spin, which takes cores from the host.
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        try:
+            described = Tokenizer.from_file(folder / "tokenizer.json")
+            self._tokenizer = described.compile()
+            self._session = onnxruntime.InferenceSession(
+                str(weights), options, providers=["CPUExecutionProvider"]
+            )
+            tokenizer, sentence, stated = (_settings(folder / name) for name in _SETTINGS)
+        except Exception as error:  # Neither library has a narrower base class.
+            raise InputError(f"cannot load the model {model}: {error}") from None
+        own_limit = sentence.get("max_seq_length") or tokenizer.get("model_max_length")
+        self._max_tokens = max_tokens or min(int(own_limit or TOKEN_LIMIT), TOKEN_LIMIT)
+        self._pad = described.padding.pad_id if described.padding else 0
+        self._pooling = pooling or ("cls" if stated.get("pooling_mode_cls_token") else "mean")
+        self._inputs = [given.name for given in self._session.get_inputs()]
+        if not {"input_ids", "attention_mask", "token_type_ids"}.issuperset(self._inputs):
+            raise InputError(f"{model} is not a text encoder: it takes {', '.join(self._inputs)}")
+        outputs = [given.name for given in self._session.get_outputs()]
+        pooled = "sentence_embedding" in outputs and pooling is None
+        self._output = "sentence_embedding" if pooled else outputs[0]
+
+    def tokenize(self, texts: Sequence[str]) -> list[list[int]]:
+        # The tokenizer reads all of a text before it cuts it, and refuses half a surrogate pair.
+        clean = (text[: self._max_tokens * 32].encode(errors="replace").decode() for text in texts)
+        encode = partial(
+            self._tokenizer.encode, padding=None, truncation=Truncation(self._max_tokens)
+        )
+        return [encode(text).ids or [self._pad] for text in clean]
+
+    def group(self, tokens: Sequence[Sequence[int]]) -> Iterator[list[int]]:
+        """Indexes in batches of like length, so that little work goes on padding."""
+        group: list[int] = []
+        for index in sorted(range(len(tokens)), key=lambda index: len(tokens[index])):
+            if group and (len(group) + 1) * len(tokens[index]) > BATCH_TOKENS:
+                yield group
+                group = []
+            group.append(index)
+        if group:
+            yield group
+
+    def run(self, batch: Sequence[Sequence[int]]) -> list[list[float]]:
+        ids = np.full((len(batch), max(map(len, batch))), self._pad, np.int64)
+        mask = np.zeros_like(ids)
+        for row, tokens in enumerate(batch):
+            ids[row, : len(tokens)] = tokens
+            mask[row, : len(tokens)] = 1
+        given = {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
+        [vectors] = self._session.run([self._output], {name: given[name] for name in self._inputs})
+        if vectors.ndim == 3:
+            # The sum points the same way as the mean, and its length is divided out next.
+            vectors = (
+                vectors[:, 0] if self._pooling == "cls" else (vectors * mask[..., None]).sum(1)
+            )
+        lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
+        return list((vectors / np.maximum(lengths, 1e-12)).tolist())
+
+
+def _weights(folder: Path) -> Path | None:
+    if not (folder / "tokenizer.json").is_file():
+        return None
+    return next((folder / name for name in _WEIGHTS if (folder / name).is_file()), None)
+
+
+def _settings(path: Path) -> dict[str, Any]:
+    return dict(json.loads(path.read_bytes())) if path.is_file() else {}
+
+
+def _from_hub(model: str) -> Path:
+    """The copy in the cache if there is one: a newer revision would not match stored vectors."""
+    from huggingface_hub import snapshot_download
+
+    wanted = ["tokenizer.json", *_SETTINGS, *_WEIGHTS, *(f"{name}_data" for name in _WEIGHTS)]
+    with suppress(OSError):
+        folder = Path(snapshot_download(model, allow_patterns=wanted, local_files_only=True))
+        if _weights(folder):
+            return folder
+    try:
+        return Path(snapshot_download(model, allow_patterns=wanted))
+    except Exception as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise InputError(
+            f"{model} is no folder, and cannot be downloaded from the model hub: {cause}"
+        ) from None
