@@ -1,0 +1,168 @@
+"""`@tool`: a typed function, and what a model needs to know to call it."""
+
+import functools
+import inspect
+import re
+from collections.abc import Callable, Sequence
+from typing import Any, Generic, ParamSpec, Protocol, TypeVar, get_args, get_origin, overload
+
+from frameweave.combinators import Call, Duplex
+from frameweave.frames import ToolCall, ToolSpec, UsageError, WrongTypeError
+from frameweave.frames.checks import check_callable
+
+from .arguments import Arguments, bound_names, parameters_of
+from .docstrings import read_docstring
+from .threads import SyncCall, Threads
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+"""The names that OpenAI, Anthropic and MCP all accept."""
+
+
+class Tool(Generic[P, R]):
+    """A function that a `ToolRouter` can run. It can still be called directly, unchecked."""
+
+    name: str
+    spec: ToolSpec
+    uses: tuple[Duplex, ...]
+    _function: Callable[P, R]
+
+    def __init__(
+        self,
+        function: Callable[P, R],
+        *,
+        name: str | None = None,
+        description: str | None = None,
+        idempotent: bool = False,
+        uses: Sequence[Duplex] = (),
+    ) -> None:
+        check_callable("a tool", function)
+        if isinstance(function, Tool):
+            name, description = name or function.name, description or function.spec.description
+            idempotent, uses = idempotent or function.spec.idempotent, (*function.uses, *uses)
+            function = function._function
+        inner = function.func if isinstance(function, functools.partial) else function
+        functools.update_wrapper(self, inner, updated=())
+        self.name = _check_name(getattr(inner, "__name__", "") if name is None else name)
+        self.uses = tuple(uses)
+        self._function = function
+        self._is_async = _is_async(inner)
+        if inspect.isgeneratorfunction(inner) or inspect.isasyncgenfunction(inner):
+            raise WrongTypeError(
+                f"tool {self.name!r} is a generator: return one value, and report on the way "
+                "with call.progress()"
+            )
+        summary, descriptions = read_docstring(inner)
+        try:
+            parameters = parameters_of(function)
+            self._call_parameter = self._take_call_parameter(parameters)
+            self._arguments = Arguments(parameters, descriptions, bound_names(function))
+        except UsageError as error:
+            raise UsageError(f"tool {self.name!r}: {error}") from None
+        description = summary if description is None else description
+        self.spec = ToolSpec(self.name, description, self._arguments.schema, idempotent)
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        return self._function(*args, **kwargs)
+
+    def __get__(self, instance: object, owner: type | None = None) -> "Tool[..., R]":
+        """On an instance, a decorated method is a tool without `self`."""
+        if instance is None or not inspect.isfunction(self._function):
+            return self
+        return Tool(
+            self._function.__get__(instance),
+            name=self.name,
+            description=self.spec.description,
+            idempotent=self.spec.idempotent,
+            uses=self.uses,
+        )
+
+    def __repr__(self) -> str:
+        return f"<tool {self.name}({', '.join(self.spec.parameters['properties'])})>"
+
+    def _take_call_parameter(self, parameters: list[inspect.Parameter]) -> str | None:
+        """Remove the parameter that asks for the call in hand, and give its name."""
+        wanted, other = (Call, SyncCall) if self._is_async else (SyncCall, Call)
+        for parameter in parameters:
+            hint = parameter.annotation
+            kinds = (get_origin(hint) or hint, *get_args(hint))
+            if other in kinds:
+                sort = "an async" if self._is_async else "a sync"
+                raise UsageError(f"in {sort} tool, annotate {parameter.name!r} {wanted.__name__}")
+            if wanted in kinds:
+                if parameter.kind is parameter.POSITIONAL_ONLY:
+                    raise UsageError(f"{parameter.name!r} is passed by name: move it after the /")
+                parameters.remove(parameter)
+                return parameter.name
+        return None
+
+    async def _run(self, request: ToolCall, call: Call, threads: Threads) -> Any:
+        args, kwargs = self._arguments.check(request.arguments)
+        if self._is_async:
+            return await self._invoke(args, kwargs, call)
+        value = await threads.run(functools.partial(self._invoke, args, kwargs), request, call)
+        # A lambda, or a decorator with a plain wrapper, can hide an async function.
+        return await value if inspect.isawaitable(value) else value
+
+    def _invoke(self, args: list[Any], kwargs: dict[str, Any], call: Call | SyncCall) -> Any:
+        if self._call_parameter is not None:
+            kwargs[self._call_parameter] = call
+        return self._function(*args, **kwargs)
+
+
+def _is_async(function: Callable[..., Any]) -> bool:
+    return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(
+        type(function).__call__
+    )
+
+
+def _check_name(name: str) -> str:
+    if not isinstance(name, str) or not NAME.fullmatch(name):
+        raise UsageError(
+            f"{name!r} cannot name a tool: pass name= with 1 to 64 ASCII letters, digits, _ or -"
+        )
+    return name
+
+
+class _Decorator(Protocol):
+    def __call__(self, function: Callable[P, R], /) -> Tool[P, R]: ...
+
+
+@overload
+def tool(
+    function: Callable[P, R],
+    /,
+    *,
+    name: str | None = None,
+    description: str | None = None,
+    idempotent: bool = False,
+    uses: Sequence[Duplex] = (),
+) -> Tool[P, R]: ...
+@overload
+def tool(
+    *,
+    name: str | None = None,
+    description: str | None = None,
+    idempotent: bool = False,
+    uses: Sequence[Duplex] = (),
+) -> _Decorator: ...
+def tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
+    """Make a tool of a typed function, sync or async.
+
+    The schema comes from the annotations, and the descriptions from the docstring (Google, NumPy
+    or Sphinx style). A signature that no caller could satisfy is refused here, not at a call.
+
+    A parameter annotated `Call` (`SyncCall` in a sync tool) is left out of the schema, and receives
+    the call in hand, to report progress with.
+
+    Args:
+        name: what callers call it; by default the function's name.
+        description: what a model is told; by default the docstring, without its argument list.
+        idempotent: whether a call may safely run twice.
+        uses: duplexes that the router opens for this tool, reached with `call.connection(duplex)`.
+    """
+    if function is None:
+        return functools.partial(Tool, **options)
+    return Tool(function, **options)

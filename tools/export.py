@@ -1,0 +1,77 @@
+"""Tools and their results in the forms that model APIs take."""
+
+from collections.abc import Iterable
+from copy import deepcopy
+from pathlib import PurePath
+from typing import Any, Literal
+
+import msgspec
+
+from frameweave.frames import EncodeError, ToolResult, ToolSpec, WrongTypeError
+from frameweave.frames.checks import check_choice
+
+from .definition import Tool
+
+Specs = Iterable[ToolSpec | Tool[..., Any]]
+
+
+def openai_tools(tools: Specs, *, api: Literal["chat", "responses"] = "chat") -> list[Any]:
+    """The `tools=` of an OpenAI chat completion, or with `api="responses"` of a response."""
+    check_choice("api", api, ("chat", "responses"))
+    functions = _export(tools, "parameters")
+    if api == "chat":
+        return [{"type": "function", "function": function} for function in functions]
+    # This API is strict unless told otherwise, and then demands every optional argument.
+    return [{"type": "function", **function, "strict": False} for function in functions]
+
+
+def anthropic_tools(tools: Specs) -> list[Any]:
+    """The `tools=` of an Anthropic message."""
+    return _export(tools, "input_schema")
+
+
+def _export(tools: Specs, schema_key: str) -> list[dict[str, Any]]:
+    hint = "pass tools or their specs, such as router.describe().tools"
+    if not isinstance(tools, Iterable):
+        raise WrongTypeError(f"cannot export a {type(tools).__name__}: {hint}")
+    exported = []
+    for item in tools:
+        spec = item.spec if isinstance(item, Tool) else item
+        if not isinstance(spec, ToolSpec):
+            raise WrongTypeError(f"cannot export a {type(item).__name__}: {hint}")
+        # A copy, because SDKs rewrite schemas in place.
+        schema = deepcopy(spec.parameters)
+        exported.append({"name": spec.name, "description": spec.description, schema_key: schema})
+    return exported
+
+
+def result_text(result: ToolResult) -> str:
+    """What to show a model: text as it is, other values as JSON, a failure with its code.
+
+    It never raises, so a history built with it has an answer for every call.
+    """
+    if result.error is not None:
+        return f"Error ({result.error.code}): {result.error.message}"
+    if isinstance(result.value, str):
+        return result.value
+    try:
+        return to_json(result.value).decode()
+    except EncodeError as error:
+        return f"Error (tool_error): {error}"
+
+
+def to_json(value: Any) -> bytes:
+    try:
+        return msgspec.json.encode(value, enc_hook=_plain)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise EncodeError(f"the tool ran, but its result has no JSON form: {error}") from None
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, PurePath):
+        return str(value)
+    if hasattr(value, "model_dump"):  # pydantic
+        return value.model_dump(mode="json")
+    if hasattr(value, "tolist"):  # numpy
+        return value.tolist()
+    raise TypeError(f"it holds a {type(value).__name__}")

@@ -1,0 +1,152 @@
+"""The duplex that answers a `ToolCall` with the tool it names."""
+
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from contextlib import asynccontextmanager, closing
+from difflib import get_close_matches
+from typing import Any, Literal, NamedTuple
+
+from msgspec.structs import replace
+
+from frameweave.combinators import Call, Connection, Duplex
+from frameweave.frames import (
+    CallError,
+    Capabilities,
+    Describe,
+    ToolCall,
+    ToolSpec,
+    UsageError,
+    WrongTypeError,
+)
+
+from .definition import Tool
+from .threads import Threads
+
+_NAMES_SHOWN = 20
+
+
+class _Route(NamedTuple):
+    spec: ToolSpec
+    target: Tool[..., Any] | Duplex
+
+
+class _Open:
+    """What one connection to a router holds."""
+
+    def __init__(self, routes: dict[str, _Route], threads: Threads) -> None:
+        self.routes = routes
+        self.threads = threads
+
+
+class ToolRouter(Duplex):
+    """Runs tools by name, with checked arguments. Every call gets exactly one `ToolResult`.
+
+    Args:
+        tools: functions, tools, and duplexes that serve `ToolCall`, such as another router or an
+            MCP server. A duplex brings the tools that it describes, and is opened and closed with
+            the router. A mapping gives functions their names.
+        max_concurrency: how many tools may run at once, and how many threads sync tools may hold.
+        timeout: seconds a tool may run, counted from its start.
+        policy: what a call past `max_concurrency` does: `"wait"`, or fail at once as `"busy"`.
+        max_queue: how many calls may wait before the next fails as `busy`.
+    """
+
+    kind = "router"
+    accepts = (ToolCall,)
+
+    def __init__(
+        self,
+        tools: Iterable[Callable[..., Any] | Duplex] | Mapping[str, Callable[..., Any]],
+        *,
+        name: str | None = None,
+        max_concurrency: int = 64,
+        timeout: float | None = None,
+        policy: Literal["wait", "busy"] = "wait",
+        max_queue: int | None = None,
+    ) -> None:
+        self._targets = _targets(tools)
+        super().__init__(
+            name=name,
+            max_concurrency=max_concurrency,
+            timeout=timeout,
+            policy=policy,
+            max_queue=max_queue,
+            uses=[
+                duplex
+                for target in self._targets
+                for duplex in (target.uses if isinstance(target, Tool) else (target,))
+            ],
+        )
+        self._routes = self._route({d: d.describe() for d in self._mounted()})
+
+    @asynccontextmanager
+    async def lifespan(self) -> AsyncIterator[Any]:
+        with closing(Threads(self.max_concurrency)) as threads:
+            yield _Open(self._routes, threads)
+
+    async def opened(self, state: Any, connections: Mapping[Duplex, Connection]) -> None:
+        # A duplex in another process knows its tools only now.
+        state.routes = self._route(
+            {d: (await connections[d].call(Describe())).unwrap() for d in self._mounted()}
+        )
+
+    def describe(self, state: Any = None) -> Capabilities:
+        """The tools, in the order given. Those of another process show only on a connection."""
+        routes = self._routes if state is None else state.routes
+        specs = tuple(route.spec for route in routes.values())
+        idempotent = bool(specs) and all(spec.idempotent for spec in specs)
+        return replace(super().describe(state), tools=specs, idempotent=idempotent)
+
+    async def handle(self, request: ToolCall, call: Call) -> Any:
+        state: _Open = call.state
+        route = state.routes.get(request.name)
+        if route is None:
+            raise unknown_tool(request.name, list(state.routes))
+        if isinstance(route.target, Tool):
+            return await route.target._run(request, call, state.threads)
+        return await call.forward(route.target)
+
+    def _mounted(self) -> list[Duplex]:
+        return [target for target in self._targets if isinstance(target, Duplex)]
+
+    def _route(self, described: Mapping[Duplex, Capabilities]) -> dict[str, _Route]:
+        routes: dict[str, _Route] = {}
+        for target in self._targets:
+            specs = [target.spec] if isinstance(target, Tool) else _specs(target, described[target])
+            for spec in specs:
+                if spec.name in routes:
+                    raise UsageError(
+                        f"{self.name!r} has two tools named {spec.name!r}: "
+                        "give one another name=, or its MCP server a prefix="
+                    )
+                routes[spec.name] = _Route(spec, target)
+        return routes
+
+
+def _targets(tools: Any) -> list[Tool[..., Any] | Duplex]:
+    if isinstance(tools, Mapping):
+        return [Tool(function, name=name) for name, function in tools.items()]
+    if isinstance(tools, str | Duplex) or not isinstance(tools, Iterable):
+        raise WrongTypeError(f"tools must be a list of tools, not a {type(tools).__name__}")
+    targets = [item if isinstance(item, Tool | Duplex) else Tool(item) for item in tools]
+    for target in targets:
+        if isinstance(target, Duplex) and not issubclass(ToolCall, target.accepts):
+            raise WrongTypeError(f"{target.name!r} does not take TOOL_CALL, so it is not a tool")
+    return targets
+
+
+def _specs(duplex: Duplex, described: Capabilities) -> Iterable[ToolSpec]:
+    if type(duplex).describe is Duplex.describe:
+        # It has no way to list tools, so it is one: under its own name, with any arguments.
+        return [ToolSpec(duplex.name, "", {"type": "object"}, described.idempotent)]
+    return [replace(s, idempotent=s.idempotent or described.idempotent) for s in described.tools]
+
+
+def unknown_tool(name: str, known: list[str]) -> CallError:
+    """An error that tells a model what it could have called."""
+    name = str(name)[:100]
+    if close := get_close_matches(name, known, n=1):
+        hint = f"Did you mean {close[0]!r}?"
+    else:
+        more = ", ..." if len(known) > _NAMES_SHOWN else ""
+        hint = f"The tools are: {', '.join(known[:_NAMES_SHOWN]) or 'none'}{more}"
+    return CallError("unknown_tool", f"there is no tool named {name!r}. {hint}")
