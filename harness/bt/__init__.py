@@ -1,0 +1,31 @@
+"""Behaviour trees that are ticked by events, and that run as duplexes."""
+
+from .budget import Budget, Spent
+from .composites import Parallel, Selector, Sequence
+from .decorators import Guard, Inverter, Repeat, Retry, Timeout
+from .leaves import Action, CallModel, CallTool, Condition
+from .node import Node
+from .run import Run
+from .tree import BehaviourTree, Outcome, Subtree
+
+__all__ = [
+    "Action",
+    "BehaviourTree",
+    "Budget",
+    "CallModel",
+    "CallTool",
+    "Condition",
+    "Guard",
+    "Inverter",
+    "Node",
+    "Outcome",
+    "Parallel",
+    "Repeat",
+    "Retry",
+    "Run",
+    "Selector",
+    "Sequence",
+    "Spent",
+    "Subtree",
+    "Timeout",
+]

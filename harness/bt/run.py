@@ -1,0 +1,164 @@
+"""One run of a tree: the loop that ticks it, and what its actions can reach."""
+
+from collections.abc import Awaitable, Callable, Iterator
+from typing import Any, NoReturn, TypeVar
+
+import anyio
+from msgspec.structs import replace
+
+from frameweave.combinators import Call, Connection, Detail, Duplex
+from frameweave.combinators.tasks import Tasks
+from frameweave.frames import (
+    CallError,
+    Completion,
+    ErrorInfo,
+    Interim,
+    ModelCall,
+    Reply,
+    Request,
+    Transition,
+    new_id,
+)
+
+from .budget import Budget, Spent
+from .node import FAILURE, RUNNING, Node, Slot
+from .work import Work
+
+R = TypeVar("R", bound=Reply[Any])
+
+
+class Run:
+    """What an action gets as its second argument: duplexes to call, and a way to send frames."""
+
+    def __init__(
+        self,
+        root: Node,
+        budget: Budget,
+        connection: Callable[[Duplex], Connection],
+        call: Call | None,
+        *,
+        transitions: bool,
+    ) -> None:
+        self.call_id = new_id() if call is None else call.request.call_id
+        self.stream_id = None if call is None else call.request.stream_id
+        self._root = Slot(root, root.name, self)
+        self._budget = budget
+        self._connection = connection
+        self._call = call
+        self._transitions: list[Transition] | None = [] if transitions and call else None
+        self._tasks = Tasks()
+        self._scheduled: list[Work] = []
+        self._woken = anyio.Event()
+        self._steps = self._model_calls = self._tokens = 0
+        self._exceeded: ErrorInfo | None = None
+        self._blamed: Exception | None = None
+
+    @property
+    def spent(self) -> Spent:
+        """What the run has used so far."""
+        return Spent(self._steps, self._model_calls, self._tokens)
+
+    async def call(self, duplex: Duplex, request: Request[R], *, forward: bool = True) -> R:
+        """Call one of the duplexes that the tree `uses`. A `ModelCall` is charged to the budget.
+
+        With `forward`, its `Progress` and `Delta` frames go on to the tree's caller.
+        """
+        connection = self._connection(duplex)
+        if isinstance(request, ModelCall):
+            self._afford("model calls", self._model_calls, self._budget.model_calls)
+            self._afford("tokens", self._tokens, self._budget.tokens)
+            self._model_calls += 1
+        if request.stream_id is None and self.stream_id is not None:
+            request = replace(request, stream_id=self.stream_id)
+        reply = await connection.call(request, on_progress=self.emit if forward else None)
+        if isinstance(reply.value, Completion):
+            self._tokens += reply.value.usage.input_tokens + reply.value.usage.output_tokens
+        return reply
+
+    async def emit(self, frame: Interim) -> None:
+        """Send a frame to the tree's caller, if it has one. This waits for a slow reader."""
+        if self._call is not None:
+            await self._call.emit(frame)
+
+    def wake(self) -> None:
+        """Ask for a tick, so that guards see a change. In manual mode this does nothing."""
+        self._woken.set()
+
+    # The rest is for the tree and its slots.
+
+    async def _drive(self, board: Any, *, manual: bool) -> ErrorInfo | None:
+        """Tick until the root is done, and return why it failed, if it did."""
+        if self._call is not None:
+            self._call.show(self._details)
+        try:
+            await self._tick_until_done(board, manual)
+        except CallError:
+            if self._exceeded is None:
+                raise
+        finally:
+            for slot in self._root.walk():
+                slot.abandon()
+            await self._tasks.close()
+        await self._announce()
+        if self._exceeded is None and self._root.status is FAILURE:
+            return self._root.error or ErrorInfo("failed", f"{self._root.path} failed")
+        return self._exceeded
+
+    async def _tick_until_done(self, board: Any, manual: bool) -> None:
+        self._woken.set()
+        while True:
+            # An event that is already set still yields, so instant retries cannot hog the loop.
+            await (self._call.tick() if manual and self._call else self._woken.wait())
+            self._woken = anyio.Event()
+            if self._exceeded or await self._root.tick(board) is not RUNNING:
+                return
+            # In this order: halts are over, then a start is announced, and only then begun.
+            await self._announce()
+            for work in self._scheduled:
+                work.launch(self._tasks)
+            self._scheduled.clear()
+
+    async def _announce(self) -> None:
+        if self._transitions:
+            transitions, self._transitions = self._transitions, []
+            for transition in transitions:
+                await self.emit(transition)
+
+    def _schedule(self, awaitable: Awaitable[Any], name: str) -> Work:
+        work = Work(awaitable, name, self.wake)
+        self._scheduled.append(work)
+        return work
+
+    def _record(self, slot: Slot) -> None:
+        if self._transitions is not None:
+            node, state = slot.path, slot.status.value
+            self._transitions.append(
+                Transition(self.call_id, f"{node}: {state}", node=node, state=state)
+            )
+
+    def _blame(self, slot: Slot, error: Exception) -> None:
+        """An exception passes every slot on its way up. The first is the one to name."""
+        if error is not self._blamed:
+            self._blamed = error
+            error.add_note(f"in the behaviour tree, at {slot.path}")
+
+    def _spend_step(self) -> None:
+        self._afford("steps", self._steps, self._budget.steps)
+        self._steps += 1
+
+    def _afford(self, what: str, used: int, limit: int | None) -> None:
+        if limit is not None and used >= limit:
+            self._exceed(f"the budget of {limit} {what} has been spent")
+
+    def _exceed(self, message: str) -> NoReturn:
+        # Noted here, so that it ends the run whatever catches the exception.
+        self._exceeded = self._exceeded or ErrorInfo("budget_exceeded", message)
+        self.wake()
+        raise CallError(self._exceeded.code, message)
+
+    def _details(self) -> Iterator[Detail]:
+        parents: dict[Slot, int] = {}
+        for index, slot in enumerate(self._root.walk()):
+            parents.update(dict.fromkeys(slot.children, index))
+            state, parent = slot.status.value, parents.get(slot)
+            yield Detail(slot.path, slot.node.kind, state, parent, slot.started, slot.ended)

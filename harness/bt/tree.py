@@ -1,0 +1,220 @@
+"""A whole behaviour tree, as a duplex, and as a part of another tree."""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import AsyncExitStack
+from types import SimpleNamespace
+from typing import Any, Generic, Literal, TypeVar, cast
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from frameweave.combinators import Call, Connection, Duplex
+from frameweave.frames import (
+    CallError,
+    Capabilities,
+    ErrorInfo,
+    ToolCall,
+    ToolSpec,
+    UsageError,
+    WrongTypeError,
+)
+from frameweave.frames.checks import check_plain_function
+
+from .blackboard import Inputs
+from .budget import Budget, Spent
+from .decorators import tick_child
+from .node import SUCCESS, Node, Slot, Status
+from .run import Run
+from .validation import Findings
+
+B = TypeVar("B")
+
+_USE_AN_ACTION = "do the awaiting in an Action"
+
+
+class Outcome(Struct, Generic[B], frozen=True):
+    """How a run ended. `board` holds whatever was written, also after a failure."""
+
+    board: B
+    error: ErrorInfo | None
+    spent: Spent
+
+    @property
+    def ok(self) -> bool:
+        return self.error is None
+
+    def unwrap(self) -> B:
+        """Return the blackboard, or raise the error as a `CallError`."""
+        if self.error is not None:
+            raise CallError(self.error.code, self.error.message, self.error.retryable)
+        return self.board
+
+
+class BehaviourTree(Duplex, Generic[B]):
+    """Runs `root` once for each `ToolCall` of its `name`, on a blackboard of that call's own.
+
+    The tree is ticked when something that it waits for finishes, and at no other time. It is
+    checked when it is made: see `valid`, `errors` and `warnings`. An invalid tree never runs.
+
+    Args:
+        blackboard: a dataclass or struct. Its fields without a default are a call's arguments.
+        inputs: fields with a default that a call may set too.
+        result: makes a successful call's value from the blackboard. Without it the value is None.
+        uses: duplexes that actions reach through `run.call`.
+        manual: tick only when a `Tick` frame comes, the first time too.
+        transitions: send a `Transition` frame whenever a node changes its state.
+        max_concurrency: runs at once. The default is 64, or 1 with the policy `"busy"`.
+    """
+
+    kind = "behaviour_tree"
+    accepts = (ToolCall,)
+
+    def __init__(
+        self,
+        root: Node,
+        *,
+        blackboard: type[B] = cast(Any, SimpleNamespace),  # noqa: B008
+        inputs: Collection[str] = (),
+        result: Callable[[B], Any] | None = None,
+        name: str | None = None,
+        description: str = "",
+        budget: Budget | None = None,
+        uses: Sequence[Duplex] = (),
+        manual: bool = False,
+        transitions: bool = True,
+        max_concurrency: int | None = None,
+        timeout: float | None = None,
+        policy: Literal["wait", "busy"] = "wait",
+    ) -> None:
+        if not isinstance(root, Node):
+            raise WrongTypeError(f"root must be a node, not {type(root).__name__}")
+        if not isinstance(blackboard, type):
+            raise WrongTypeError("blackboard must be a class, as each run makes one of its own")
+        if result is not None:
+            check_plain_function("result", result, _USE_AN_ACTION)
+        self.root = root
+        self.blackboard = blackboard
+        self.description = description
+        self.budget = budget or Budget()
+        self.manual = manual
+        self._transitions = transitions
+        self._result = result
+        self._inputs = Inputs(blackboard, inputs)
+        findings = Findings(root, blackboard, self.budget, timed=timeout is not None)
+        unknown = (f"inputs names {n!r}, which the blackboard lacks" for n in self._inputs.unknown)
+        self.errors = (*findings.errors, *unknown)
+        self.warnings = tuple(findings.warnings)
+        if max_concurrency is None:
+            max_concurrency = 1 if policy == "busy" else 64
+        super().__init__(
+            name=name,
+            max_concurrency=max_concurrency,
+            timeout=timeout,
+            policy=policy,
+            uses=[*uses, *findings.uses],
+        )
+
+    @property
+    def valid(self) -> bool:
+        return not self.errors
+
+    async def run(
+        self, board: B | None = None, *, budget: Budget | None = None, call: Call | None = None
+    ) -> Outcome[B]:
+        """Run the tree once. However this ends, every leaf has been halted and has cleaned up.
+
+        Args:
+            board: the default is a new `blackboard()`.
+            budget: takes the place of the tree's own.
+            call: inside another duplex's handler, its call. The run then sends its frames there,
+                and that duplex must list this tree's `uses` in its own.
+        """
+        if self.errors:
+            raise UsageError(self._why_invalid())
+        if self.manual and call is None:
+            raise UsageError("a manual tree needs Tick frames: open() it, and send them")
+        board = self.blackboard() if board is None else board
+        if self.blackboard is not SimpleNamespace and not isinstance(board, self.blackboard):
+            wanted, given = self.blackboard.__name__, type(board).__name__
+            raise WrongTypeError(f"the blackboard must be a {wanted}, not {given}")
+        async with AsyncExitStack() as stack:
+            connection = await self._connect(stack) if call is None else call.connection
+            budget = budget or self.budget
+            run = Run(self.root, budget, connection, call, transitions=self._transitions)
+            error = await run._drive(board, manual=self.manual)
+        return Outcome(board, error, run.spent)
+
+    async def handle(self, request: ToolCall, call: Call) -> Any:
+        if request.name != self.name:
+            raise CallError("unknown_tool", f"the tool here is {self.name!r}, not {request.name!r}")
+        if self.errors:
+            raise CallError("tool_error", self._why_invalid())
+        board = (await self.run(self._inputs.make(request.arguments), call=call)).unwrap()
+        return None if self._result is None else self._result(board)
+
+    def describe(self, state: Any = None) -> Capabilities:
+        spec = ToolSpec(self.name, self.description, self._inputs.schema(), self.idempotent)
+        return replace(super().describe(state), tools=(spec,))
+
+    def _why_invalid(self) -> str:
+        return f"{self.name!r} is not valid: {'; '.join(self.errors)}"
+
+    async def _connect(self, stack: AsyncExitStack) -> Callable[[Duplex], Connection]:
+        opened = {used: await stack.enter_async_context(used.open()) for used in self.uses}
+
+        def connection(duplex: Duplex) -> Connection:
+            if duplex not in opened:
+                raise UsageError(f"{self.name!r} does not use {duplex!r}: list it in uses=")
+            return opened[duplex]
+
+        return connection
+
+
+class Subtree(Node):
+    """Runs another tree's nodes as part of this run, and on this run's budget.
+
+    Args:
+        blackboard: makes the subtree's own blackboard from this one, each time it is entered.
+            Without it they share one.
+        output: called as `output(board, inner_board)` when the subtree succeeds.
+    """
+
+    kind = "subtree"
+
+    def __init__(
+        self,
+        tree: BehaviourTree[Any] | Node,
+        *,
+        blackboard: Callable[[Any], Any] | None = None,
+        output: Callable[[Any, Any], object] | None = None,
+        name: str | None = None,
+    ) -> None:
+        for option, function in ("blackboard", blackboard), ("output", output):
+            if function is not None:
+                check_plain_function(option, function, _USE_AN_ACTION)
+        self._needs: type | None = None
+        if isinstance(tree, BehaviourTree):
+            self.uses = tree.uses
+            self._needs = None if tree.blackboard is SimpleNamespace else tree.blackboard
+            name, tree = name or tree.name, tree.root
+        super().__init__(tree, name=name)
+        self._make = blackboard
+        self._output = output
+
+    async def tick(self, slot: Slot) -> Status:
+        inner = slot.children[0].board
+        if slot.entering:
+            inner = slot.board if self._make is None else self._make(slot.board)
+        status = await tick_child(slot, inner)
+        if status is SUCCESS and self._output is not None:
+            self._output(slot.board, inner)
+        return status
+
+    def blackboard_below(self, blackboard: type | None) -> type | None:
+        return blackboard if self._make is None else self._needs
+
+    def errors(self, blackboard: type | None) -> Iterator[str]:
+        if self._make or self._needs is None or blackboard is None:
+            return
+        if not issubclass(blackboard, self._needs):
+            yield f"needs a blackboard of type {self._needs.__name__}: pass blackboard= to make one"

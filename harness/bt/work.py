@@ -1,0 +1,63 @@
+"""The task behind a running node."""
+
+import asyncio
+import inspect
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from frameweave.combinators.tasks import GRACE, Task, Tasks
+
+
+class Work:
+    """An awaitable that a node has asked for. Cancelled before it begins, it never does."""
+
+    __slots__ = ("_awaitable", "_error", "_on_done", "_task", "_value", "done", "name")
+
+    def __init__(self, awaitable: Awaitable[Any], name: str, on_done: Callable[[], None]) -> None:
+        self._awaitable: Awaitable[Any] | None = awaitable
+        self._on_done = on_done
+        self._task: Task | None = None
+        self._value: Any = None
+        self._error: Exception | None = None
+        self.name = name
+        self.done = False
+
+    def launch(self, tasks: Tasks) -> None:
+        if self._awaitable is not None:
+            self._task = tasks.spawn(self._run, self.name)
+
+    def result(self) -> Any:
+        if self._error is not None:
+            raise self._error
+        return self._value
+
+    def cancel(self) -> None:
+        awaitable, self._awaitable = self._awaitable, None
+        if inspect.iscoroutine(awaitable):
+            awaitable.close()
+        elif isinstance(awaitable, asyncio.Future):
+            awaitable.cancel()
+        if self._task is not None:
+            self._task.cancel()
+
+    async def join(self) -> None:
+        if self._task is not None:
+            await self._task.join(GRACE)
+
+    async def _run(self) -> None:
+        awaitable, self._awaitable = self._awaitable, None
+        task = self._task
+        if awaitable is None or task is None:
+            return
+        try:
+            self._value = await awaitable
+        except (Exception, asyncio.CancelledError) as error:
+            if task.cancelled:
+                raise  # Nobody wants the result. A clean-up that fails is logged by the group.
+            if isinstance(error, Exception):
+                self._error = error
+            else:
+                self._error = RuntimeError("an action was cancelled, but not by its tree")
+        if not task.cancelled:
+            self.done = True
+            self._on_done()
