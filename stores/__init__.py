@@ -2,5 +2,72 @@
 
 from .documents import Box, Document, Fact, Passage, Period, Section
 from .embedding import Embedder
+from .errors import EmbeddingMismatchError, StoreFormatError, StoreUnavailableError
+from .filters import (
+    Filter,
+    FilterParseError,
+    and_filters,
+    cites_doc,
+    field_filter,
+    filter_from_json,
+    filter_to_json,
+    format_filter,
+    graph_filter,
+    leaf_scope,
+    located_in,
+    not_filter,
+    or_filters,
+    parse_filter,
+    predicate_filter,
+    spatial_filter,
+    temporal_filter,
+    text_filter,
+    tree_filter,
+    written_between,
+)
+from .opening import open_store
+from .results import Hit, Plan, SearchQuery, SearchReply, SearchResult, StoreInfo
+from .store import Store
+from .trees import TreeStore
 
-__all__ = ["Box", "Document", "Embedder", "Fact", "Passage", "Period", "Section"]
+__all__ = [
+    "Box",
+    "Document",
+    "Embedder",
+    "EmbeddingMismatchError",
+    "Fact",
+    "Filter",
+    "FilterParseError",
+    "Hit",
+    "Passage",
+    "Period",
+    "Plan",
+    "SearchQuery",
+    "SearchReply",
+    "SearchResult",
+    "Section",
+    "Store",
+    "StoreFormatError",
+    "StoreInfo",
+    "StoreUnavailableError",
+    "TreeStore",
+    "and_filters",
+    "cites_doc",
+    "field_filter",
+    "filter_from_json",
+    "filter_to_json",
+    "format_filter",
+    "graph_filter",
+    "leaf_scope",
+    "located_in",
+    "not_filter",
+    "open_store",
+    "or_filters",
+    "parse_filter",
+    "predicate_filter",
+    "spatial_filter",
+    "temporal_filter",
+    "text_filter",
+    "tree_filter",
+    "written_between",
+]

@@ -1,0 +1,22 @@
+"""What can go wrong with a store."""
+
+from frameweave.frames import CallError, InputError
+
+
+class StoreFormatError(InputError):
+    """The address holds no index that this version can read. It has been left as it was."""
+
+
+class EmbeddingMismatchError(InputError):
+    """The index holds vectors of another model or width. Nothing has been written."""
+
+
+class StoreUnavailableError(CallError):
+    """The database cannot do this now: it is closed, locked, full or read-only."""
+
+    def __init__(self, message: str, retryable: bool = False) -> None:
+        super().__init__("unavailable", message, retryable)
+        self.args = (message, retryable)
+
+    def __str__(self) -> str:
+        return self.message

@@ -1,0 +1,56 @@
+"""From an address to an open store."""
+
+import os
+import re
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from frameweave.frames import UsageError, WrongTypeError
+
+from .backend import Backend
+from .embedding import Embedder
+from .filters import FilterLike, as_filter
+from .resolver import Predicates
+from .sqlite.backend import SqliteBackend
+from .store import Store
+
+
+@asynccontextmanager
+async def open_store(
+    address: str | os.PathLike[str],
+    *,
+    embedder: Embedder | None = None,
+    scope: FilterLike | None = None,
+    predicates: Predicates | None = None,
+    create: bool = True,
+    name: str | None = None,
+) -> AsyncIterator[Store]:
+    """Open a store for the length of an `async with` block.
+
+    A file that is no index, or one of a newer format, raises `StoreFormatError` and is left as it
+    was. Other processes may have the same store open.
+
+    Args:
+        address: the path of a SQLite file, or `":memory:"`.
+        embedder: embeds passages as they are put, and queries.
+        scope: a filter applied to everything that is read. Nothing can lift it.
+        predicates: the functions that `predicate(name=...)` may name. Each is called in a thread,
+            with a `Hit` and the filter's `args`, and returns whether the passage passes.
+        create: whether to make the store if it is not there.
+    """
+    filter = as_filter(scope)
+    backend = await _connect(address, create)
+    try:
+        filters = () if filter is None else (filter,)
+        yield Store(backend, embedder=embedder, scope=filters, predicates=predicates, name=name)
+    finally:
+        await backend.aclose()
+
+
+async def _connect(address: str | os.PathLike[str], create: bool) -> Backend:
+    if not isinstance(address, str | os.PathLike):
+        raise WrongTypeError(f"a store's address must be a path, not {type(address).__name__}")
+    if isinstance(address, str) and (url := re.match(r"([a-z][a-z0-9+]+)://", address)):
+        # Only the scheme is repeated, since the rest may hold a password.
+        raise UsageError(f"no store opens {url[1]}:// addresses: give a path or ':memory:'")
+    return await SqliteBackend.open(os.fspath(address), create=create)

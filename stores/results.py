@@ -1,0 +1,99 @@
+"""What a store answers with, and the frames that carry a search."""
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from msgspec import Struct, field
+
+from frameweave.frames import Citation, Reply, Request
+
+Mode = Literal["text", "vector", "hybrid"]
+
+
+class Hit(Struct, frozen=True):
+    """A passage that was found. `title` and `metadata` are its document's.
+
+    A higher `score` is better: BM25, cosine or reciprocal rank, by mode, and 0 with no query.
+    `path` holds the titles above it in its tree.
+    """
+
+    doc_id: str
+    node_id: str
+    score: float
+    text: str
+    title: str = ""
+    source: str = ""
+    start_line: int | None = None
+    end_line: int | None = None
+    page: int | None = None
+    tree_id: str = ""
+    path: tuple[str, ...] = ()
+    metadata: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def citation(self) -> Citation:
+        return Citation(self.source, self.start_line, self.end_line, self.page)
+
+
+class PlanStep(Struct, frozen=True):
+    """One thing a search did, and how many passages in scope came of it."""
+
+    action: str
+    detail: str
+    passages: int
+
+
+class Plan(Struct, frozen=True):
+    """How a search was run. It says nothing of the scope, or of passages outside it."""
+
+    mode: str
+    terms: tuple[str, ...]
+    steps: tuple[PlanStep, ...]
+
+    def __str__(self) -> str:
+        lines = [f"mode: {self.mode}", f"terms: {' '.join(self.terms) or '(none)'}"]
+        lines += [f"{step.passages:>9,}  {step.action:<7} {step.detail}" for step in self.steps]
+        return "\n".join(lines)
+
+
+class SearchResult(Struct, frozen=True):
+    """The hits, best first. `truncated` names each candidate store that had more to offer."""
+
+    hits: tuple[Hit, ...]
+    truncated: tuple[str, ...] = ()
+    plan: Plan | None = None
+
+
+class StoreInfo(Struct, frozen=True):
+    """What is in scope. `unembedded` passages have no vector, so only text search finds them."""
+
+    documents: int
+    passages: int
+    trees: tuple[str, ...]
+    model: str | None
+    dimensions: int | None
+    unembedded: int
+
+
+class SearchReply(Reply[SearchResult], frozen=True):
+    """Answers a `SearchQuery`."""
+
+
+class SearchQuery(Request[SearchReply], frozen=True):
+    """Asks a store for `search` with these arguments.
+
+    To cross a wire, `filter` must be DSL text or a JSON shape.
+    """
+
+    query: str = ""
+    filter: Any = None
+    limit: int = 10
+    mode: Mode | None = None
+    per_document: int | None = None
+    vector: tuple[float, ...] | None = None
+    candidate_stores: tuple[str, ...] | None = None
+    candidate_limit: int | None = None
+    planner: bool = True
+    explain: bool = False
+
+    reply_type = SearchReply
