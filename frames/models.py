@@ -6,31 +6,63 @@ from msgspec import Struct
 
 from .calls import Interim, Reply, Request, ToolCall, ToolSpec
 
+INVALID_JSON = "INVALID_JSON"
+"""When a model's tool arguments are not a JSON object, this is their one key, and holds the text.
+
+Empty arguments would run the tool on its defaults. These are refused, and can still be sent back.
+"""
+
 
 class Message(Struct, frozen=True, omit_defaults=True, repr_omit_defaults=True):
-    """One message of a chat. A `"tool"` message answers the call named by `call_id`."""
+    """One message of a chat. A `"tool"` message answers the call named by `call_id`.
+
+    `state` is what a provider wants back unchanged, such as signed thinking. It is plain JSON,
+    under the name of the adapter that wrote it, and other adapters ignore it.
+    """
 
     role: str
     content: str = ""
     reasoning: str = ""
     tool_calls: tuple[ToolCall, ...] = ()
     call_id: str | None = None
+    is_error: bool = False
+    state: dict[str, Any] | None = None
 
 
 class Usage(Struct, frozen=True):
-    """Tokens spent, as the server counted them."""
+    """Tokens spent, as the server counted them. `cached_tokens` are among the `input_tokens`."""
 
     input_tokens: int = 0
     output_tokens: int = 0
+    cached_tokens: int = 0
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            self.input_tokens + other.input_tokens,
+            self.output_tokens + other.output_tokens,
+            self.cached_tokens + other.cached_tokens,
+        )
 
 
-class Completion(Struct, frozen=True):
-    """All that a model said in answer to one call."""
+class Completion(Struct, frozen=True, repr_omit_defaults=True):
+    """All that a model said in answer to one call.
+
+    `finish_reason` is `"stop"`, `"tool_calls"`, `"length"` (cut off), `"refusal"`, or a word of
+    the server's own. `model` is the name that the server answered under.
+    """
 
     content: str = ""
     reasoning: str = ""
     tool_calls: tuple[ToolCall, ...] = ()
     usage: Usage = Usage()
+    finish_reason: str = "stop"
+    model: str = ""
+    state: dict[str, Any] | None = None
+
+    @property
+    def message(self) -> Message:
+        """What to add to the history, with all that the model will need back."""
+        return Message("assistant", self.content, self.reasoning, self.tool_calls, state=self.state)
 
 
 class Delta(Interim, frozen=True):
@@ -40,15 +72,29 @@ class Delta(Interim, frozen=True):
     kind: Literal["text", "reasoning"] = "text"
 
 
+class Step(Interim, frozen=True):
+    """A message on an agent's way to its answer: one that calls tools, or a tool's result."""
+
+    message: Message
+
+
 class ModelResult(Reply[Completion], frozen=True):
     """Answers a `ModelCall`, after its `Delta` frames."""
 
 
 class ModelCall(Request[ModelResult], frozen=True):
-    """Asks a model for the next message. `params` are settings such as `temperature`."""
+    """Asks a model for the next message.
+
+    Args:
+        params: settings such as `temperature` and `max_tokens`, in the server's own words.
+        schema: a JSON Schema for the answer. Not every server enforces it, so check the answer.
+        tool_choice: `"auto"`, `"none"`, `"required"`, or the name of the tool to call.
+    """
 
     messages: tuple[Message, ...]
     tools: tuple[ToolSpec, ...] = ()
     params: dict[str, Any] = {}  # noqa: RUF012 - msgspec copies it for each frame
+    schema: dict[str, Any] | None = None
+    tool_choice: str = "auto"
 
     reply_type = ModelResult
