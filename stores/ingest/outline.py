@@ -53,6 +53,12 @@ class Outline(Struct, kw_only=True):
         return self.number(index) if self.last_numbers is None else self.last_numbers[index]
 
 
+def definition_title(signature: str) -> str:
+    """`dump(obj, fp)` becomes `dump()`, so that parameters do not count as words of a title."""
+    name, bracket, _ = " ".join(signature.split()).partition("(")
+    return f"{name.rstrip()}()" if name and bracket else " ".join(signature.split())
+
+
 def paragraphs(lines: Sequence[str], start: int, stop: int) -> list[Block]:
     """The runs of lines that blank lines set apart."""
     blocks = []

@@ -32,17 +32,18 @@ class IndexProgress(Struct, frozen=True):
 class IndexReport(Struct, frozen=True):
     """Counts of documents, and what was left out.
 
-    `skipped` names files and records that could not be read, and `warnings` those that were
-    indexed without a date or the like. `ignored` counts the files passed over by rule, by reason.
+    `skipped` counts the files and records that could not be read, and `reasons` names them.
+    `warned` and `warnings` do the same for doubts about what was indexed, such as a date that
+    could not be read. `ignored` counts the files and folders passed over by rule.
     """
 
     added: int = 0
     changed: int = 0
     removed: int = 0
     unchanged: int = 0
-    skipped_count: int = 0
-    warning_count: int = 0
-    skipped: tuple[IndexNote, ...] = ()
+    skipped: int = 0
+    warned: int = 0
+    reasons: tuple[IndexNote, ...] = ()
     warnings: tuple[IndexNote, ...] = ()
     ignored: dict[str, int] = field(default_factory=dict)
 
@@ -62,9 +63,9 @@ class Tally:
             changed=self.documents["changed"],
             removed=self.documents["removed"],
             unchanged=self.documents["unchanged"],
-            skipped_count=self.skipped.count,
-            warning_count=self.warnings.count,
-            skipped=self.skipped.in_order(),
+            skipped=self.skipped.count,
+            warned=self.warnings.count,
+            reasons=self.skipped.in_order(),
             warnings=self.warnings.in_order(),
             ignored=dict(sorted(self.ignored.items())),
         )

@@ -49,18 +49,13 @@ class Walk:
     def files(self, given: str | os.PathLike[str]) -> tuple[Path, list[Found]]:
         """The real path of `given`, and its files in name order. It is never itself ignored."""
         try:
-            mode = os.stat(given).st_mode
-            path = Path(given).resolve()
-            if stat.S_ISDIR(mode):
+            path = Path(check_path(given)).resolve()
+            if path.is_dir():
                 return path, list(self._tree(path))
-            if not stat.S_ISREG(mode):
-                raise InputError(f"{given} is not a file or a folder")
             # A link keeps its own name, which tells its format and is the one to cite.
             path = Path(given).parent.resolve() / Path(given).name
             if kind := format_of(path.name):
                 return path, [Found(path, kind, path.stat().st_size)]
-        except FileNotFoundError:
-            raise InputError(f"{given} does not exist") from None
         except OSError as error:
             raise InputError(f"cannot read {given}: {reason_for(error)}") from None
         self._tally.skipped.add(IndexNote(path.name, f"only {SUPPORTED} files are read"))
@@ -131,6 +126,20 @@ class Walk:
 
     def _skip(self, root: Path, path: Path, reason: str) -> None:
         self._tally.skipped.add(IndexNote(as_text(path.relative_to(root)), reason))
+
+
+def check_path(given: str | os.PathLike[str]) -> str | os.PathLike[str]:
+    try:
+        mode = os.stat(given).st_mode
+    except FileNotFoundError:
+        raise InputError(f"{os.fspath(given) or 'an empty path'} does not exist") from None
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot read {given}: {reason_for(error)}") from None
+    if not stat.S_ISDIR(mode) and not stat.S_ISREG(mode):
+        raise InputError(f"{given} is not a file or a folder")
+    if not os.access(given, os.R_OK):
+        raise InputError(f"cannot read {given}: permission denied")
+    return given
 
 
 def as_text(path: Path) -> str:

@@ -68,6 +68,9 @@ class Element:
     def elements(self) -> Iterator["Element"]:
         return (node for node in self.descendants() if isinstance(node, Element))
 
+    def shown(self) -> Iterator[Text]:
+        return (node for node in self.descendants() if isinstance(node, Text) and node.text.strip())
+
     def text(self) -> str:
         pieces = (
             node.text if isinstance(node, Text) else " " * (node.tag == "br")

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from ..decoding import decode
-from ..outline import DEFINITION_LEVEL, Block, Heading, Outline
+from ..outline import DEFINITION_LEVEL, Block, Heading, Outline, definition_title
 from ..splitting import PASSAGE_LIMIT
 from .dom import BLOCKS, HEADINGS, LINE_FEED, Element, Text, names, parse
 
@@ -31,10 +31,11 @@ _DATE_NAMES = names(
 def read(data: bytes) -> Outline:
     declared = _CHARSET.search(data[:4096])
     page = parse(decode(data, declared[1].decode() if declared else None))
-    title = next((e.text() for e in page.elements() if e.tag == "title"), "")
-    fields = dict(_fields(page))
-    content = _main(page) or page
+    elements = list(page.elements())
+    title = next((element.text() for element in elements if element.tag == "title"), "")
+    content = _main(elements) or page
     _prune(content, framed=content is page)
+    kept = list(content.elements())
     writer = _Writer()
     writer.children(content)
     writer.end_block()
@@ -44,13 +45,13 @@ def read(data: bytes) -> Outline:
         numbers=writer.numbers,
         last_numbers=writer.last_numbers,
         title=title,
-        links=[e.get("href") for e in content.elements() if e.tag == "a"],
-        fields=dict(_stated_date(content)) | fields,
+        links=[element.get("href") for element in kept if element.tag == "a"],
+        fields=dict(_stated_date(kept)) | dict(_fields(elements)),
     )
 
 
-def _fields(page: Element) -> Iterator[tuple[str, str]]:
-    for meta in page.elements():
+def _fields(elements: list[Element]) -> Iterator[tuple[str, str]]:
+    for meta in elements:
         if meta.tag == "meta" and (value := meta.get("content").strip()):
             name = (meta.get("name") or meta.get("property") or meta.get("itemprop")).lower()
             if name in _DATE_NAMES:
@@ -59,9 +60,9 @@ def _fields(page: Element) -> Iterator[tuple[str, str]]:
                 yield name, value
 
 
-def _stated_date(content: Element) -> Iterator[tuple[str, str]]:
+def _stated_date(elements: list[Element]) -> Iterator[tuple[str, str]]:
     """A `<time>` that dates the page, and not merely something the page speaks of."""
-    for element in content.elements():
+    for element in elements:
         dates_page = "pubdate" in element.attributes or element.get("itemprop") == "datePublished"
         for time in element.elements() if element.tag == "header" else [element] * dates_page:
             if time.tag == "time":
@@ -69,12 +70,12 @@ def _stated_date(content: Element) -> Iterator[tuple[str, str]]:
                 return
 
 
-def _main(page: Element) -> Element | None:
+def _main(elements: list[Element]) -> Element | None:
     """The innermost element that calls itself the main content and has text."""
-    for element in page.elements():
+    for element in elements:
         is_main = element.tag == "main" or element.get("role") == "main"
-        if is_main and "hidden" not in element.attributes and element.text():
-            return _main(element) or element
+        if is_main and "hidden" not in element.attributes and any(element.shown()):
+            return _main(list(element.elements())) or element
     return None
 
 
@@ -178,7 +179,7 @@ class _Writer:
 
     def _whole(self, element: Element, text: str) -> bool:
         """Write `text` as one line that stands for all of `element`, if that shows anything."""
-        shown = [n for n in element.descendants() if isinstance(n, Text) and n.text.strip()]
+        shown = list(element.shown())
         if shown:
             self._end_line()
             first, last = shown[0], shown[-1]
@@ -217,4 +218,5 @@ class _Writer:
 def _signature(definitions: Element) -> str:
     """The signature, if this list is how Sphinx describes a function, class or option."""
     first = next(definitions.elements(), None)
-    return first.text() if first and first.tag == "dt" and "sig" in first.classes else ""
+    described = first and first.tag == "dt" and "sig" in first.classes
+    return definition_title(first.text()) if first and described else ""

@@ -9,11 +9,16 @@ from docutils import frontend, nodes, utils
 from docutils.parsers.rst import Parser, states
 
 from ..decoding import decode
-from ..outline import DEFINITION_LEVEL, Block, Heading, Outline, paragraphs
+from ..outline import DEFINITION_LEVEL, Block, Heading, Outline, definition_title, paragraphs
 from .headers import mail_headers
 
 # Python ends a line at each of these, and editors do not.
 _FALSE_LINE_ENDS = re.compile("[\v\f\x1c-\x1e\x85\u2028\u2029]")
+# Where a field list that dates the document may start.
+_OPENING_LINES = 40
+# An underline, or the border of a simple table, inside which an underline makes no title.
+_RULED = re.compile(r"([^\w\s])\1*\s*|=[= ]*")
+_DIRECTIVE = re.compile(r"\.\.[^\S\n]+(?:\||[\w:.+-]+[^\S\n]?::)")
 _UNSEEN = re.compile(
     r"\.\.(?: +(?:_|(?:index|toctree|contents|highlight|currentmodule|meta|sectnum) ?::)"
     r"|(?! +(?:[\[|]|[\w:.+-]+ ?::))(?: |$))"
@@ -38,6 +43,12 @@ _TARGET = re.compile(r"^ *(?:\.\. _[^:\n]+:|__) +(\S+) *$", re.MULTILINE)
 
 class _NoInline(states.Inliner):
     """Passages are the source's own lines, so parsing inside paragraphs would be wasted."""
+
+    def init_customizations(self, settings: Any) -> None:
+        pass
+
+    def adjust_uri(self, uri: str) -> str:
+        return uri
 
     def parse(self, text: str, *context: Any) -> Any:
         return [nodes.Text(text)], []
@@ -71,12 +82,27 @@ def _settings() -> Any:
 
 
 def _parse(lines: Sequence[str]) -> nodes.document:
-    # Without its two colons a directive is a comment, wherever it stands. So `include`, `raw` and
-    # whatever the host has registered are never run, and an unknown one is no error.
-    text = "\n".join(lines).replace("::", ";;")
+    # Directives are made comments, wherever they stand. So `include`, `raw` and whatever the host
+    # has registered are never run, and an unknown one is no error.
+    text = _DIRECTIVE.sub(
+        lambda match: "..".ljust(len(match[0]) - 1) + ";", "\n".join(_skeleton(lines))
+    )
     tree = utils.new_document("", _settings())
     Parser(inliner=_NoInline()).parse(text, tree)
     return tree
+
+
+def _skeleton(lines: Sequence[str]) -> list[str]:
+    """`lines` without the paragraphs that cannot bear on a title. They are most of the cost."""
+    kept = list(lines)
+    after_kept = False
+    for start, stop in paragraphs(lines, 0, len(lines)):
+        keep = start <= _OPENING_LINES or any(map(_RULED.fullmatch, lines[start:stop]))
+        if not keep:
+            # One word stands in for each run, to end whatever the paragraph before it began.
+            kept[start:stop] = ["text" * after_kept] + [""] * (stop - start - 1)
+        after_kept = keep
+    return kept
 
 
 def _headings(parent: nodes.Element, lines: Sequence[str], level: int) -> Iterator[Heading]:
@@ -104,7 +130,7 @@ def _body(
             if definition := _DEFINITION.match(prose[block.start]):
                 yield from _seen(lines, blocks)
                 until = _end_of_indent(lines, block.stop, stop, indent)
-                title = " ".join(definition[2].removesuffix("\\").split())
+                title = definition_title(definition[2])
                 yield Heading(block.start, block.start, DEFINITION_LEVEL + indent, title, until)
                 blocks = [block]
                 margins.append(indent)
@@ -188,9 +214,7 @@ def _opening_fields(parent: nodes.Element) -> dict[str, str]:
     for node in parent.children:
         if isinstance(node, nodes.field_list):
             pairs = ([part.astext() for part in field.children] for field in node.children)
-            return {
-                name.lower(): " ".join(body.replace(";;", "::").split()) for name, body in pairs
-            }
+            return {name.lower(): " ".join(body.split()) for name, body in pairs}
         if isinstance(node, nodes.section):
             return _opening_fields(node)
         if not isinstance(node, nodes.PreBibliographic | nodes.title):

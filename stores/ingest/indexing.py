@@ -1,0 +1,130 @@
+"""Bringing an index up to date with files."""
+
+import os
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+
+from anyio import CancelScope
+from anyio.to_thread import run_sync
+
+from frameweave.combinators import buffer, map_async, source
+from frameweave.frames import InputError, UsageError
+from frameweave.frames.checks import check_plain_function
+
+from ..documents import Document, Fingerprint
+from ..store import Store
+from .catalog import Catalog
+from .formats import RECORD_FORMATS, SUPPORTED, format_of
+from .reading import Parsed, Reading, line_of
+from .report import IndexNote, IndexProgress, IndexReport, Tally
+
+BATCH_PASSAGES = 500
+EMBEDDED_BATCH_PASSAGES = 128
+"""Embedding is far slower, so smaller batches show progress and lose less when stopped."""
+
+PathName = str | os.PathLike[str]
+
+
+async def index_paths(
+    store: Store,
+    paths: PathName | Iterable[PathName],
+    *,
+    on_progress: Callable[[IndexProgress], object] | None = None,
+) -> IndexReport:
+    """Make `store` agree with these files and folders, which are only read.
+
+    New and changed documents are written, each in one transaction, and those that are gone from
+    under `paths` are removed. Nothing else in the store is touched, so a run that was stopped can
+    simply be run again. A file or record that cannot be read is named in the report, and the rest
+    is kept.
+
+    Raises:
+        InputError: a path is missing or unreadable, or no file under them has a format we read.
+    """
+    paths = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+    if not paths:
+        raise UsageError("give at least one file or folder to index")
+    if on_progress is not None:
+        check_plain_function("on_progress", on_progress, "it is called between batches")
+    tally = Tally()
+    known = {old.origin: old async for old in store.fingerprints() if old.origin}
+    catalog = await run_sync(Catalog, paths, known, tally)
+    if not catalog.files and not any(map(catalog.replaces, known)):
+        raise InputError(nothing_to_index(paths, tally.report()))
+    reading = await run_sync(Reading, catalog, tally)
+    run = _Run(store, catalog, reading, tally)
+    try:
+        # Parsing runs a little ahead of writing, and the buffer keeps it to a little.
+        flow = source(run.read) | buffer(1, name="parsed") | map_async(run.write)
+        async with flow.stream(name="progress") as written:
+            async for batch in written:
+                if on_progress and isinstance(batch, Parsed):
+                    on_progress(batch.progress)
+        await run.sweep()
+    finally:
+        with CancelScope(shield=True):
+            await run_sync(reading.close)
+    return tally.report()
+
+
+def nothing_to_index(paths: Sequence[PathName], report: IndexReport) -> str:
+    passed_over = [f"{count:,} {reason}" for reason, count in report.ignored.items()]
+    if report.skipped:
+        why = "; ".join(map(str, report.reasons[:3]))
+    elif passed_over:
+        why = f"only {SUPPORTED} files are read (passed over: {', '.join(passed_over)})"
+    else:
+        why = "it is empty" if len(paths) == 1 else "they are empty"
+    return f"nothing to index in {', '.join(map(str, paths))}: {why}"
+
+
+class _Run:
+    def __init__(self, store: Store, catalog: Catalog, reading: Reading, tally: Tally) -> None:
+        self._store = store
+        self._catalog = catalog
+        self._reading = reading
+        self._tally = tally
+
+    async def read(self) -> AsyncIterator[Parsed]:
+        size = EMBEDDED_BATCH_PASSAGES if self._store.embedder else BATCH_PASSAGES
+        while batch := await run_sync(self._reading.next_batch, size):
+            yield batch
+
+    async def write(self, batch: Parsed) -> Parsed:
+        stored = await self._store.fingerprints_of([new.doc_id for new in batch.documents])
+        if fresh := [new for new in batch.documents if self._is_due(new, stored.get(new.doc_id))]:
+            await self._store.put(fresh)
+        return Parsed((), batch.progress)
+
+    async def sweep(self) -> None:
+        """Remove what these paths once gave and give no longer."""
+        ours = set(filter(self._catalog.replaces, self._catalog.known))
+        if not ours:
+            return
+        doc_ids: list[str] = []
+        async for old in self._store.fingerprints():
+            if old.origin in ours:
+                doc_ids.append(old.doc_id)
+            if len(doc_ids) == BATCH_PASSAGES:
+                await self._remove_unmet(doc_ids)
+                doc_ids = []
+        await self._remove_unmet(doc_ids)
+
+    async def _remove_unmet(self, doc_ids: list[str]) -> None:
+        if gone := await run_sync(self._reading.unmet, doc_ids):
+            self._tally.documents["removed"] += await self._store.delete(gone)
+
+    def _is_due(self, new: Document, old: Fingerprint | None) -> bool:
+        """Count a document, and say whether it has to be written."""
+        if old is None:
+            self._tally.documents["added"] += 1
+        elif old == Fingerprint(new.doc_id, new.origin, new.source, new.fingerprint):
+            self._tally.documents["unchanged"] += 1
+            return False
+        elif old.origin == new.origin or self._catalog.replaces(old.origin):
+            self._tally.documents["changed"] += 1
+        else:
+            line = line_of(new) if format_of(new.source) in RECORD_FORMATS else None
+            reason = f"the id {new.doc_id!r} is taken by {old.origin or 'a document put by code'}"
+            self._tally.skipped.add(IndexNote(new.source, reason, line))
+            return False
+        return True

@@ -1,0 +1,134 @@
+"""The blocking half of indexing: files to batches of documents."""
+
+import threading
+import time
+from collections.abc import Generator, Iterator
+
+from frameweave.frames import Frame, InputError
+
+from ..documents import Document, Passage, place_passages
+from ..rows import check_document
+from .catalog import Catalog, File
+from .files import read_file
+from .formats import RECORD_FORMATS
+from .ledger import Ledger
+from .links import Links
+from .records import read_records
+from .report import IndexNote, IndexProgress, Tally, reason_for
+
+# A batch is one transaction. It also ends with the document that passes one of these.
+BATCH_BYTES = 4 << 20
+BATCH_SECONDS = 0.5
+
+
+class Parsed(Frame, frozen=True):
+    """Some documents, and how far into the files they reach."""
+
+    documents: tuple[Document, ...]
+    progress: IndexProgress
+
+
+class Reading:
+    """Reads a catalog's files. Its methods block, and may be called from any thread."""
+
+    def __init__(self, catalog: Catalog, tally: Tally) -> None:
+        self._catalog = catalog
+        self._tally = tally
+        self._links = Links(catalog)
+        self._ledger = Ledger()
+        self._total = sum(file.size for file in catalog.files)
+        self._steps = self._read_all()
+        self._done = 0
+        # A cancelled task leaves its thread reading, and `close` has to wait for that.
+        self._lock = threading.Lock()
+
+    def next_batch(self, size: int) -> Parsed | None:
+        """About `size` passages, or None when every file has been read."""
+        documents: list[Document] = []
+        progress, passages = None, 0
+        with self._lock:
+            byte_limit, deadline = self._done + BATCH_BYTES, time.monotonic() + BATCH_SECONDS
+            for file, document in self._steps:
+                progress = IndexProgress(min(self._done, self._total), self._total, file.source)
+                if document is not None:
+                    documents.append(document)
+                    passages += _count_passages(document)
+                full = passages >= size or self._done >= byte_limit
+                if full or time.monotonic() >= deadline:
+                    break
+        return None if progress is None else Parsed(tuple(documents), progress)
+
+    def unmet(self, doc_ids: list[str]) -> list[str]:
+        """Those of these ids that no file has."""
+        with self._lock:
+            return self._ledger.unmet(doc_ids)
+
+    def close(self) -> None:
+        with self._lock:
+            self._steps.close()
+            self._ledger.close()
+
+    def _read_all(self) -> Generator[tuple[File, Document | None], None, None]:
+        for file in self._catalog.files:
+            end = self._done + file.size
+            try:
+                if file.format in RECORD_FORMATS:
+                    yield from self._records(file)
+                else:
+                    yield file, self._file(file)
+            except Exception as error:
+                # Parsers meet input that their authors never saw. One file must not stop the rest.
+                kept = "; its last version stays indexed" * (file.origin in self._catalog.known)
+                self._skip(file, reason_for(error) + kept)
+                self._catalog.spare(file)
+            self._done = end
+            yield file, None
+
+    def _records(self, file: File) -> Iterator[tuple[File, Document | None]]:
+        start, skipped, found = self._done, self._tally.skipped.count, False
+        with open(file.path, "rb") as stream:
+            for document in read_records(file, stream, self._tally):
+                self._done, found = start + stream.tell(), True
+                yield file, document and self._admit(file, document, line_of(document))
+        if not found and skipped == self._tally.skipped.count:
+            self._skip(file, "it holds no records")
+
+    def _file(self, file: File) -> Document | None:
+        def warn(reason: str) -> None:
+            self._tally.warnings.add(IndexNote(file.source, reason))
+
+        document = read_file(file, self._links, self._catalog.known.get(file.origin), warn)
+        if document is None:
+            self._tally.documents["unchanged"] += self._claim(file, file.name, None)
+        elif document.children or document.title:
+            return self._admit(file, document, None)
+        else:
+            self._skip(file, "it holds no text")
+        return None
+
+    def _admit(self, file: File, document: Document, line: int | None) -> Document | None:
+        try:
+            check_document(document)
+        except InputError as error:
+            self._skip(file, str(error), line)
+            return None
+        return document if self._claim(file, document.doc_id, line) else None
+
+    def _claim(self, file: File, doc_id: str, line: int | None) -> bool:
+        first = self._ledger.claim(doc_id, f"{file.name}, line {line}" if line else file.name)
+        if first is not None:
+            self._skip(file, f"the id {doc_id!r} is taken by {first}", line)
+        return first is None
+
+    def _skip(self, file: File, reason: str, line: int | None = None) -> None:
+        self._tally.skipped.add(IndexNote(file.source, reason, line))
+
+
+def line_of(record: Document) -> int | None:
+    return getattr(record.children[0], "start_line", None)
+
+
+def _count_passages(document: Document) -> int:
+    if all(type(child) is Passage for child in document.children):
+        return len(document.children) or 1
+    return sum(1 for _ in place_passages(document))
