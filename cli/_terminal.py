@@ -37,17 +37,17 @@ def warn(message: str) -> None:
 def warn_skipped(report: "IndexReport") -> None:
     """Name what was left out of an index, and what was only partly understood."""
     for label, notes, count in (
-        ("skipped", report.skipped, report.skipped_count),
-        ("warning:", report.warnings, report.warning_count),
+        ("skipped", report.reasons, report.skipped),
+        ("warning:", report.warnings, report.warned),
     ):
         for note in notes[:WARNINGS_SHOWN]:
             warn(f"{label} {note}")
         if count > WARNINGS_SHOWN:
-            warn(f"{label} {count - WARNINGS_SHOWN:,} more; `frameweave index --json` lists them")
+            warn(f"{label} {count - WARNINGS_SHOWN:,} more; `frameweave index --json` lists more")
 
 
 @contextmanager
-def progress_bar() -> Iterator[Callable[["IndexProgress"], None] | None]:
+def progress_bar(label: str = "Indexing") -> Iterator[Callable[["IndexProgress"], None] | None]:
     """Give an `on_progress` function that draws a bar, or None if stderr is no terminal."""
     if not sys.stderr.isatty():
         yield None
@@ -66,7 +66,7 @@ def progress_bar() -> Iterator[Callable[["IndexProgress"], None] | None]:
         transient=True,
         redirect_stdout=False,
     ) as bar:
-        task = bar.add_task("Indexing", total=None, source="")
+        task = bar.add_task(label, total=None, source="")
 
         def show(progress: "IndexProgress") -> None:
             source = safe(progress.source).replace("\n", " ")[-40:]

@@ -1,0 +1,77 @@
+"""Search hits for people to read."""
+
+from bisect import bisect_left
+
+from rich.console import Console
+from rich.text import Text
+
+from frameweave.stores.analysis import find_matches
+from frameweave.stores.results import Hit, SearchResult
+
+from ._terminal import safe, warn
+
+EXCERPT_LENGTH = 300
+
+
+def show(result: SearchResult, query: str) -> None:
+    # Rich is given `Text` and never strings, so nothing in a document is read as markup.
+    console = Console()
+    if result.plan is not None:
+        console.print(Text(safe(str(result.plan)) + "\n"), soft_wrap=True)
+    for rank, hit in enumerate(result.hits, 1):
+        score = f"  {hit.score:.4g}" if query else ""
+        place = Text.assemble(f"{rank}. ", (_one_line(_place(hit)), "bold cyan"), (score, "dim"))
+        console.print(place, soft_wrap=True)
+        titles = _titles(hit)
+        for line in (titles, _excerpt(hit.text, query)) if titles != hit.text else (titles,):
+            if line:
+                console.print(_highlighted(f"   {_one_line(line)}", query), soft_wrap=True)
+        console.print()
+    if not result.hits:
+        warn("no hits")
+
+
+def _place(hit: Hit) -> str:
+    place = hit.source
+    if hit.page is not None:
+        place += f", page {hit.page}"
+    elif hit.start_line is not None:
+        place += f":{hit.start_line}" + f"-{hit.end_line}" * (hit.end_line != hit.start_line)
+    return place if hit.doc_id == hit.source else f"{place} ({hit.doc_id})"
+
+
+def _titles(hit: Hit) -> str:
+    """The document's title and the headings, without the folders that the place has shown."""
+    name = hit.source.rpartition("/")[2]
+    headings = hit.path[hit.path.index(name) + 1 :] if name in hit.path else hit.path
+    titles = dict.fromkeys((hit.title, *headings))
+    return " > ".join(title for title in titles if title and title != hit.doc_id)
+
+
+def _excerpt(text: str, query: str) -> str:
+    """The stretch of `text` that holds the most matches."""
+    text = " ".join(text.split())
+    starts = [start for start, _ in find_matches(text, query)]
+
+    def matches_from(index: int) -> int:
+        return bisect_left(starts, starts[index] + EXCERPT_LENGTH * 3 // 4) - index
+
+    best = starts[max(range(len(starts)), key=matches_from)] if starts else 0
+    start = max(0, min(best - EXCERPT_LENGTH // 6, len(text) - EXCERPT_LENGTH))
+    stop = start + EXCERPT_LENGTH
+    if start:
+        start = text.find(" ", start, best) + 1 or start
+    if stop < len(text):
+        stop = max(text.rfind(" ", start, stop), stop - 30)
+    return "... " * (start > 0) + text[start:stop] + " ..." * (stop < len(text))
+
+
+def _one_line(text: str) -> str:
+    return safe(text).replace("\n", "\\n")
+
+
+def _highlighted(text: str, query: str) -> Text:
+    shown = Text(text)
+    for start, stop in find_matches(text, query):
+        shown.stylize("bold yellow", start, stop)
+    return shown

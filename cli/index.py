@@ -1,0 +1,90 @@
+"""`frameweave index`: read files into an index."""
+
+import asyncio
+from collections.abc import Sequence
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from frameweave.frames import UsageError
+from frameweave.stores import Embedder, Store, open_store
+from frameweave.stores.embeddings import load_embedder
+from frameweave.stores.embeddings.local import DEFAULT_MODEL
+from frameweave.stores.ingest import IndexProgress, IndexReport, index_paths
+from frameweave.stores.ingest.walk import check_path
+from frameweave.stores.vectors import Space, check_space
+
+from ._terminal import print_json, progress_bar, warn_skipped
+
+
+def command(
+    *paths: Annotated[str, Parameter(name="PATH", required=True)],
+    db: str,
+    embed: bool = False,
+    model: str | None = None,
+    base_url: str | None = None,
+    reembed: bool = False,
+    json: bool = False,
+) -> None:
+    """Read files into an index. Run it again to take in what has changed or been deleted.
+
+    Args:
+        paths: Folders, or files of Markdown, reStructuredText, HTML, text, PDF, JSON Lines or CSV.
+        db: The index. It is made if it is not there.
+        embed: Store vectors too, to search by meaning. An index that has them keeps them current.
+        model: What to embed with: a Hugging Face name, a folder, or openai:NAME. The default is
+            the index's own, or Xenova/all-MiniLM-L6-v2.
+        base_url: The address of the OpenAI-compatible server for openai:NAME.
+        reembed: Replace the index's vectors with those of --model, or of the default model.
+        json: Print the report as JSON.
+    """
+    if not paths:
+        raise UsageError("name a file or folder, as in: frameweave index docs --db docs.db")
+    for path in paths:
+        check_path(path)
+
+    async def run() -> IndexReport:
+        async with open_store(db) as store:
+            info = await store.info()
+            default = DEFAULT_MODEL if embed or reembed or base_url else None
+            name = model or (None if reembed else info.model) or default
+            if name is None:
+                return await _index(store, paths)
+            embedder = load_embedder(name, base_url=base_url)
+            if info.model and info.dimensions and not reembed:
+                [probe] = await embedder.embed(["How wide is a vector?"])
+                check_space(Space(info.model, info.dimensions), embedder.model, len(probe))
+            await _embed(store, embedder)
+            return await _index(store, paths)
+
+    report = asyncio.run(run())
+    warn_skipped(report)
+    if json:
+        print_json(report)
+    else:
+        print(_summary(report))
+
+
+async def _index(store: Store, paths: Sequence[str]) -> IndexReport:
+    with progress_bar() as on_progress:
+        return await index_paths(store, paths, on_progress=on_progress)
+
+
+async def _embed(store: Store, embedder: Embedder) -> None:
+    """Give the store its embedder, and vectors to the passages that it holds already."""
+    with progress_bar("Embedding") as on_progress:
+        await store.reembed(
+            embedder,
+            progress=lambda done, total: (
+                on_progress and on_progress(IndexProgress(done, total, ""))
+            ),
+        )
+
+
+def _summary(report: IndexReport) -> str:
+    summary = (
+        f"{report.added:,} added, {report.changed:,} changed, {report.removed:,} removed, "
+        f"{report.unchanged:,} unchanged, {report.skipped:,} skipped"
+    )
+    ignored = ", ".join(f"{count:,} {reason}" for reason, count in report.ignored.items())
+    return f"{summary} (passed over: {ignored})" if ignored else summary

@@ -1,0 +1,104 @@
+"""`frameweave search`: search an index."""
+
+import asyncio
+from typing import Any
+
+from msgspec.structs import asdict
+
+from frameweave.frames import FrameweaveError, UsageError
+from frameweave.stores.embedding import Embedder
+from frameweave.stores.embeddings import load_embedder
+from frameweave.stores.filters import as_filter
+from frameweave.stores.opening import open_store
+from frameweave.stores.results import Mode, SearchResult
+
+from ._terminal import print_json, warn
+
+
+def command(
+    query: str | None = None,
+    /,
+    *,
+    db: str,
+    filter: str | None = None,
+    limit: int = 10,
+    per_document: int | None = None,
+    mode: Mode | None = None,
+    explain: bool = False,
+    queries: str | None = None,
+    model: str | None = None,
+    base_url: str | None = None,
+    json: bool = False,
+) -> None:
+    """Search an index by text, meaning and filters.
+
+    Args:
+        query: The words to look for. Without them, the passages that pass --filter are listed.
+        db: An index made by `frameweave index`.
+        filter: Search only these passages, as in 'field("status", eq="Final")'.
+        limit: The most hits.
+        per_document: The most hits from one document.
+        mode: How to rank. The default is hybrid if the index has vectors, and otherwise text.
+        explain: Show how the search was run.
+        queries: A JSON Lines file of `_id` and `text`. One JSON object is printed for each.
+        model: What to embed the query with. The default is the model that the index records.
+        base_url: The address of the OpenAI-compatible server, if the index was made with one.
+        json: Print the hits as JSON.
+    """
+    if query is not None and queries is not None:
+        raise UsageError("give a query or --queries, not both")
+    if query is None and queries is None and filter is None:
+        raise UsageError("give a query, --filter or --queries")
+    parsed = as_filter(filter)
+    asked: list[tuple[str | None, str]] = [(None, query or "")]
+    if queries is not None:
+        from ._queries import read_queries
+
+        asked = list(read_queries(queries))
+
+    async def run() -> None:
+        ranks_by_meaning = mode != "text" and any(text for _, text in asked)
+        embedder = await embedder_for(db, model, base_url, mode) if ranks_by_meaning else None
+        async with open_store(db, embedder=embedder, create=False) as store:
+            for query_id, text in asked:
+                result = await store.search(
+                    text,
+                    filter=parsed,
+                    limit=limit,
+                    mode=mode,
+                    per_document=per_document,
+                    explain=explain,
+                )
+                if query_id is not None:
+                    print_json({"query_id": query_id, **_as_json(result)})
+                elif json:
+                    print_json(_as_json(result))
+                else:
+                    from ._hits import show
+
+                    show(result, text)
+
+    asyncio.run(run())
+
+
+async def embedder_for(
+    db: str, model: str | None, base_url: str | None, mode: Mode | None
+) -> Embedder | None:
+    """The index's own model. If that cannot be had and nobody asked for it, text will do."""
+    async with open_store(db, create=False) as store:
+        name = model or (await store.info()).model
+    if name is None:
+        return None
+    try:
+        embedder = load_embedder(name, base_url=base_url)
+        await embedder.embed(["Is the model there?"])
+    except FrameweaveError as error:
+        if mode or model or base_url:
+            raise
+        warn(f"searching by text only: {error}")
+        return None
+    return embedder
+
+
+def _as_json(result: SearchResult) -> dict[str, Any]:
+    return {name: value for name, value in asdict(result).items() if value or name == "hits"}
