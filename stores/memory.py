@@ -124,7 +124,7 @@ class Memory:
         _check_version(version)
         return await self.backend.delete(self.tenant, key, version, self._clock())
 
-    async def keys(self, *, prefix: str = "") -> AsyncIterator[str]:
+    async def list_keys(self, *, prefix: str = "") -> AsyncIterator[str]:
         """The keys in order. They are read a page at a time, so it is safe to delete as you go."""
         _check_name("prefix", prefix, empty=True)
         after = ""
