@@ -60,11 +60,11 @@ def result_text(result: ToolResult) -> str:
         return f"Error (tool_error): {error}"
 
 
-def to_json(value: Any) -> bytes:
+def to_json(value: Any, what: str = "the tool ran, but its result") -> bytes:
     try:
         return msgspec.json.encode(value, enc_hook=_plain)
     except (TypeError, ValueError, RecursionError) as error:
-        raise EncodeError(f"the tool ran, but its result has no JSON form: {error}") from None
+        raise EncodeError(f"{what} has no JSON form: {error}") from None
 
 
 def _plain(value: Any) -> Any:

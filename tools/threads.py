@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from queue import SimpleQueue
+from time import perf_counter
 from typing import Any
 
 import anyio
@@ -13,8 +14,15 @@ from anyio.lowlevel import current_token
 from frameweave.combinators import Call
 from frameweave.frames import ToolCall
 
+QUICK = 0.0002
+"""Seconds that the event loop may stand still for a tool that last took less than half as long.
+
+Waking a loop from a thread costs several times what a quick tool does, and the loop could not have
+run meanwhile anyway, for want of the interpreter lock.
+"""
+
 _Post = Callable[..., None]
-_Inbox = SimpleQueue[tuple["SyncCall", Callable[[], Any]] | None]
+_Inbox = SimpleQueue["_Job | None"]
 
 
 class SyncCall:
@@ -23,9 +31,8 @@ class SyncCall:
     def __init__(self, request: ToolCall, post: _Post) -> None:
         self.request = request
         self._post = post
-        self._news = anyio.Event()
+        self._news: anyio.Event | None = None
         self._ended = False
-        self._outcome: tuple[Any, BaseException | None] | None = None
         self._report: tuple[str, float | None, float | None] | None = None
         self._passed_on = threading.Condition()
 
@@ -49,31 +56,67 @@ class SyncCall:
         return self._report is None or self._ended
 
     def _wake(self) -> None:
-        self._news.set()
+        if self._news is not None:
+            self._news.set()
 
-    async def _result(self, call: Call) -> Any:
-        """Wait for the thread. Progress is sent from here, so it is cancelled with the call."""
+    async def _relay(self, call: Call, job: "_Job") -> None:
+        """Wait for the job. Progress is sent from here, so it is cancelled with the call."""
         try:
-            while self._outcome is None:
-                await self._news.wait()
+            while not job.done:
                 self._news = anyio.Event()
-                if self._report is not None:
-                    message, done, total = self._report
-                    await call.progress(message, done=done, total=total)
-                    with self._passed_on:
-                        self._report = None
-                        self._passed_on.notify_all()
+                if self._report is None:
+                    await self._news.wait()
+                    continue
+                message, done, total = self._report
+                await call.progress(message, done=done, total=total)
+                with self._passed_on:
+                    self._report = None
+                    self._passed_on.notify_all()
         finally:
             with self._passed_on:
                 self._ended = True
                 self._passed_on.notify_all()
-        value, error = self._outcome
-        if error is None:
-            return value
-        if isinstance(error, Exception):
-            raise error
+
+
+class _Job:
+    """One run of a function, handed to a thread and back."""
+
+    def __init__(self, function: Callable[[SyncCall], Any], call: SyncCall) -> None:
+        self.call = call
+        self.done = False
+        self.seconds = 0.0
+        self._function = function
+        self._context = contextvars.copy_context()
+        self._value: Any = None
+        self._error: BaseException | None = None
+        # Whichever takes `_first`, the thread as it ends or the loop as it stops waiting, settles
+        # whether the loop has to be woken.
+        self._first, self._running = threading.Lock(), threading.Lock()
+        self._running.acquire()
+
+    def run(self) -> bool:
+        """In the thread: do the work, and say whether the loop is still waiting for it."""
+        began = perf_counter()
+        try:
+            self._value = self._context.run(self._function, self.call)
+        except BaseException as error:
+            self._error = error
+        self.seconds = perf_counter() - began
+        awaited = self._first.acquire(blocking=False)
+        self._running.release()
+        return awaited
+
+    def wait(self, seconds: float) -> bool:
+        """On the loop: stand still for so long, and say whether the work was done."""
+        return self._running.acquire(timeout=seconds) or not self._first.acquire(blocking=False)
+
+    def result(self) -> Any:
+        if self._error is None:
+            return self._value
+        if isinstance(self._error, Exception):
+            raise self._error
         # Such as `sys.exit()` deep in a library. It ends the call, and must not end the host.
-        raise RuntimeError(f"the tool raised {error!r}") from error
+        raise RuntimeError(f"the tool raised {self._error!r}") from self._error
 
 
 class Threads:
@@ -91,6 +134,7 @@ class Threads:
         self._free = anyio.Semaphore(limit, fast_acquire=True)
         self._idle: list[_Inbox] = []
         self._inboxes: list[_Inbox] = []
+        self._quick: set[str] = set()
 
     async def run(self, function: Callable[[SyncCall], Any], request: ToolCall, call: Call) -> Any:
         """Call `function` in a thread, with the caller's context variables.
@@ -103,9 +147,14 @@ class Threads:
         except RuntimeError:  # The system has no more threads to give.
             self._free.release()
             raise
-        job, context = SyncCall(request, self._post), contextvars.copy_context()
-        inbox.put((job, lambda: context.run(function, job)))
-        return await job._result(call)
+        job = _Job(function, SyncCall(request, self._post))
+        inbox.put(job)
+        if job.wait(QUICK if request.name in self._quick else 0):
+            self._finish(inbox, job)
+        else:
+            self._quick.discard(request.name)
+        await job.call._relay(call, job)
+        return job.result()
 
     def close(self) -> None:
         """Let each thread end as soon as it has nothing to do."""
@@ -121,25 +170,19 @@ class Threads:
         return inbox
 
     def _work(self, inbox: _Inbox) -> None:
-        while (item := inbox.get()) is not None:
-            self._post(self._finish, inbox, item[0], _outcome_of(item[1]))
-            del item  # An idle thread must not keep the last result alive.
+        while (job := inbox.get()) is not None:
+            if not job.run():
+                self._post(self._finish, inbox, job)
+            del job  # An idle thread must not keep the last result alive.
 
     def _post(self, function: Callable[..., None], *args: Any) -> None:
         with suppress(RuntimeError):  # The loop has ended, and nobody is left to tell.
             self._run_soon(function, *args)
 
-    def _finish(
-        self, inbox: _Inbox, job: SyncCall, outcome: tuple[Any, BaseException | None]
-    ) -> None:
+    def _finish(self, inbox: _Inbox, job: _Job) -> None:
         self._idle.append(inbox)
         self._free.release()
-        job._outcome = outcome
-        job._wake()
-
-
-def _outcome_of(function: Callable[[], Any]) -> tuple[Any, BaseException | None]:
-    try:
-        return function(), None
-    except BaseException as error:
-        return None, error
+        if job.seconds < QUICK / 2:
+            self._quick.add(job.call.request.name)
+        job.done = True
+        job.call._wake()

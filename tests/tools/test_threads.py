@@ -55,6 +55,21 @@ async def test_a_stuck_thread_is_answered_for_and_still_counts_against_the_limit
     assert [frame async for frame in conn] == []
 
 
+async def test_a_quick_tool_that_turns_slow_does_not_hold_the_loop():
+    release = threading.Event()
+
+    def echo(n: int):
+        return n if n >= 0 else release.wait(30)
+
+    async with ToolRouter([echo], max_concurrency=2).open() as conn:
+        for n in range(200):
+            assert (await conn.call(ToolCall("echo", {"n": n}))).value == n
+        await conn.send(ToolCall("echo", {"n": -1}))
+        assert (await conn.call(ToolCall("echo", {"n": 0}))).value == 0
+        release.set()
+        assert (await conn.receive()).value is True
+
+
 async def test_progress_from_threads_is_whole_and_in_order():
     def crunch(call: SyncCall):
         def report(name):

@@ -1,0 +1,67 @@
+"""A `ToolResult` as MCP carries it, and back."""
+
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+from mcp.types import CallToolResult, ContentBlock, TextContent
+
+from frameweave.frames import CallError, EncodeError, ErrorInfo, ToolResult
+
+from ..export import result_text, to_json
+
+ERROR_KEY = "frameweave/error"
+"""MCP has only a flag for failure. Under this `_meta` key, the code and `retryable` cross too."""
+
+
+def to_mcp(result: ToolResult) -> CallToolResult:
+    if result.error is not None:
+        error = msgspec.structs.replace(result.error, message=sendable(result.error.message))
+        meta = {ERROR_KEY: msgspec.to_builtins(error)}
+        return CallToolResult(content=_text(result_text(result)), is_error=True, _meta=meta)
+    try:
+        encoded = to_json(result.value)
+    except EncodeError as reason:
+        return to_mcp(ToolResult(result.call_id, error=ErrorInfo("tool_error", str(reason))))
+    if isinstance(result.value, str):
+        return CallToolResult(content=_text(result.value))
+    value = msgspec.json.decode(encoded)
+    # Before 2026, structured content had to be an object. The SDK wraps other values this way too.
+    structured = value if isinstance(value, dict) else {"result": value}
+    return CallToolResult(content=_text(encoded.decode()), structured_content=structured)
+
+
+def from_mcp(result: CallToolResult) -> Any:
+    """The structured content, or else the text, or else the content blocks as dicts."""
+    texts = [block.text for block in result.content if isinstance(block, TextContent)]
+    text = "\n".join(texts)
+    if result.is_error:
+        try:
+            error = msgspec.convert((result.meta or {}).get(ERROR_KEY), ErrorInfo)
+        except msgspec.ValidationError:
+            error = ErrorInfo("tool_error", text or "the tool failed, and gave no reason")
+        raise CallError(error.code, error.message, error.retryable)
+    if result.structured_content is not None:
+        return _unwrapped(result.structured_content, text)
+    if len(texts) == len(result.content):
+        return text
+    return [b.model_dump(mode="json", by_alias=True, exclude_none=True) for b in result.content]
+
+
+def _unwrapped(structured: Any, text: str) -> Any:
+    if not isinstance(structured, dict) or structured.keys() != {"result"}:
+        return structured
+    # The text tells a wrapper from an object that really has this one key.
+    with suppress(msgspec.DecodeError):
+        if msgspec.json.decode(text) == structured:
+            return structured
+    return structured["result"]
+
+
+def _text(text: str) -> list[ContentBlock]:
+    return [TextContent(type="text", text=sendable(text))]
+
+
+def sendable(text: str) -> str:
+    """A message may quote a file name with a lone surrogate, which would end the SDK's writer."""
+    return text.encode(errors="replace").decode()

@@ -1,0 +1,98 @@
+"""Offers the tools of a duplex to MCP clients."""
+
+import math
+from importlib.metadata import version
+from typing import Any
+
+from mcp import MCPError, types
+from mcp.server import Server, ServerRequestContext
+
+from frameweave.combinators import Connection, Duplex
+from frameweave.frames import (
+    Describe,
+    ErrorInfo,
+    Interim,
+    Progress,
+    ToolCall,
+    ToolResult,
+    ToolSpec,
+    WrongTypeError,
+)
+
+from .results import sendable, to_mcp
+
+PENDING_LIMIT = 1024
+"""Calls in hand, from all clients. MCP has no backpressure, so the next is answered `busy`."""
+
+_BUSY = ErrorInfo("busy", "the server has too many calls in hand", retryable=True)
+
+_Context = ServerRequestContext[Connection]
+
+
+def mcp_server(router: Duplex) -> Server[Connection]:
+    """The official SDK's server over a router, or any duplex that describes its tools.
+
+    The router is open while the server runs, and its limits hold across all HTTP clients. Progress
+    reaches a client that asks for it. A client that cancels or goes away cancels the tool.
+    """
+    if not isinstance(router, Duplex) or not issubclass(ToolCall, router.accepts):
+        raise WrongTypeError(f"cannot serve {router!r}: pass a ToolRouter")
+    pending = 0
+
+    async def list_tools(context: _Context, params: Any) -> types.ListToolsResult:
+        described = (await context.lifespan_context.call(Describe())).unwrap()
+        return types.ListToolsResult(tools=[_listing(spec) for spec in described.tools])
+
+    async def call_tool(
+        context: _Context, params: types.CallToolRequestParams
+    ) -> types.CallToolResult:
+        nonlocal pending
+        request = ToolCall(params.name, params.arguments or {})
+        if pending >= PENDING_LIMIT:
+            return to_mcp(ToolResult(request.call_id, error=_BUSY))
+        pending += 1
+        try:
+            result = await context.lifespan_context.call(request, on_progress=_Reporter(context))
+        finally:
+            pending -= 1
+        if result.error is not None and result.error.code == "unknown_tool":
+            # The protocol's one exception to the rule that a failed call is a result.
+            raise MCPError(types.INVALID_PARAMS, sendable(result.error.message))
+        return to_mcp(result)
+
+    return Server(
+        router.name,
+        version=version("frameweave"),
+        lifespan=lambda server: router.open(),
+        on_list_tools=list_tools,
+        on_call_tool=call_tool,
+    )
+
+
+def _listing(spec: ToolSpec) -> types.Tool:
+    return types.Tool(
+        name=spec.name,
+        description=spec.description,
+        input_schema=spec.parameters,
+        annotations=types.ToolAnnotations(idempotent_hint=spec.idempotent),
+    )
+
+
+class _Reporter:
+    """Passes on one call's progress. MCP demands a number that rises with each notification."""
+
+    def __init__(self, context: _Context) -> None:
+        self._session = context.session
+        self._least = 0.0
+
+    async def __call__(self, frame: Interim) -> None:
+        if not isinstance(frame, Progress):
+            return
+        done = max(_finite(frame.done) or 0.0, self._least)
+        self._least = max(round(done + 0.001, 6), math.nextafter(done, math.inf))
+        message = sendable(frame.message)
+        await self._session.report_progress(done, _finite(frame.total), message or None)
+
+
+def _finite(number: float | None) -> float | None:
+    return float(number) if number is not None and math.isfinite(number) else None
