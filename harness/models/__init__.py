@@ -1,5 +1,8 @@
-"""Chat models as duplexes."""
+"""Chat models as duplexes. A vendor's SDK is imported only when its adapter is made."""
 
+from .anthropic import AnthropicModel
 from .base import FunctionModel, Model
+from .naming import load_model
+from .openai import OpenAIModel
 
-__all__ = ["FunctionModel", "Model"]
+__all__ = ["AnthropicModel", "FunctionModel", "Model", "OpenAIModel", "load_model"]

@@ -23,6 +23,8 @@ class Draft:
         self._pieces: dict[str, list[str]] = {"text": [], "reasoning": []}
         self._tool_calls: dict[str, ToolCall] = {}
         self._size = 0
+        self.aliases: dict[str, str] = {}
+        """The real name of each tool that the server knows by another."""
         self.usage = Usage()
         self.finish_reason = ""
         self.model = ""
@@ -44,17 +46,20 @@ class Draft:
                 "model_error", f"the answer is longer than {MAX_CHARACTERS:,} characters"
             )
 
-    def add_tool_call(self, name: str, arguments: str | dict[str, Any], call_id: str = "") -> None:
+    def add_tool_call(
+        self, name: str, arguments: str | dict[str, Any], call_id: str = ""
+    ) -> ToolCall:
         """Add a whole call. It gets an id if it has none, or if an earlier call has taken it."""
         check_tool_calls(len(self._tool_calls) + 1)
         if not call_id or call_id in self._tool_calls:
             call_id = new_id()
         self._tool_calls[call_id] = ToolCall(
-            name,
+            self.aliases.get(name, name),
             read_arguments(arguments) if isinstance(arguments, str) else arguments,
             call_id=call_id,
             stream_id=self._call.request.stream_id,
         )
+        return self._tool_calls[call_id]
 
     def completion(self) -> Completion:
         reason = self.finish_reason or "stop"

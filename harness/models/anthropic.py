@@ -1,0 +1,111 @@
+"""The adapter for Anthropic's Messages API."""
+
+from collections.abc import Iterable
+from contextlib import AbstractAsyncContextManager
+from typing import Any
+
+from msgspec.structs import replace
+
+from frameweave.frames import Message, ModelCall
+from frameweave.tools import anthropic_tools
+
+from .anthropic_reader import MessageReader
+from .draft import Draft
+from .http import HttpModel, Session
+from .prompts import plain_name
+
+MAX_TOKENS = 8192
+"""The API demands a limit. This one holds unless `params` has another."""
+
+_SAMPLING = ("temperature", "top_p", "top_k")
+_VERSION_WITH_SAMPLING = "2023-06-01"
+_SYSTEM = ("system", "developer")
+_CHOICES = {"required": {"type": "any"}, "none": {"type": "none"}}
+
+
+class AnthropicModel(HttpModel):
+    """A model at Anthropic, or at a server that speaks its Messages API.
+
+    It needs the `anthropic` extra, and reads `ANTHROPIC_API_KEY` and `ANTHROPIC_BASE_URL`. The
+    options are those of `HttpModel` and `Model`. The current API refuses `temperature`, `top_p`
+    and `top_k`, so they are sent only with `headers={"anthropic-version": "2023-06-01"}`.
+    """
+
+    _sdk_name = "anthropic"
+    _client_class = "AsyncAnthropic"
+    _default_url = "https://api.anthropic.com"
+
+    async def _converse(self, request: ModelCall, draft: Draft, session: Session) -> None:
+        body = {"model": self.model, "stream": True, "messages": _turns(request.messages)}
+        system = [m.content for m in request.messages if m.role in _SYSTEM and m.content.strip()]
+        if system:
+            body["system"] = "\n\n".join(system)
+        await self._exchange(session.client, body | self._settings(request), MessageReader(draft))
+
+    def _settings(self, request: ModelCall) -> dict[str, Any]:
+        params = dict(request.params)
+        params["max_tokens"] = params.pop(
+            "max_completion_tokens", params.get("max_tokens", MAX_TOKENS)
+        )
+        if stop := params.pop("stop", None):
+            params["stop_sequences"] = [stop] if isinstance(stop, str) else stop
+        versions = [v for k, v in self._headers.items() if k.lower() == "anthropic-version"]
+        if versions != [_VERSION_WITH_SAMPLING]:
+            params = {key: value for key, value in params.items() if key not in _SAMPLING}
+        if request.tools:
+            tools = anthropic_tools(replace(t, name=plain_name(t.name)) for t in request.tools)
+            # Tools that the server itself runs are given in `params`.
+            params["tools"] = [*tools, *params.get("tools", ())]
+            if (choice := request.tool_choice) != "auto":
+                named = {"type": "tool", "name": plain_name(choice)}
+                params["tool_choice"] = _CHOICES.get(choice, named)
+        if request.schema is not None:
+            form = {"type": "json_schema", "schema": self._sdk.transform_schema(request.schema)}
+            params["output_config"] = {**params.get("output_config", {}), "format": form}
+        return params
+
+    def _post(self, client: Any, body: dict[str, Any]) -> AbstractAsyncContextManager[Any]:
+        return client.messages.with_streaming_response.create(  # type: ignore[no-any-return]
+            model=self.model,
+            messages=[],
+            max_tokens=body["max_tokens"],
+            stream=body["stream"],
+            extra_body=body,
+        )
+
+    def _warm_up(self, client: Any) -> None:
+        _ = client.messages.with_streaming_response
+
+
+def _turns(messages: Iterable[Message]) -> list[dict[str, Any]]:
+    """Neighbours with one role are joined: all results of one step must share a message."""
+    turns: list[dict[str, Any]] = []
+    for message in messages:
+        role = "user" if message.role == "tool" else message.role
+        if role in _SYSTEM or not (blocks := _blocks(message)):
+            continue
+        if turns and turns[-1]["role"] == role:
+            turns[-1]["content"] += blocks
+        else:
+            turns.append({"role": role, "content": blocks})
+    return turns
+
+
+def _blocks(message: Message) -> list[dict[str, Any]]:
+    if message.role == "tool":
+        result = {"type": "tool_result", "tool_use_id": plain_name(message.call_id or "")}
+        content = {"content": message.content} if message.content.strip() else {}
+        return [result | content | ({"is_error": True} if message.is_error else {})]
+    if kept := (message.state or {}).get("anthropic", {}).get("blocks"):
+        return list(kept)
+    text = [{"type": "text", "text": message.content}] if message.content.strip() else []
+    calls = [
+        {
+            "type": "tool_use",
+            "id": plain_name(call.call_id),
+            "name": plain_name(call.name),
+            "input": call.arguments,
+        }
+        for call in message.tool_calls
+    ]
+    return [*text, *calls]

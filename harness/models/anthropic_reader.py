@@ -1,0 +1,151 @@
+"""Reads the events of Anthropic's Messages API."""
+
+from typing import Any
+
+import msgspec
+from msgspec import Struct, field
+
+from frameweave.frames import CallError, Usage
+
+from .draft import Draft, read_arguments
+from .failures import ServerError
+from .prompts import plain_name
+
+MAX_BLOCKS = 1024
+
+_REASONS = {
+    "end_turn": "stop",
+    "stop_sequence": "stop",
+    "tool_use": "tool_calls",
+    "max_tokens": "length",
+    "model_context_window_exceeded": "length",
+}
+_TEXTS = ("text", "thinking", "signature", "partial_json")
+
+
+class _Usage(Struct):
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cache_read_input_tokens: int | None = None
+    cache_creation_input_tokens: int | None = None
+
+
+class _Delta(Struct):
+    text: str | None = None
+    thinking: str | None = None
+    signature: str | None = None
+    partial_json: str | None = None
+    citation: Any = None
+    stop_reason: str | None = None
+
+
+class _Event(Struct):
+    """Any event, or a whole message."""
+
+    type: str | None = None
+    index: int | None = None
+    message: "_Event | str | None" = None
+    content_block: dict[str, Any] | None = None
+    delta: _Delta | None = None
+    usage: _Usage | None = None
+    error: Any = None
+    model: str | None = None
+    content: list[dict[str, Any]] | None = None
+    stop_reason: str | None = None
+
+
+class _Block(Struct):
+    fields: dict[str, Any]
+    pieces: dict[str, list[str]] = field(default_factory=dict)
+
+
+_decode = msgspec.json.Decoder(_Event).decode
+
+
+class MessageReader:
+    """A `Reader` that also rebuilds the blocks, as signed thinking must go back unchanged."""
+
+    def __init__(self, draft: Draft) -> None:
+        self._draft = draft
+        self._blocks: dict[int | None, _Block] = {}
+        self._usage: dict[str, int] = {}
+        self.complete = False
+
+    async def read(self, data: str | bytes) -> bool:
+        event = _decode(data)
+        if event.error or event.type == "error":
+            raise ServerError(event.error or event.message)
+        if isinstance(data, bytes) and event.content is None:
+            raise msgspec.DecodeError("the reply has no content")
+        if isinstance(event.message, _Event):
+            event = event.message
+        self._draft.model = event.model or self._draft.model
+        if event.usage is not None:
+            # The counts are totals so far, and one that is left out has not changed.
+            self._usage |= {k: n for k, n in msgspec.structs.asdict(event.usage).items() if n}
+        for index, fields in enumerate(event.content or ()):
+            await self._start(index, fields)
+        if event.content_block is not None:
+            await self._start(event.index, event.content_block)
+        if event.type == "content_block_delta" and event.delta and event.index in self._blocks:
+            await self._extend(self._blocks[event.index], event.delta)
+        if reason := event.stop_reason or (event.delta and event.delta.stop_reason):
+            self._stop(reason)
+        self.complete |= event.type == "message_stop" or isinstance(data, bytes)
+        return event.type == "message_stop"
+
+    def _stop(self, reason: str) -> None:
+        if reason == "schema_enforcement_failed":
+            raise CallError("model_error", "the answer could not be made to fit the schema", True)
+        self._draft.finish_reason = _REASONS.get(reason, reason)
+        self.complete = True
+
+    async def _start(self, index: int | None, fields: dict[str, Any]) -> None:
+        if len(self._blocks) == MAX_BLOCKS:
+            raise CallError("model_error", f"the answer has more than {MAX_BLOCKS} blocks")
+        block = self._blocks[index] = _Block(fields)
+        self._draft.count(str({key: fields[key] for key in fields if key not in _TEXTS}))
+        await self._extend(block, msgspec.convert(fields, _Delta))
+
+    async def _extend(self, block: _Block, delta: _Delta) -> None:
+        for key in _TEXTS:
+            if piece := getattr(delta, key):
+                block.pieces.setdefault(key, []).append(piece)
+        if delta.citation:
+            self._draft.count(str(delta.citation))
+            block.fields["citations"] = block.fields.get("citations") or []
+            block.fields["citations"].append(delta.citation)
+        self._draft.count((delta.signature or "") + (delta.partial_json or ""))
+        await self._draft.write(delta.thinking, "reasoning")
+        await self._draft.write(delta.text)
+
+    def finish(self) -> None:
+        draft, usage = self._draft, self._usage
+        output = usage.pop("output_tokens", 0)
+        draft.usage = Usage(sum(usage.values()), output, usage.get("cache_read_input_tokens", 0))
+        blocks = [self._whole(block) for block in self._blocks.values()]
+        blocks = [block for block in blocks if _can_go_back(block)]
+        if any(block.get("type") not in ("text", "tool_use") for block in blocks):
+            draft.state = {"anthropic": {"blocks": blocks}}
+
+    def _whole(self, block: _Block) -> dict[str, Any]:
+        fields = block.fields | {key: "".join(pieces) for key, pieces in block.pieces.items()}
+        if text := fields.pop("partial_json", ""):
+            fields["input"] = read_arguments(text)
+        if fields.get("type") == "tool_use":
+            arguments = fields.get("input") or {}
+            last = block is next(reversed(self._blocks.values()))
+            if last and not (text or arguments) and self._draft.finish_reason == "length":
+                arguments = "{"  # It was cut off, which is not the same as having no arguments.
+            call = self._draft.add_tool_call(
+                fields.get("name") or "", arguments, fields.get("id", "")
+            )
+            fields |= {"id": plain_name(call.call_id), "input": call.arguments}
+        return fields
+
+
+def _can_go_back(block: dict[str, Any]) -> bool:
+    """The API refuses blank text, and thinking that was cut off before its signature."""
+    if block.get("type") == "text":
+        return bool((block.get("text") or "").strip())
+    return block.get("type") != "thinking" or bool(block.get("signature"))
