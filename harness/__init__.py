@@ -3,5 +3,24 @@
 from . import bt
 from .bt import BehaviourTree, Budget
 from .structured import ask_json
+from .tree_search import (
+    Answer,
+    ModelEvaluator,
+    ModelNavigator,
+    ScoreEvaluator,
+    ScoreNavigator,
+    TreeSearch,
+)
 
-__all__ = ["BehaviourTree", "Budget", "ask_json", "bt"]
+__all__ = [
+    "Answer",
+    "BehaviourTree",
+    "Budget",
+    "ModelEvaluator",
+    "ModelNavigator",
+    "ScoreEvaluator",
+    "ScoreNavigator",
+    "TreeSearch",
+    "ask_json",
+    "bt",
+]

@@ -33,6 +33,7 @@ async def ask_json(
     check: Callable[[T], object] | None = None,
     attempts: int = 3,
     params: Mapping[str, Any] | None = None,
+    schema: dict[str, Any] | None = None,
 ) -> T:
     """Return the model's answer as a `shape`. The prompt must say what JSON is wanted.
 
@@ -44,14 +45,16 @@ async def ask_json(
         check: raises `ValueError` for a value that has the right shape and is still wrong.
         attempts: how many calls may be made in all.
         params: settings for each call, such as `temperature`.
+        schema: for servers that can enforce one. The default is that of a struct `shape`.
 
     Raises:
         CallError: the model's own error, or `model_error` when no attempt could be used.
     """
     check_count("attempts", attempts)
+    schema = schema or _object_schema(shape)
     correction: tuple[Message, ...] = ()
     for _ in range(attempts):
-        request = ModelCall((*messages, *correction), params=dict(params or {}))
+        request = ModelCall((*messages, *correction), params=dict(params or {}), schema=schema)
         content = (await send(request)).unwrap().content
         try:
             value = parse_json(content, shape)
@@ -67,6 +70,20 @@ async def ask_json(
         else:
             return value
     raise CallError("model_error", f"no usable reply in {attempts} attempts; the last: {fault}")
+
+
+def _object_schema(shape: type) -> dict[str, Any] | None:
+    """Servers want an object at the top of a schema, where msgspec puts a reference."""
+    schema = msgspec.json.schema(shape)
+    if (reference := schema.pop("$ref", None)) is None:
+        return None
+    definitions, name = schema.pop("$defs"), reference.rpartition("/")[2]
+    schema = dict(definitions[name])
+    if json.dumps(reference) not in json.dumps(definitions):
+        del definitions[name]
+    if definitions:
+        schema["$defs"] = definitions
+    return schema if schema.get("type") == "object" else None
 
 
 def parse_json(reply: str, shape: type[T]) -> T:

@@ -102,3 +102,15 @@ async def test_attempts_are_bounded():
 async def test_the_models_own_error_is_not_asked_again():
     with pytest.raises(CallError, match="unavailable: down"):
         await ask_json(replying(ErrorInfo("unavailable", "down")), ASK, Pick)
+
+
+class Outline(msgspec.Struct):
+    picks: list[Pick]
+
+
+async def test_the_shapes_schema_goes_with_the_call():
+    send = replying('{"picks": []}', "[1]")
+    await ask_json(send, ASK, Outline)
+    await ask_json(send, ASK, list[int])
+    nested, bare = (request.schema for request in send.requests)
+    assert (nested["type"], list(nested["$defs"]), bare) == ("object", ["Pick"], None)

@@ -1,0 +1,198 @@
+"""Tree search as a behaviour tree, and so as a duplex."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any, Literal, cast
+
+from frameweave.combinators import Duplex
+from frameweave.frames import CallError, ToolCall, TreeQuery, UsageError, WrongTypeError
+from frameweave.frames.checks import check_callable, check_count
+from frameweave.stores.documents import DEFAULT_TREE
+
+from ..bt import Action, BehaviourTree, Budget, Condition, Node, Repeat, Run, Selector, Sequence
+from ..bt.leaves import takes_run
+from .by_model import ModelEvaluator, ModelNavigator
+from .by_score import ScoreEvaluator, ScoreNavigator
+from .values import Answer
+from .walk import Walk
+
+DESCRIPTION = (
+    "Find the one passage of the indexed documents that answers a question, by walking their "
+    "folders and headings. Returns its text, its heading path and citations, or the status "
+    "no_evidence if nothing fits."
+)
+BUDGET = Budget(steps=5_000, model_calls=64)
+
+
+class TreeSearch(BehaviourTree[Walk]):
+    """Walks a tree store down to the passage that answers a call's `query`. Gives an `Answer`.
+
+    At each node it lists the children and a navigator picks one. An evaluator judges the passage
+    at the end, and the walk backs up if it is rejected. A store or model that fails makes the call
+    fail: it is never reported as `no_evidence`.
+
+    Args:
+        store: a store, or any duplex that answers `TreeQuery`.
+        model: both navigates and evaluates, unless one of the next two is given.
+        navigator: gets a `Fork`; gives the index of a child, or None to back up.
+        evaluator: gets a `Candidate`; gives whether to accept it. Both may be async, and may take
+            the `Run` as a second argument.
+        max_depth: how many levels below the root the walk may go.
+        max_children: how many children a navigator is shown at once.
+        max_passages: how many passages may be rejected before the answer is `no_evidence`.
+
+    The other options are those of `BehaviourTree`.
+    """
+
+    kind = "tree_search"
+    idempotent = True
+
+    def __init__(
+        self,
+        store: Any,
+        tree_id: str = DEFAULT_TREE,
+        *,
+        name: str = "tree_recursive_search",
+        description: str = DESCRIPTION,
+        model: Duplex | None = None,
+        navigator: Callable[..., Any] | None = None,
+        evaluator: Callable[..., Any] | None = None,
+        max_depth: int = 12,
+        max_children: int = 8,
+        max_passages: int = 5,
+        budget: Budget = BUDGET,
+        manual: bool = False,
+        transitions: bool = False,
+        max_concurrency: int | None = None,
+        timeout: float | None = 120,
+        policy: Literal["wait", "busy"] = "wait",
+    ) -> None:
+        self.store = getattr(store, "trees", store)
+        self.tree_id = tree_id
+        if navigator is None:
+            navigator = ScoreNavigator() if model is None else ModelNavigator(model)
+        if evaluator is None:
+            evaluator = ScoreEvaluator() if model is None else ModelEvaluator(model)
+        self._navigator = _Judge("navigator", navigator)
+        self._evaluator = _Judge("evaluator", evaluator)
+        self._best_first = isinstance(navigator, ScoreNavigator)
+        self.max_depth = check_count("max_depth", max_depth)
+        self.max_children = check_count("max_children", max_children)
+        self.max_passages = check_count("max_passages", max_passages)
+        has_store = isinstance(self.store, Duplex) and issubclass(TreeQuery, self.store.accepts)
+        super().__init__(
+            self._tree(),
+            blackboard=Walk,
+            name=name,
+            description=description,
+            result=lambda walk: walk.answer,
+            budget=budget,
+            manual=manual,
+            transitions=transitions,
+            max_concurrency=max_concurrency,
+            timeout=timeout,
+            policy=policy,
+            uses=[*[self.store] * has_store, *self._navigator.uses, *self._evaluator.uses],
+        )
+        if not has_store:
+            self.errors += (f"store must answer TreeQuery, and {type(store).__name__} does not",)
+        if not (isinstance(tree_id, str) and tree_id):
+            self.errors += (f"tree_id must name a tree, not {tree_id!r}",)
+
+    async def ask(self, query: str) -> Answer:
+        """Open the search, ask one question and close it. A failure raises `CallError`."""
+        if self.manual:
+            raise UsageError("a manual search needs Tick frames: open() it, and send them")
+        async with self.open() as connection:
+            reply = await connection.call(ToolCall(self.name, {"query": query}))
+        return cast(Answer, reply.unwrap())
+
+    def _tree(self) -> Node:
+        def step(function: Callable[..., Any], name: str) -> Action:
+            # Nothing is caught: a selector would take a store's error for a reason to back up.
+            return Action(function, catch=(), name=name)
+
+        judge = Sequence(Condition(Walk.at_leaf), step(self._evaluate, "evaluate"), name="judge")
+        descend = Sequence(
+            Condition(self._may_descend, name="at_branch"),
+            step(self._list_children, "list_children"),
+            step(self._navigate, "navigate"),
+            name="descend",
+        )
+        move = Selector(judge, descend, step(self._back_up, "back_up"), name="move")
+        return Repeat(move, until=lambda walk: walk.answer is not None, name="walk")
+
+    def _may_descend(self, walk: Walk) -> bool:
+        if walk.at_leaf():
+            return False
+        within = len(walk.trail) <= self.max_depth
+        walk.too_deep |= not within
+        return within
+
+    async def _list_children(self, walk: Walk, run: Run) -> bool:
+        while (here := walk.here).needs_listing:
+            request = TreeQuery(
+                self.tree_id,
+                "children",
+                node_id=here.node.node_id if len(walk.trail) > 1 else None,
+                query=walk.query,
+                limit=self.max_children,
+                cursor=here.cursor,
+            )
+            walk.ranking = (await run.call(self.store, request)).unwrap()
+            here.add(walk.ranking)
+            if self._best_first and request.cursor is not None:
+                walk.climb_to_best()
+        return bool(here.open)
+
+    async def _navigate(self, walk: Walk, run: Run) -> bool:
+        fork = walk.fork(self.max_children)
+        index = await self._navigator.ask(fork, run)
+        if index is None:
+            # Later pages of a ranked list are worse still. Those of an unranked one may be better.
+            walk.here.open.clear()
+            return walk.here.cursor is not None and fork.children[0].score is None
+        if type(index) is not int or not 0 <= index < len(fork.children):
+            wanted = f"an index from 0 to {len(fork.children) - 1}, or None"
+            raise CallError("tool_error", f"the navigator must return {wanted}, not {index!r}")
+        walk.trail.append(walk.here.open[index])
+        return True
+
+    async def _evaluate(self, walk: Walk, run: Run) -> bool:
+        if await self._evaluator.ask(walk.candidate(), run):
+            walk.accept()
+            return True
+        walk.rejected += 1
+        return False
+
+    def _back_up(self, walk: Walk) -> None:
+        walk.leave()
+        if not walk.trail or walk.rejected >= self.max_passages:
+            walk.answer = Answer("no_evidence", reason=self._why_not(walk))
+        elif self._best_first:
+            walk.climb_to_best()
+
+    def _why_not(self, walk: Walk) -> str:
+        reasons = []
+        if walk.rejected:
+            tried = "1 passage was" if walk.rejected == 1 else f"{walk.rejected} passages were"
+            reasons.append(f"{tried} read and rejected")
+        if walk.too_deep:
+            reasons.append(f"part of the tree lies below max_depth={self.max_depth}")
+        return ", and ".join(reasons) or "no branch of the tree fits the question"
+
+
+class _Judge:
+    """A navigator or an evaluator, called the same way whichever form it has."""
+
+    def __init__(self, role: str, function: Callable[..., Any]) -> None:
+        check_callable(role, function)
+        if isinstance(function, type):
+            raise WrongTypeError(f"{role} is a class: pass {function.__name__}(...) instead")
+        self._function = function
+        self._takes_run = takes_run(function)
+        self.uses: tuple[Duplex, ...] = tuple(getattr(function, "uses", ()))
+
+    async def ask(self, question: object, run: Run) -> Any:
+        answer = self._function(question, run) if self._takes_run else self._function(question)
+        return await answer if inspect.isawaitable(answer) else answer
