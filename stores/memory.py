@@ -4,6 +4,7 @@ import json
 import time
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from itertools import islice
 from typing import Any
@@ -166,36 +167,43 @@ class Memory:
             )
         if not isinstance(text, str | None):
             raise WrongTypeError(f"text must be text, not {type(text).__name__}")
-        # Encoded here, so that what is stored is the value as it was when the call was made.
-        data, encoded = _encode(key, value)
-        strings = list(_strings(key, data, 0))
-        text = " ".join(strings) if text is None else text
-        if len(text) > MAX_TEXT_LENGTH:
-            raise InputError(
-                f"{key!r} has {len(text):,} characters to search, and the limit is "
-                f'{MAX_TEXT_LENGTH:,}: give a shorter text=, or text="" to keep it out of searches'
-            )
-        counts = Counter(await to_thread.run_sync(terms, text) if text else ())
+        # Copied before the first await, so that later changes to `value` are not stored.
+        with _encoding(key):
+            data = msgspec.to_builtins(value, str_keys=True)
+        encoded, counts = await to_thread.run_sync(_encode, key, data, text)
         now = self._clock()
         expires_at = None if ttl is None else now + ttl
         return StoredRecord(self.tenant, key, encoded, new_id(), now, expires_at), counts
 
 
-def _encode(key: str, value: object) -> tuple[Any, bytes]:
+@contextmanager
+def _encoding(key: str) -> Iterator[None]:
     try:
-        data = msgspec.to_builtins(value, str_keys=True)
-        # msgspec's own encoder would turn NaN into null without a word.
-        text = json.dumps(data, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
-        encoded = text.encode()
+        yield
     except RecursionError:
         raise _too_deep(key) from None
     except (TypeError, ValueError) as error:
         raise EncodeError(f"the value for {key!r} cannot be stored as JSON: {error}") from None
+
+
+def _encode(key: str, data: object, text: str | None) -> tuple[bytes, Counter[str]]:
+    """The bytes to store, and the terms to find them by."""
+    with _encoding(key):
+        # msgspec's own encoder would turn NaN into null without a word.
+        dumped = json.dumps(data, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+        encoded = dumped.encode()
     if len(encoded) > MAX_VALUE_BYTES:
         raise InputError(
             f"the value for {key!r} is {len(encoded):,} bytes, and the limit is {MAX_VALUE_BYTES:,}"
         )
-    return data, encoded
+    strings = list(_strings(key, data, 0))
+    text = " ".join(strings) if text is None else text
+    if len(text) > MAX_TEXT_LENGTH:
+        raise InputError(
+            f"{key!r} has {len(text):,} characters to search, and the limit is "
+            f'{MAX_TEXT_LENGTH:,}: give a shorter text=, or text="" to keep it out of searches'
+        )
+    return encoded, Counter(terms(text))
 
 
 def _strings(key: str, data: object, depth: int) -> Iterator[str]:

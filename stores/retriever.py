@@ -12,6 +12,7 @@ from frameweave.frames.checks import check_callable, check_count
 from .analysis import query_terms
 from .embedding import Embedder
 from .filters import Filter, FilterLike, and_filters, as_filter
+from .filters.reading import read_filter
 from .hooks import MaybeAwaitable, call_hook
 from .memory import MemoryRecord
 from .results import Hit, Mode, SearchQuery
@@ -144,8 +145,8 @@ class Retriever:
             return Pages(asked.pages)
         default = self._filter
         if self._filter_builder is not None:
-            default = as_filter(await call_hook(self._filter_builder, asked.query, payload))
-        parts = [default, as_filter(asked.filter), as_filter(filter)]
+            default = await read_filter(await call_hook(self._filter_builder, asked.query, payload))
+        parts = [default, await read_filter(asked.filter), await read_filter(filter)]
         return await self._retrieve(asked, and_filters(parts) if any(parts) else None)
 
     async def _retrieve(self, asked: _Payload, filter: Filter | None) -> Pages:

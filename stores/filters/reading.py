@@ -4,6 +4,8 @@ import json
 from collections.abc import Mapping
 from typing import Any, TypeAlias, overload
 
+from anyio import to_thread
+
 from frameweave.frames import WrongTypeError
 
 from .algebra import Filter, too_deep
@@ -59,6 +61,13 @@ def as_filter(filter: FilterLike | None) -> Filter | None:
     if isinstance(filter, str) and not filter.lstrip("\ufeff \t\r\n").startswith("{"):
         return parse_filter(filter)
     return filter_from_json(filter)
+
+
+async def read_filter(filter: FilterLike | None) -> Filter | None:
+    """`as_filter` in a thread: loading Lark, or the longest text, would hold up the event loop."""
+    if filter is None or isinstance(filter, Filter):
+        return filter
+    return await to_thread.run_sync(as_filter, filter)
 
 
 def _check_length(text: str, most: int) -> None:
