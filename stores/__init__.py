@@ -25,9 +25,20 @@ from .filters import (
     tree_filter,
     written_between,
 )
+from .memory import Memory, MemoryRecord
 from .opening import open_store
 from .results import Hit, Plan, SearchQuery, SearchReply, SearchResult, StoreInfo
+from .retriever import Retriever
 from .store import Store
+from .summaries import build_tree
+from .traversal import (
+    Traversal,
+    TraversalContext,
+    default_labeler,
+    default_leaf_selector,
+    traverse_tree,
+)
+from .tree_client import TreeClient
 from .trees import TreeStore
 
 __all__ = [
@@ -39,9 +50,12 @@ __all__ = [
     "Filter",
     "FilterParseError",
     "Hit",
+    "Memory",
+    "MemoryRecord",
     "Passage",
     "Period",
     "Plan",
+    "Retriever",
     "SearchQuery",
     "SearchReply",
     "SearchResult",
@@ -50,9 +64,15 @@ __all__ = [
     "StoreFormatError",
     "StoreInfo",
     "StoreUnavailableError",
+    "Traversal",
+    "TraversalContext",
+    "TreeClient",
     "TreeStore",
     "and_filters",
+    "build_tree",
     "cites_doc",
+    "default_labeler",
+    "default_leaf_selector",
     "field_filter",
     "filter_from_json",
     "filter_to_json",
@@ -68,6 +88,7 @@ __all__ = [
     "spatial_filter",
     "temporal_filter",
     "text_filter",
+    "traverse_tree",
     "tree_filter",
     "written_between",
 ]

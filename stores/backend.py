@@ -2,7 +2,7 @@
 
 A backend gives each node an integer `key`, unique among branches and passages and never used
 again. Passages' keys grow in the order they are written, and ties in a ranking go to the lower
-key. `frameweave.testing.StoreConformance` checks a backend.
+key. `frameweave.testing.store_checks` checks a backend.
 
 No method blocks the event loop, and each stops when it is cancelled.
 """
@@ -14,6 +14,7 @@ from typing import NamedTuple, Protocol
 from frameweave.frames import TreeNode
 
 from .documents import Fingerprint
+from .memory_backend import MemoryBackend
 from .results import Hit
 from .rows import DocumentRows
 from .vectors import Space, Vector
@@ -131,6 +132,9 @@ class Snapshot(PassageReader, TreeReader, Protocol):
 
 class Backend(Protocol):
     """An open database. Each write is one transaction."""
+
+    @property
+    def memory(self) -> MemoryBackend: ...
 
     def snapshot(self) -> AbstractAsyncContextManager[Snapshot]: ...
 

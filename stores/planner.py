@@ -19,6 +19,7 @@ from .where import EVERYTHING, Keys, Where, all_of
 Ranker: TypeAlias = Callable[[Where, int], Awaitable[list[Scored]]]
 
 SAMPLE_SIZE = 96
+SAMPLED_CONDITIONS = 8
 BROAD = 0.03
 """The share of a store from which checking a shortlist is cheaper than evaluating a filter."""
 
@@ -57,11 +58,13 @@ class Planner:
             self._start = (None, self._scope)
             return
         fewest = few
-        for part, where in self._early:
+        for part, where in self._early[:SAMPLED_CONDITIONS]:
             matching = await self._within(in_scope, where)
             passing = Keys(passing.keys & matching.keys)
             if len(matching.keys) < fewest:
                 fewest, self._start = len(matching.keys), (part, where)
+        rest = all_of(*(where for _, where in self._early[SAMPLED_CONDITIONS:]))
+        passing = await self._within(passing, rest)
         self._share = len(passing.keys) / max(len(sample.keys), 1)
 
     async def _within(self, keys: Keys, where: Where) -> Keys:

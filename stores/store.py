@@ -14,6 +14,7 @@ from .backend import Backend, Snapshot
 from .documents import Document, Fingerprint
 from .embedding import Embedder
 from .filters import Filter, FilterLike, as_filter
+from .memory import Memory
 from .planner import Planner
 from .resolver import Predicates, Resolver, check_predicates
 from .results import Mode, Plan, SearchQuery, SearchResult, StoreInfo
@@ -30,6 +31,7 @@ class Store(Duplex):
     """Documents to search, got from `open_store`. Any number of tasks may use it at once.
 
     It is also the duplex for `SearchQuery` frames, as `trees` is for `TreeQuery` frames.
+    `memory` lives in the same database; it is divided by tenant, and not by the scope.
     """
 
     kind = "store"
@@ -57,6 +59,7 @@ class Store(Duplex):
         for filter in self._scope:
             check_predicates(filter, self._predicates)
         self.trees = TreeStore(self._read, self._tree_vector)
+        self.memory = Memory(backend.memory)
 
     @property
     def embedder(self) -> Embedder | None:

@@ -14,6 +14,7 @@ from ..vectors import Space, Vector
 from ..where import Where
 from . import passages, trees, writes
 from .database import Database, Session
+from .memory import SqliteMemory
 from .vectors import VectorIndex, count_embedded, unembedded
 
 
@@ -21,6 +22,7 @@ class SqliteBackend:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._vectors = VectorIndex()
+        self.memory = SqliteMemory(database)
 
     @classmethod
     async def open(cls, address: str, *, create: bool = True) -> Self:

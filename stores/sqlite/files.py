@@ -1,5 +1,6 @@
 """Opening and making index files. Nothing is written to a file before it is known to be ours."""
 
+import json
 import os
 import sqlite3
 import time
@@ -52,6 +53,7 @@ def connect(uri: str) -> sqlite3.Connection:
     try:
         if uri == "file::memory:":
             _create_tables(connection)
+        connection.create_function("from_json", 1, json.loads, deterministic=True)
         # Memory holds checkpoints, which must outlast a power cut.
         connection.execute("PRAGMA synchronous = FULL")
         connection.execute("PRAGMA cache_size = -16384")
