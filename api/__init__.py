@@ -1,6 +1,6 @@
 """A stream-processing runtime for AI agent hosts."""
 
-from frameweave.combinators import (
+from frameweave.combinators import (stage, bumper, mark_system_prompt, replace_dialog_meta, History, feedback, record, replay, last_turns, slice_turns, batch, debounce, idle_timeout, throttle,
     Backoff,
     Call,
     Connection,

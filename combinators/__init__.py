@@ -3,6 +3,13 @@
 from .branching import buffer, join, route, tee
 from .call import Call
 from .connection import Connection
+from .custom import stage
+from .dialog import bumper, mark_system_prompt, replace_dialog_meta
+from .history import History
+from .loops import feedback
+from .recording import record, replay
+from .slicing import last_turns, slice_turns
+from .timing import batch, debounce, idle_timeout, throttle
 from .duplex import Duplex
 from .flow import Flow, Stage, source
 from .mapping import Backoff, map_async

@@ -1,6 +1,7 @@
 """Splitting one flow into several, and joining several into one."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from types import UnionType
 from typing import Any
 
@@ -10,6 +11,7 @@ from frameweave.frames.checks import check_choice, check_count, check_plain_func
 
 from .flow import Flow, Site, Stage, check_flow
 from .parts import Fork, Join
+from .turns import MAX_HELD, MAX_STREAMS, WholeTurns, check_limits
 
 Condition = type[Frame] | tuple[type[Frame], ...] | UnionType | Callable[[Any], object]
 
@@ -72,17 +74,26 @@ def buffer(
     return Stage(Fork("buffer", name, _buffers(1, capacity, overflow)))
 
 
-def join(flows: Iterable[Flow], *, name: str | None = None) -> Flow:
+def join(
+    flows: Iterable[Flow],
+    *,
+    whole_turns: bool = False,
+    max_streams: int = MAX_STREAMS,
+    max_held: int = MAX_HELD,
+    name: str | None = None,
+) -> Flow:
     """Merge flows. Order is kept within each, and inputs that are ready take turns.
 
-    It ends when all have ended, and fails when one fails.
+    It ends when all have ended, and fails when one fails. With `whole_turns`, each turn is held
+    until its `End` and then goes on in one piece; the two limits then hold for each input.
     """
     if not isinstance(flows, Iterable):
         raise WrongTypeError(f"join() takes a list of flows, not {type(flows).__name__}")
     inputs = tuple(check_flow("join()", flow) for flow in flows)
     if not inputs:
         raise UsageError("join() needs at least one flow, and the list is empty")
-    return Flow(Site(Join(name), inputs))
+    gather = partial(WholeTurns, *check_limits(max_streams, max_held)) if whole_turns else None
+    return Flow(Site(Join(name, gather), inputs))
 
 
 def as_predicate(name: str, condition: Any) -> Callable[[Frame], object]:

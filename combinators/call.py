@@ -125,7 +125,8 @@ class Call:
     async def tick(self) -> None:
         """Wait for a `Tick`. Each one sent since the request is counted, so none is missed."""
         if self._outer is not None:
-            return await self._outer.tick()
+            await self._outer.tick()
+            return
         while not self._ticks:
             if self._ticked is None or self._ticked.is_set():
                 self._ticked = anyio.Event()

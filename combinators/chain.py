@@ -75,8 +75,7 @@ class Chain(Meter):
         return loop
 
     def ran(self, seconds: float) -> None:
-        if seconds > self.longest:
-            self.longest = seconds
+        Meter.ran(self, seconds)
         if seconds > BLOCKING and not self.timed:
             self.unexplained = max(self.unexplained, seconds)
         made = self.head.made

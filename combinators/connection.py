@@ -171,9 +171,10 @@ async def serve_as_stage(ports: Ports) -> None:
     connection = await ports.cleanup.enter_async_context(duplex.open(grace=ports.grace))
     ports.node.connection = connection
     dispatcher = connection._dispatcher
+    buffer, outbox = ports.buffer, dispatcher.outbox
+    ports.node.holding = lambda: bool(dispatcher.calls or outbox.frames or not outbox.handover.parked)
 
     async def take_input() -> None:
-        buffer, outbox = ports.buffer, dispatcher.outbox
         while await buffer.wait():
             # Looked at before it is taken, so that a scan shows it waiting on the edge.
             if isinstance(buffer.frames[0], Request):

@@ -6,6 +6,7 @@ from frameweave.frames import UsageError
 from frameweave.frames.buffer import Buffer
 
 from .flow import Flow, Site
+from .loops import find_loops
 from .nodes import Link, Names, Node
 from .parts import Fork, Part, Source, Sync
 from .worker import Worker
@@ -30,6 +31,7 @@ class Graph:
             reader = self._node(Part("reader", reader_name))
             self._connect(flow, reader)
             self.readers.append(reader)
+        self.loops = find_loops(self.nodes)
 
     def unread_branches(self) -> Iterator[tuple[Node, int]]:
         for site, node in self._by_site.items():
@@ -37,6 +39,11 @@ class Graph:
                 for branch in range(len(site.part.buffers)):
                     if (site, branch) not in self._read:
                         yield node, branch
+
+    def make_steps(self) -> None:
+        for node in self.nodes:
+            if isinstance(node.part, Sync):
+                node.step = node.part.make()
 
     def claim_sources(self) -> None:
         """Refuse a graph that cannot run. Only if it can are its one-shot sources used up."""

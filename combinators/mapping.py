@@ -172,6 +172,7 @@ class _Overlap:
 
     async def run(self) -> None:
         groups = self._groups
+        self._ports.node.holding = lambda: bool(groups)
         self._spawn()
         while groups or self._runners:
             if groups and groups[0].results:

@@ -43,7 +43,7 @@ class Node:
     """
 
     __slots__ = (
-        "absorbed", "connection", "details", "failed", "inputs", "limit", "longest", "made",
+        "absorbed", "connection", "details", "failed", "holding", "inputs", "limit", "longest", "made",
         "meter", "name", "outputs", "part", "samples", "spent", "step", "work", "worker",
     )  # fmt: skip
 
@@ -66,6 +66,8 @@ class Node:
         # When each piece of an operator's unfinished work began, and how many it can have at once.
         self.work: dict[object, float] = {}
         self.limit = 1
+        # Whether an operator has frames that will go on without any more input.
+        self.holding: Callable[[], bool] | None = None
 
     def record(self, seconds: float) -> None:
         self.samples += 1
@@ -75,11 +77,17 @@ class Node:
 
 
 class Link:
-    """An edge. Between fused nodes it is a plain call, and has no buffer."""
+    """An edge. Between fused nodes it is a plain call, and has no buffer.
 
-    __slots__ = ("buffer", "source", "target")
+    A `back` edge closes a feedback loop.
+    """
 
-    def __init__(self, source: Node, target: Node, buffer: Buffer | None) -> None:
+    __slots__ = ("back", "buffer", "source", "target")
+
+    def __init__(
+        self, source: Node, target: Node, buffer: Buffer | None, *, back: bool = False
+    ) -> None:
+        self.back = back
         self.source = source
         self.target = target
         self.buffer = buffer

@@ -63,7 +63,10 @@ async def _running(
 ) -> AsyncIterator[tuple[Output, ...]]:
     check_seconds("grace", grace)
     graph = Graph(flows, name)
+    graph.make_steps()
     graph.claim_sources()
+    for loop in graph.loops:
+        loop.watch()
     tasks = Tasks()
     buffers = [link.buffer for reader in graph.readers for link in reader.inputs if link.buffer]
     try:

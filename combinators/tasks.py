@@ -35,16 +35,20 @@ class Timer(Protocol):
 class Meter:
     """Learns how long its tasks hold the event loop each time they run."""
 
-    __slots__ = ("due", "longest")
+    __slots__ = ("due", "longest", "on_rest")
 
     def __init__(self) -> None:
         self.due = 0.0
         """When the running task's time slice ends, on `time.perf_counter`."""
         self.longest = 0.0
+        self.on_rest: tuple[Callable[[], None], ...] | None = None
 
     def ran(self, seconds: float) -> None:
         if seconds > self.longest:
             self.longest = seconds
+        if self.on_rest is not None:
+            for callback in self.on_rest:
+                callback()
 
 
 @coroutine
@@ -214,6 +218,10 @@ class Tasks:
         for task in list(self._running):
             task._handle.cancel()
         await self._join_all(_LAST_CHANCE)
+
+
+def on_asyncio() -> bool:
+    return _asyncio_loop() is not None
 
 
 def _asyncio_loop() -> asyncio.AbstractEventLoop | None:

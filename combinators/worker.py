@@ -33,8 +33,6 @@ class Worker:
 
     def start(self, tasks: Tasks, grace: float) -> None:
         head = self.chain.head
-        for node in self.chain.nodes:
-            node.step = node.part.make()  # type: ignore[attr-defined]
         if isinstance(head.part, Join):
             self.merge = Merge(self.inlets, head.part.gather)
         for buffer in self.chain.buffers:

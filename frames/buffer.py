@@ -35,14 +35,13 @@ Run = deque[Frame]
 class Handover:
     """The memory stream on which a reader waits for a run. The inputs of a join share one."""
 
-    __slots__ = ("__weakref__", "_receive", "_send", "_sent", "on_park", "parked")
+    __slots__ = ("__weakref__", "_receive", "_send", "_sent", "parked")
 
     def __init__(self) -> None:
         self._send: MemoryObjectSendStream[Run] | None = None
         self._receive: MemoryObjectReceiveStream[Run]
         self._sent = False
         self.parked = 0
-        self.on_park: Callable[[], None] | None = None
 
     def send(self, run: Run) -> None:
         if self.parked and not self._sent and self._send is not None:
@@ -58,8 +57,6 @@ class Handover:
             self._open()
         self.parked += 1
         try:
-            if self.on_park is not None:
-                self.on_park()
             await self._receive.receive()
         finally:
             self.parked -= 1
