@@ -5,17 +5,17 @@ from .call import Call
 from .connection import Connection
 from .custom import stage
 from .dialog import bumper, mark_system_prompt, replace_dialog_meta
-from .history import History
-from .loops import feedback
-from .recording import record, replay
-from .slicing import last_turns, slice_turns
-from .timing import batch, debounce, idle_timeout, throttle
 from .duplex import Duplex
 from .flow import Flow, Stage, source
+from .history import History
+from .loops import feedback
 from .mapping import Backoff, map_async
 from .nodes import Detail
+from .recording import record, replay
 from .runner import Output, run
+from .slicing import last_turns, slice_turns
 from .steps import deduplicate, keep, stamp, take, tap, transform
+from .timing import batch, debounce, idle_timeout, throttle
 from .topology import Topology
 from .topology.static import scan
 
@@ -26,21 +26,35 @@ __all__ = [
     "Detail",
     "Duplex",
     "Flow",
+    "History",
     "Output",
     "Stage",
     "Topology",
+    "batch",
     "buffer",
+    "bumper",
+    "debounce",
     "deduplicate",
+    "feedback",
+    "idle_timeout",
     "join",
     "keep",
+    "last_turns",
     "map_async",
+    "mark_system_prompt",
+    "record",
+    "replace_dialog_meta",
+    "replay",
     "route",
     "run",
     "scan",
+    "slice_turns",
     "source",
+    "stage",
     "stamp",
     "take",
     "tap",
     "tee",
+    "throttle",
     "transform",
 ]

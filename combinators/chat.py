@@ -60,10 +60,17 @@ def to_chat(message: Message) -> dict[str, Any]:
         {
             "id": call.call_id,
             "type": "function",
-            "function": {"name": call.name, "arguments": msgspec.json.encode(call.arguments).decode()},
+            "function": {
+                "name": call.name,
+                "arguments": msgspec.json.encode(call.arguments).decode(),
+            },
         }
         for call in message.tool_calls
     ]
-    extras = {"reasoning_content": message.reasoning, "tool_calls": calls, "tool_call_id": message.call_id}
+    extras = {
+        "reasoning_content": message.reasoning,
+        "tool_calls": calls,
+        "tool_call_id": message.call_id,
+    }
     present = {key: value for key, value in extras.items() if value}
     return {"role": message.role, "content": message.content, **present}

@@ -172,7 +172,9 @@ async def serve_as_stage(ports: Ports) -> None:
     ports.node.connection = connection
     dispatcher = connection._dispatcher
     buffer, outbox = ports.buffer, dispatcher.outbox
-    ports.node.holding = lambda: bool(dispatcher.calls or outbox.frames or not outbox.handover.parked)
+    ports.node.holding = lambda: bool(
+        dispatcher.calls or outbox.frames or not outbox.handover.parked
+    )
 
     async def take_input() -> None:
         while await buffer.wait():

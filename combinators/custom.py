@@ -42,12 +42,14 @@ def stage(
             check_plain_function(f"{made.__name__}.{method}", function, "write an async generator")
         return Stage(Sync("stage", name, partial(_Stateful, definition)))
     if inspect.iscoroutinefunction(definition):
-        raise WrongTypeError("stage() needs a function that yields: for one that returns, use map_async()")
+        raise WrongTypeError(
+            "stage() needs a function that yields: for one that returns, use map_async()"
+        )
     return Stage(Operator("stage", name, partial(_run_generator, definition)))
 
 
 class _Stateful(Step):
-    def __init__(self, make: Callable[[], Any]) -> None:
+    def __init__(self, make: Callable[..., Any]) -> None:
         self._state = make()
         self.call = self._state.__call__  # type: ignore[method-assign]
 

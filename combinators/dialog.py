@@ -17,7 +17,7 @@ SYSTEM_PROMPT_UPDATE = "system-prompt-update"
 _BUMPER_PROMPT = (
     "Step back from the conversation below instead of continuing it. Work out what the user is "
     "trying to achieve, what has been settled, and how the assistant could serve them better. "
-    "Then write a short system prompt for the rest of the conversation. Reply with that prompt only."
+    "Then write a short system prompt for the rest of the conversation, and nothing else."
 )
 
 

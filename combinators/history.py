@@ -6,10 +6,17 @@ from typing import Any, Self
 import msgspec
 
 from frameweave.frames import (
-    End, Frame, InputError, Message, Meta, ModelResult, ProtocolError, Start, Step, Text, ToolCall,
+    End,
+    Frame,
+    Message,
+    Meta,
+    ModelResult,
+    ProtocolError,
+    Start,
+    Step,
+    Text,
 )
 from frameweave.frames.checks import check_count
-from frameweave.frames.models import INVALID_JSON
 
 from .chat import from_chat, to_chat
 from .dialog import SYSTEM_PROMPT_UPDATE
@@ -72,7 +79,7 @@ class History:
         self._trim()
 
     def to_frames(self, *, stream_id: str | None = None) -> list[Frame]:
-        """One turn that gives these messages to an empty history. Tool use becomes `Step` frames."""
+        """One turn that gives these messages to an empty history. Tool use goes in `Step`s."""
         body = [
             Text(message.content, message.role, stream_id=stream_id)
             if message == Message(message.role, message.content)
@@ -188,5 +195,3 @@ def _replaced(messages: list[Message], order: _Replace, new: list[Message]) -> l
 
 def _tag(message: Message) -> str:
     return "TOOL_CALL" if message.tool_calls else "TOOL_RESULT" if message.call_id else "TEXT"
-
-

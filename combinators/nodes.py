@@ -43,8 +43,9 @@ class Node:
     """
 
     __slots__ = (
-        "absorbed", "connection", "details", "failed", "holding", "inputs", "limit", "longest", "made",
-        "meter", "name", "outputs", "part", "samples", "spent", "step", "work", "worker",
+        "absorbed", "connection", "details", "failed", "holding", "inputs", "limit", "longest",
+        "made", "meter", "name", "outputs", "part", "samples", "spent", "step", "work",
+        "worker",
     )  # fmt: skip
 
     def __init__(self, part: Part, name: str) -> None:

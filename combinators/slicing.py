@@ -11,7 +11,13 @@ from frameweave.frames.checks import check_count
 from .flow import Stage
 from .parts import Sync
 from .turns import (
-    MAX_HELD, MAX_STREAMS, Held, TurnStep, check_limits, check_streams, ends_conversation,
+    MAX_HELD,
+    MAX_STREAMS,
+    Held,
+    TurnStep,
+    check_limits,
+    check_streams,
+    ends_conversation,
 )
 
 

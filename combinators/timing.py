@@ -6,7 +6,15 @@ from collections import OrderedDict
 import anyio
 
 from frameweave.frames import (
-    Abort, Batch, Cancel, End, Frame, IdleTimeoutError, Start, UsageError, WrongTypeError,
+    Abort,
+    Batch,
+    Cancel,
+    End,
+    Frame,
+    IdleTimeoutError,
+    Start,
+    UsageError,
+    WrongTypeError,
 )
 from frameweave.frames.checks import check_count, check_seconds
 

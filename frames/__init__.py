@@ -34,7 +34,7 @@ from .errors import (
     UsageError,
     WrongTypeError,
 )
-from .models import Completion, Delta, Message, ModelCall, ModelResult, Usage
+from .models import Completion, Delta, Message, ModelCall, ModelResult, Step, Usage
 from .trees import Citation, Evidence, QueryTerm, TreeNode, TreePage, TreeQuery, TreeResult
 
 __all__ = [
@@ -76,6 +76,7 @@ __all__ = [
     "Request",
     "Sender",
     "Start",
+    "Step",
     "Text",
     "Tick",
     "ToolCall",

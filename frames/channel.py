@@ -1,5 +1,6 @@
 """The two ends of a bounded channel, as anyio object streams."""
 
+from collections.abc import Callable
 from time import perf_counter as clock
 from types import TracebackType
 from typing import NoReturn, Self
@@ -31,7 +32,7 @@ class Sender(ObjectSendStream[Frame]):
         self._buffer = buffer
         self._closed = False
         # While a feedback stage writes here too, that stage decides when the channel ends.
-        self._on_close = buffer.end
+        self._on_close: Callable[[], None] = buffer.end
         self._checked: type = Frame
         self._due = 0.0
         self._seen_taken = -1

@@ -13,7 +13,7 @@ from .checks import check_choice
 from .control import Abort, Cancel, Tick, TopologyScan
 from .conversation import End, Meta, Param, Start, Text
 from .errors import DecodeError, EncodeError, UsageError, WrongTypeError
-from .models import Delta, ModelCall, ModelResult
+from .models import Delta, ModelCall, ModelResult, Step
 from .trees import TreeQuery, TreeResult
 
 Format = Literal["json", "msgpack"]
@@ -26,7 +26,7 @@ _FORMATS = ("json", "msgpack")
 _STOCK: tuple[type[Frame], ...] = (
     Start, End, Text, Param, Meta,
     ToolCall, ToolResult, TreeQuery, TreeResult, ModelCall, ModelResult,
-    Describe, Description, Progress, Transition, Delta,
+    Describe, Description, Progress, Transition, Delta, Step,
     Tick, Cancel, Abort, TopologyScan,
 )  # fmt: skip
 

@@ -1,1 +1,7 @@
 """Helpers for testing flows, stages and duplexes."""
+
+from .scripted_model import ScriptedModel
+
+__all__ = [
+    "ScriptedModel",
+]
