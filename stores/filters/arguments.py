@@ -167,7 +167,8 @@ def as_list(name: str, value: object) -> tuple[Any, ...]:
 
 def as_path(name: str, value: object) -> tuple[str, ...]:
     if isinstance(value, str):
-        value = [segment for segment in as_text(name, value).split("/") if segment]
+        # The root is "/". A blank, such as a setting left unset, must not open the whole tree.
+        value = [segment for segment in as_name(name, value).split("/") if segment]
     return tuple(as_text(name, segment) for segment in as_list(name, value))
 
 

@@ -63,7 +63,7 @@ _graphs = _some_of(
     temporal=temporals(),
     spatial=spatials(),
 )
-_trees = _some_of(tree_id=names, path=texts | st.lists(texts, max_size=3), node_id=names)
+_trees = _some_of(tree_id=names, path=names | st.lists(texts, max_size=3), node_id=names)
 _comparisons = st.one_of(
     st.dictionaries(st.sampled_from(["eq", "ne", "lt", "lte", "gt", "gte"]), scalars, min_size=1),
     _some_of(in_=st.lists(scalars, max_size=3), contains=names, exists=st.booleans()),

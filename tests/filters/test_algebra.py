@@ -125,6 +125,7 @@ def test_filters_are_frozen_values():
         (lambda: cites_doc(None), "doc_id must be text"),
         (lambda: cites_doc(""), "must not be empty"),
         (lambda: leaf_scope(tree_id=None), "tree needs"),
+        (lambda: leaf_scope(path=""), "path must not be empty"),
         (lambda: tree_filter(path=[1]), "path must be text"),
         (lambda: temporal_filter("March"), "a year, a date or a time"),
         (lambda: temporal_filter(1_700_000_000), "a year, a date or a time"),
