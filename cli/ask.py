@@ -4,35 +4,45 @@ import sys
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, Literal, NamedTuple, cast
 
 import anyio
 from cyclopts import Parameter
 
 from frameweave.combinators import source
 from frameweave.frames import Citation, InputError, ToolCall, ToolResult, UsageError
-from frameweave.harness.tree_search import Answer, TreeSearch
-from frameweave.stores import Store, open_store
-from frameweave.stores.filters import as_filter
+from frameweave.frames.checks import check_seconds
+from frameweave.harness.tree_search import Answer, ModelEvaluator, ModelNavigator, TreeSearch
+from frameweave.stores import Embedder, Store, open_store
+from frameweave.stores.embeddings import load_embedder
+from frameweave.stores.embeddings.local import DEFAULT_MODEL
+from frameweave.stores.filters import Filter, as_filter
 from frameweave.stores.ingest import index_paths
 from frameweave.tools import ToolRouter
 
 from ._queries import Query, read_queries
 from ._terminal import print_json, progress_bar, safe, warn, warn_skipped
+from .search import embedder_for
 
 # Folders and headings together. A person's own files should never be too deep to ask about.
 MAX_DEPTH = 256
 
 
 async def command(
-    path: Path,
+    path: str,
     question: str | None = None,
     /,
     *,
-    queries: Path | None = None,
+    queries: str | None = None,
     json: bool = False,
     scan: bool = False,
     scope: Annotated[str | None, Parameter(name="--filter")] = None,
+    model: str | None = None,
+    base_url: str | None = None,
+    embed: bool = False,
+    embed_model: str | None = None,
+    embed_base_url: str | None = None,
+    timeout: float = 120,
 ) -> int:
     """Find the passage that answers a question, and say where it stands.
 
@@ -43,35 +53,69 @@ async def command(
         json: Print the answer as JSON.
         scan: Also show the topology that carried the frames. Beside JSON, it goes to stderr.
         scope: Look only at the passages that this filter selects.
+        model: A chat model to choose the way and judge the passage: openai:ID, anthropic:ID, or
+            an ID at --base-url. Without it, no model is used.
+        base_url: The address of the chat model's server, such as http://localhost:11434/v1.
+        embed: Search by meaning too. An index that has vectors does so anyway.
+        embed_model: What to embed with: a Hugging Face name, a folder, or openai:NAME.
+        embed_base_url: The address of the server for an --embed-model of openai:NAME.
+        timeout: Seconds allowed for each question.
     """
     asked = _questions(question, queries)
-    async with _opened(path, scope) as store:
-        search = TreeSearch(store, max_depth=MAX_DEPTH)
-
-        async def calls() -> AsyncIterator[ToolCall]:
-            for query in asked:
-                yield ToolCall(search.name, {"query": query.text})
-            await anyio.sleep_forever()  # The flow stays open, so that the scan is of a live one.
-
+    check_seconds("--timeout", timeout)
+    judges = _judges(model, base_url)
+    vectors = _Vectors(embed or bool(embed_model or embed_base_url), embed_model, embed_base_url)
+    async with _opened(path, as_filter(scope), vectors) as store:
+        if scope is not None and not (await store.info()).passages:
+            raise InputError("there is nothing to ask: no passage passes --filter")
+        search = TreeSearch(store, max_depth=MAX_DEPTH, timeout=timeout, **judges)
         # One call at a time keeps the answers in the order of the questions.
-        flow = source(calls(), name="questions") | ToolRouter([search], max_concurrency=1)
+        router = ToolRouter([search], max_concurrency=1)
+        flow = source(_calls(search.name, asked), name="questions") | router
         failed = False
         async with flow.stream(name="answers") as answers:
-            for query in asked:
-                frame = await answers.receive()
-                assert isinstance(frame, ToolResult)
-                if queries is None:
-                    _show(frame, json)
-                else:
-                    _show_one_of_many(query, frame)
-                failed |= frame.error is not None
-            if scan:
-                out = sys.stderr if json or queries else sys.stdout
-                print(f"\n{safe(str(answers.scan()))}", file=out)
+            try:
+                for query in asked:
+                    result = cast(ToolResult, await answers.receive())
+                    failed |= result.error is not None
+                    if queries is None:
+                        _show(result, json)
+                    else:
+                        _show_one_of_many(query, result)
+            finally:
+                if scan:
+                    out = sys.stderr if json or queries else sys.stdout
+                    print(f"\n{safe(str(answers.scan()))}", file=out)
     return int(failed)
 
 
-def _questions(question: str | None, queries: Path | None) -> Sequence[Query]:
+class _Vectors(NamedTuple):
+    wanted: bool
+    model: str | None
+    base_url: str | None
+
+
+async def _calls(tool: str, asked: Sequence[Query]) -> AsyncIterator[ToolCall]:
+    for query in asked:
+        yield ToolCall(tool, {"query": query.text})
+    await anyio.sleep_forever()  # The flow stays open, so that a scan is of a live one.
+
+
+def _judges(model: str | None, base_url: str | None) -> dict[str, Any]:
+    if model is None:
+        if base_url is not None:
+            raise UsageError("--base-url needs --model, the name of a model on that server")
+        return {}
+    from frameweave.harness.models import load_model
+
+    chat, params = load_model(model, base_url), {"temperature": 0}
+    return {
+        "navigator": ModelNavigator(chat, params=params),
+        "evaluator": ModelEvaluator(chat, params=params),
+    }
+
+
+def _questions(question: str | None, queries: str | None) -> Sequence[Query]:
     if queries is not None:
         if question is not None:
             raise UsageError("give a question or --queries, not both")
@@ -82,16 +126,35 @@ def _questions(question: str | None, queries: Path | None) -> Sequence[Query]:
 
 
 @asynccontextmanager
-async def _opened(path: Path, scope: str | None) -> AsyncIterator[Store]:
-    if _is_index(path):
-        async with open_store(path, scope=scope, create=False) as store:
+async def _opened(path: str, scope: Filter | None, vectors: _Vectors) -> AsyncIterator[Store]:
+    if _is_index(Path(path)):
+        embedder = await _embedder_of_index(path, vectors)
+        async with open_store(path, embedder=embedder, scope=scope, create=False) as store:
             yield store
         return
-    scope_filter = as_filter(scope)
-    async with open_store(":memory:") as store:
+    embedder = None
+    if vectors.wanted:
+        embedder = load_embedder(vectors.model or DEFAULT_MODEL, base_url=vectors.base_url)
+    async with open_store(":memory:", embedder=embedder) as store:
         with progress_bar() as on_progress:
-            warn_skipped(await index_paths(store, path, on_progress=on_progress))
-        yield store if scope_filter is None else store.scoped(scope_filter)
+            report = await index_paths(store, path, on_progress=on_progress)
+        warn_skipped(report)
+        await _check_filled(store, path)
+        yield store if scope is None else store.scoped(scope)
+
+
+async def _embedder_of_index(path: str, vectors: _Vectors) -> Embedder | None:
+    async with open_store(path, create=False) as store:
+        await _check_filled(store, path)
+        if vectors.wanted and (await store.info()).model is None:
+            raise InputError(f"{path} has no vectors: add them with `frameweave index --embed`")
+    mode: Literal["hybrid"] | None = "hybrid" if vectors.wanted else None
+    return await embedder_for(path, vectors.model, vectors.base_url, mode)
+
+
+async def _check_filled(store: Store, path: str) -> None:
+    if not (await store.info()).passages:
+        raise InputError(f"there is nothing to ask: {path} has no text that could be read")
 
 
 def _is_index(path: Path) -> bool:
