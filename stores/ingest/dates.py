@@ -1,6 +1,7 @@
 """Dates as people write them."""
 
 import re
+import unicodedata
 from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 from email.utils import parsedate_to_datetime
@@ -40,7 +41,7 @@ def parse_date(value: object, order: Order | None = None) -> Dated:
         value = int(value)
     text = value.isoformat() if isinstance(value, date) else " ".join(str(value).split())
     try:
-        return _parse(text[:100], order)
+        return _parse(unicodedata.normalize("NFKC", text[:100]), order)
     except InputError:
         raise
     except (ValueError, OverflowError, OSError):

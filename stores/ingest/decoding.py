@@ -23,6 +23,8 @@ _MARKS = (
     (codecs.BOM_UTF16_BE, "utf-16"),
     (codecs.BOM_UTF8, "utf-8"),
 )
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
+_CONTROL = re.compile(rb"[\0-\x07\x0e-\x1a]")
 _STRAY_BYTE = re.compile("[\udc80-\udcff]")
 _WESTERN = {
     0xDC00 + byte: bytes([byte]).decode("cp1252", "ignore") or "\ufffd" for byte in range(128, 256)
@@ -69,8 +71,11 @@ def detect_encoding(stream: BinaryIO, declared: str | None = None) -> str:
     for mark, encoding in _MARKS:
         if head.startswith(mark):
             return encoding
-    if b"\0" in head.rstrip(b"\0"):
-        return _unmarked_utf16(head)
+    if wide := _unmarked_utf16(head):
+        return wide
+    # A stray control character or two is still text, and so is padding at the end.
+    if len(_CONTROL.findall(head.rstrip(b"\0"))) > max(3, len(head) // 50):
+        raise InputError("it holds binary data, not text")
     stream.seek(0)
     sample = _unless_utf8(stream)
     if sample is None:
@@ -99,14 +104,17 @@ def _tidy(text: str) -> str:
             text = text.translate(_WESTERN)
         # Files that were joined with `cat` have marks in the middle. macOS splits accents off.
         text = unicodedata.normalize("NFC", text.replace("\ufeff", ""))
+    if "\x1b" in text:
+        # A saved terminal session has colour codes, which would join the words that they touch.
+        text = _COLOUR.sub("", text)
     return text.replace("\0", "").replace("\x1a", "")
 
 
-def _unmarked_utf16(head: bytes) -> str:
+def _unmarked_utf16(head: bytes) -> str | None:
     even, odd = head[::2].count(0), head[1::2].count(0)
-    if max(even, odd) > len(head) / 8 and min(even, odd) < max(even, odd) / 20:
+    if max(even, odd) > max(1, len(head) / 8) and min(even, odd) < max(even, odd) / 20:
         return "utf-16-be" if even > odd else "utf-16-le"
-    raise InputError("it holds binary data, not text")
+    return None
 
 
 def _unless_utf8(stream: BinaryIO) -> bytes | None:

@@ -3,6 +3,7 @@
 import json
 import math
 import re
+import unicodedata
 from collections.abc import Callable, Mapping
 from datetime import date, time
 from typing import Any
@@ -21,6 +22,7 @@ LONGITUDES = ("lon", "lng", "longitude", "long")
 MISSING = frozenset(("", "-", "--", "na", "n/a", "#n/a", "nan", "null", "none", "\\n"))
 """How people and programs write that there is no value."""
 
+_ACCOUNTS_NEGATIVE = re.compile(r"\((.+)\)|(.+)-")
 _DEGREES = re.compile(r"([+-]?\d*[.,]?\d+(?:e[+-]?\d+)?) ?\u00b0? ?([nsew]?)")
 
 
@@ -107,6 +109,13 @@ def as_json(value: Any) -> Any:
     return str(value)
 
 
+def plain_digits(text: str) -> str:
+    """A number in ASCII, with its sign in front: accounts write -5 as (5) or 5-."""
+    text = unicodedata.normalize("NFKC", text).strip().replace("\u2212", "-")
+    negative = _ACCOUNTS_NEGATIVE.fullmatch(text)
+    return f"-{negative[1] or negative[2]}" if negative else text
+
+
 def _first(fields: Mapping[str, Any], names: tuple[str, ...]) -> str | None:
     for name in names:
         if name in fields and str(fields[name]).strip().lower() not in MISSING:
@@ -117,7 +126,7 @@ def _first(fields: Mapping[str, Any], names: tuple[str, ...]) -> str | None:
 def _degrees(value: object) -> float:
     if type(value) is float:
         return value
-    match = _DEGREES.fullmatch(str(value).strip().lower().replace("\u2212", "-"))
+    match = _DEGREES.fullmatch(plain_digits(str(value)).lower())
     if match is None:
         raise InputError(f"cannot read {str(value)[:40]!r} as degrees")
     return float(match[1].replace(",", ".")) * (-1 if match[2] in ("s", "w") else 1)

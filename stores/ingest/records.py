@@ -1,5 +1,6 @@
 """A file in which each row is a document: JSON Lines or CSV."""
 
+import re
 from collections.abc import Iterator
 from importlib import import_module
 from typing import Any, BinaryIO, NamedTuple
@@ -38,6 +39,9 @@ KNOWN_NAMES = frozenset(
     (*ID_NAMES, *TEXT_NAMES, *RECORD_DATES, *LATITUDES, *LONGITUDES, "cites", "metadata")
 )
 
+_NUMERAL = re.compile(r"-?\d+(\.\d+)?")
+_FIELDS_WATCHED = 1000
+
 
 class Row(NamedTuple):
     fields: dict[str, Any]
@@ -74,7 +78,9 @@ class _Maker:
         self._tally = tally
         self._folders = tuple(filter(None, file.name.split("/")))
         self._count = 0
+        self._has_ids = False
         self._said: set[str] = set()
+        self._numeric: dict[str, bool] = {}
 
     def document(self, row: Row) -> Document:
         def warn(reason: str) -> None:
@@ -90,6 +96,7 @@ class _Maker:
             fields |= with_known_names(nested, KNOWN_NAMES) | present
         facts = [Fact("cites", entity) for entity in cited(fields.pop("cites", None), warn)]
         facts += written_at(fields, RECORD_DATES, warn, row.date_order) + located_in(fields, warn)
+        self._check_kinds(fields, warn)
         passages = tuple(Passage(part, row.start_line, row.end_line) for part in split_text(text))
         return Document(
             doc_id,
@@ -109,8 +116,12 @@ class _Maker:
             given = given["$oid"]
         if given is None:
             name = self._file.name
-            self._once(warn, f"rows with no _id or id are numbered, as in {name}:1")
+            if self._has_ids or not fields.keys().isdisjoint(ID_NAMES):
+                warn(f"it has no id; indexed as {name}:{self._count}")
+            else:
+                self._once(warn, f"rows with no _id or id are numbered, as in {name}:1")
             return f"{name}:{self._count}"
+        self._has_ids = True
         if (doc_id := as_id(given)) is None:
             raise InputError(f"the id must be text or a number, not {str(given)[:40]}")
         return doc_id
@@ -125,6 +136,16 @@ class _Maker:
             if fields.get(name, 0) in (None, ""):
                 del fields[name]
         return title, text if text.strip() else title
+
+    def _check_kinds(self, fields: dict[str, Any], warn: Warn) -> None:
+        """`12` and `"12"` differ to a filter, so a field that holds both would mislead."""
+        for name, value in fields.items():
+            numeric = type(value) in (int, float)
+            if numeric or (type(value) is str and _NUMERAL.fullmatch(value)):
+                if len(self._numeric) < _FIELDS_WATCHED:
+                    self._numeric.setdefault(name, numeric)
+                if self._numeric.get(name, numeric) != numeric:
+                    self._once(warn, f"{name} holds numbers, and in some rows numbers in quotes")
 
     def _once(self, warn: Warn, reason: str) -> None:
         if reason not in self._said:

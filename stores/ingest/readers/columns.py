@@ -9,12 +9,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..dates import Order, order_shown
-from ..fields import LATITUDES, LONGITUDES, MISSING, as_json
-from ..records import KNOWN_NAMES
+from ..fields import LATITUDES, LONGITUDES, MISSING, as_json, plain_digits
+from ..records import ID_NAMES, KNOWN_NAMES, TEXT_NAMES
 
 # Digits that name something: 3.10 is not version 3.1.
 _NAMES_THINGS = re.compile(r"(^|[^a-z])(id|version|zip|postcode|code|phone|isbn|sku)($|[^a-z])")
-_SPACING = re.compile("(?<=\\d)[ '\u2019\u00a0\u202f\u2009](?=\\d{3}(?!\\d))")
+_SPACING = re.compile("(?<=\\d)[ '\u2019](?=\\d{3}(?!\\d))")
 _NUMBERS = {
     mark: re.compile(
         rf"[+-]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{group}]\d{{2,3}})*[{group}]\d{{3}})(?:[{mark}]\d+)?"
@@ -23,6 +23,8 @@ _NUMBERS = {
     )
     for mark, group in (".,", ",.")
 }
+_CURRENCY = re.compile(" ?[$\u00a3\u00a5\u20ac\u20b9] ?")
+_WITH_UNIT = re.compile(r"[+-]?\d[\d.,]* ?(%|\u00b0?[^\W\d]{1,4})")
 _PADDED = re.compile(r"0\d|\d{16}")
 _TRUTHS = {"true": True, "false": False}
 _AS_TEXT = re.compile(r'="(.*)"')
@@ -35,6 +37,9 @@ class _Column:
     numbers: int = 0
     truths: int = 0
     others: int = 0
+    units: int = 0
+    other: str = ""
+    """The first cell that is no number."""
     marks: set[str] = field(default_factory=lambda: {".", ","})
     """The decimal marks that fit every number so far."""
     unclear: str = ""
@@ -50,6 +55,8 @@ class _Column:
         values = {mark: value for mark in ".," if (value := _number(cell, mark)) is not None}
         if not values:
             self.others += 1
+            self.units += _WITH_UNIT.fullmatch(cell) is not None
+            self.other = self.other or cell[:40]
             return
         self.numbers += 1
         self.marks.intersection_update(values)
@@ -99,6 +106,12 @@ class Columns:
         if len(orders := self._orders - {None}) == 1:
             self.date_order = orders.pop()
         for column in self._columns:
+            if (
+                not column.plain
+                and column.others
+                and column.numbers + 2 * column.units > column.others
+            ):
+                yield f"values such as {column.other!r} in {column.name} are kept as text"
             column.plain |= column.numbers + column.truths <= column.others
         numeric = [column for column in self._columns if not column.plain]
         shown = {mark for column in numeric if len(column.marks) == 1 for mark in column.marks}
@@ -126,6 +139,8 @@ class Columns:
         for column, cell in zip(self._columns, cells, strict=False):
             if kept := cell.startswith('="') and _AS_TEXT.fullmatch(cell):
                 fields[column.name] = kept[1]
+            elif not cell and column.name in ID_NAMES + TEXT_NAMES:
+                fields[column.name] = ""
             elif cell and (value := column.value(cell)) is not None:
                 fields[column.name] = value
         with suppress(KeyError, ValueError, RecursionError):
@@ -138,7 +153,7 @@ def _number(cell: str, mark: str) -> int | float | None:
         return None
     if cell.isascii() and cell.isdigit():
         return int(cell)
-    text = _SPACING.sub("", cell).replace("\u2212", "-")
+    text = _SPACING.sub("", _CURRENCY.sub("", plain_digits(cell)))
     if not _NUMBERS[mark].fullmatch(text):
         return None
     text = text.replace("," if mark == "." else ".", "").replace(",", ".")

@@ -1,10 +1,12 @@
 """JSON Lines: one object a line."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, BinaryIO
 
 import msgspec
+
+from frameweave.frames import InputError
 
 from ..decoding import decode_lines
 from ..fields import as_json
@@ -12,26 +14,35 @@ from ..records import RECORD_LIMIT, TOO_LONG, Problem, Row
 
 
 def rows(stream: BinaryIO) -> Iterator[Row | Problem]:
+    opening = True
     for number, line in enumerate(decode_lines(stream, RECORD_LIMIT), 1):
         if line is None:
             yield Problem(TOO_LONG, number)
         # An array written with one object a line differs only by its brackets and commas.
         elif (text := line.strip().removesuffix(",")) not in ("", "[", "]"):
-            yield _row(text, number)
+            if opening and text in ("{", "[{"):
+                raise InputError(
+                    "it is indented JSON: put each object on one line, as `jq -c` does"
+                )
+            opening = False
+            yield from _rows(text, number)
 
 
-def _row(text: str, number: int) -> Row | Problem:
+def _rows(text: str, number: int) -> Sequence[Row | Problem]:
     try:
         value = _parse(text)
     except json.JSONDecodeError as error:
-        return Problem(f"not JSON: {error.msg.removesuffix(' at')} at column {error.colno}", number)
+        reason = f"not JSON: {error.msg.removesuffix(' at')} at column {error.colno}"
     except RecursionError:
-        return Problem("the record is nested too deeply", number)
+        reason = "the record is nested too deeply"
     except ValueError as error:
-        return Problem(f"not JSON: {error}", number)
-    if not isinstance(value, dict) or not value:
-        return Problem(f"expected an object with fields, not {text[:40]}", number)
-    return Row(value, number, number)
+        reason = f"not JSON: {error}"
+    else:
+        objects = value if isinstance(value, list) and value else [value]
+        if all(isinstance(fields, dict) and fields for fields in objects):
+            return [Row(fields, number, number) for fields in objects]
+        reason = f"expected an object with fields, not {text[:40]}"
+    return [Problem(reason, number)]
 
 
 def _parse(text: str) -> Any:

@@ -17,6 +17,8 @@ _COMMENT = re.compile(r"<!--.*?(?:-->|\Z)", re.DOTALL)
 _TAG = re.compile(r"<[^<>]*>")
 _HREF = re.compile(r"""<a\s[^<>]*?href\s*=\s*["']([^"'<>]+)""", re.IGNORECASE)
 _HTML_HEADING = re.compile(r"\s*<h([1-6])\b[^<>]*>(.*)</h\1>\s*", re.IGNORECASE | re.DOTALL)
+_ANCHORS = re.compile(r"(?:<a [^<>]*></a>\s*)+")
+_DESCRIBED = re.compile(r"""\salt=["']\w""")
 _HEADING_ID = re.compile(r" ?\{[:#][^{}]*\}$")
 
 
@@ -31,7 +33,9 @@ def read(data: bytes) -> Outline:
     lines = decode(data).split("\n")
     fields, body = front_matter(lines)
     references: dict[str, Any] = {}
-    tokens = _parser(inline=False).parse("\n" * body + "\n".join(lines[body:]), references)
+    # A no-break space after `#` is a slip of the keyboard that looks just like a heading.
+    text = "\n" * body + "\n".join(lines[body:]).replace("\u00a0", " ")
+    tokens = _parser(inline=False).parse(text, references)
     return Outline(
         lines=lines,
         parts=list(_parts(tokens, references)),
@@ -48,11 +52,17 @@ def _parts(tokens: Sequence[Token], references: dict[str, Any]) -> Iterator[Head
         if token.type == "heading_open":
             title = _plain(tokens[index + 1].content, references)
             yield Heading(start, stop, int(token.tag[1]), _HEADING_ID.sub("", title))
+        elif token.type == "paragraph_open" and _ANCHORS.fullmatch(tokens[index + 1].content):
+            continue
         elif token.type != "html_block":
             yield Block(start, stop)
-        elif shown := _shown(token.content):
+        elif (shown := _shown(token.content)) or _DESCRIBED.search(token.content):
             match = _HTML_HEADING.fullmatch(token.content)
-            yield Heading(start, stop, int(match[1]), shown) if match else Block(start, stop)
+            yield (
+                Heading(start, stop, int(match[1]), shown)
+                if match and shown
+                else Block(start, stop)
+            )
 
 
 def _shown(markup: str) -> str:

@@ -79,7 +79,7 @@ def _layout(sample: list[str | None]) -> _Layout | None:
         score = (_known(header), len(header.cells) > 1, fitting, len(header.cells))
         if best is None or score > best[0]:
             best = score, _Layout(delimiter, header)
-    if best is None and any(line is None or line.strip(" \n" + _DELIMITERS) for line in sample):
+    if best is None and (len(sample) == SAMPLE_LINES or None in sample):
         raise InputError(f"there is no header row in its first {SAMPLE_LINES} lines")
     return best[1] if best else None
 
