@@ -6,6 +6,7 @@ are indexed by single characters and by pairs. A term never holds a space or a q
 
 import re
 import unicodedata
+from collections import Counter
 from functools import lru_cache
 
 import Stemmer
@@ -14,6 +15,8 @@ from frameweave.frames import InputError
 
 MAX_QUERY_LENGTH = 10_000
 MAX_TERM_LENGTH = 64
+MAX_REPEATS = 5
+"""How often one word of a query counts. Ranking takes time by the square of it."""
 
 # Thai, Lao, Burmese, Khmer, kana, Han and Hangul, whose particles are joined to the word.
 _UNSPACED = (
@@ -66,7 +69,13 @@ def required_terms(query: str) -> list[str]:
 def query_words(query: str) -> list[str]:
     """The words to rank by, with repeats. Stop words count only when there is nothing else."""
     words = _words(check_query(query), singles=False)
-    return [word for word in words if word not in _STOP_WORDS] or words
+    seen: Counter[str] = Counter()
+    kept = []
+    for word in [word for word in words if word not in _STOP_WORDS] or words:
+        seen[term_of(word)] += 1
+        if seen[term_of(word)] <= MAX_REPEATS:
+            kept.append(word)
+    return kept
 
 
 def query_terms(query: str) -> list[str]:

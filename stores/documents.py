@@ -17,7 +17,10 @@ ROOT = "/"
 
 def as_utc(moment: datetime) -> datetime:
     """The same moment in UTC. A naive value is read as UTC."""
-    return moment.replace(tzinfo=UTC) if moment.tzinfo is None else moment.astimezone(UTC)
+    try:
+        return moment.replace(tzinfo=UTC) if moment.utcoffset() is None else moment.astimezone(UTC)
+    except OverflowError:
+        raise InputError(f"{moment} is outside the years 1 to 9999 in UTC") from None
 
 
 class Period(Struct, frozen=True):
@@ -38,7 +41,11 @@ class Period(Struct, frozen=True):
     @classmethod
     def at(cls, moment: datetime) -> Self:
         """An instant: the microsecond that starts at `moment`."""
-        return cls(moment, moment + timedelta(microseconds=1))
+        if not isinstance(moment, datetime):
+            raise InputError(f"an instant must be a datetime, not {moment!r}")
+        if (start := as_utc(moment)) == as_utc(datetime.max):
+            raise InputError(f"{moment} is too late to be stored")
+        return cls(start, start + timedelta(microseconds=1))
 
 
 class Box(Struct, frozen=True):

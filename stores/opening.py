@@ -9,7 +9,8 @@ from frameweave.frames import UsageError, WrongTypeError
 
 from .backend import Backend
 from .embedding import Embedder
-from .filters import FilterLike, as_filter
+from .filters import FilterLike
+from .filters.reading import read_filter
 from .resolver import Predicates
 from .sqlite.backend import SqliteBackend
 from .store import Store
@@ -38,7 +39,7 @@ async def open_store(
             with a `Hit` and the filter's `args`, and returns whether the passage passes.
         create: whether to make the store if it is not there.
     """
-    filter = as_filter(scope)
+    filter = await read_filter(scope)
     backend = await _connect(address, create)
     try:
         filters = () if filter is None else (filter,)

@@ -20,7 +20,7 @@ Ranker: TypeAlias = Callable[[Where, int], Awaitable[list[Scored]]]
 
 SAMPLE_SIZE = 96
 SAMPLED_CONDITIONS = 8
-BROAD = 0.03
+BROAD = 0.06
 """The share of a store from which checking a shortlist is cheaper than evaluating a filter."""
 
 
@@ -77,7 +77,7 @@ class Planner:
         if not self._filters and self._scope == EVERYTHING:
             return await rank(EVERYTHING, limit), "all passages"
         if self._share >= BROAD and self._where is None:
-            size = round((2 * limit + 10) / self._share) * (4 if self._late else 1)
+            size = round((1.5 * limit + 8) / self._share) * (4 if self._late else 1)
             shortlist = await rank(EVERYTHING, size)
             where = await self._narrow(keys_of(shortlist))
             passed = keys_of(await self._reader.select(where)).keys

@@ -1,6 +1,7 @@
 """Turns filters into conditions for a backend, doing the parts that only the host can."""
 
 import asyncio
+import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TypeAlias
 
@@ -112,12 +113,18 @@ def has_predicate(filter: Filter) -> bool:
 
 
 def check_predicates(filter: Filter | None, predicates: Predicates) -> None:
-    """Refuse an unknown name, also where no passage would have reached it."""
+    """Refuse an unknown name or wrong arguments, also where no passage would have reached it."""
     for part in _predicates_in(filter):
         if part.name not in predicates:
             known = f"Registered: {', '.join(sorted(predicates)) or 'none'}."
             hint = did_you_mean(part.name, predicates) or known
             raise UsageError(f"no predicate is registered as {part.name!r}. {hint}")
+        try:
+            part.passes(inspect.signature(predicates[part.name]).bind, None)
+        except TypeError as error:
+            raise UsageError(f"wrong args for the predicate {part.name!r}: {error}") from None
+        except ValueError:
+            pass  # Some built-in functions have no signature to check.
 
 
 def _predicates_in(filter: Filter | None) -> Iterator[PredicateFilter]:

@@ -14,6 +14,7 @@ from .backend import Backend, Snapshot
 from .documents import Document, Fingerprint
 from .embedding import Embedder
 from .filters import Filter, FilterLike, as_filter
+from .filters.reading import read_filter
 from .memory import Memory
 from .planner import Planner
 from .resolver import Predicates, Resolver, check_predicates
@@ -49,6 +50,7 @@ class Store(Duplex):
     ) -> None:
         super().__init__(name=name)
         self._backend = backend
+        self._whole = self  # which holds the embedder, so that views follow a change of model
         self._embedder = embedder
         self._scope = tuple(scope)
         self._predicates = dict(predicates or {})
@@ -63,19 +65,17 @@ class Store(Duplex):
 
     @property
     def embedder(self) -> Embedder | None:
-        return self._embedder
+        return self._whole._embedder
 
     def scoped(self, scope: FilterLike) -> "Store":
         """A view that reads only what is in `scope` as well as in this store's own scope."""
         if (filter := as_filter(scope)) is None:
             raise UsageError("scoped needs a filter: an empty scope would open everything")
-        return Store(
-            self._backend,
-            embedder=self._embedder,
-            scope=(*self._scope, filter),
-            predicates=self._predicates,
-            name=self.name,
+        view = Store(
+            self._backend, scope=(*self._scope, filter), predicates=self._predicates, name=self.name
         )
+        view._whole = self._whole
+        return view
 
     async def search(
         self,
@@ -129,7 +129,7 @@ class Store(Duplex):
 
     async def _search(self, request: SearchQuery) -> SearchResult:
         check_search(request)
-        filter = as_filter(request.filter)
+        filter = await read_filter(request.filter)
         check_predicates(filter, self._predicates)
         terms = query_terms(request.query)
         if terms or request.vector is not None:
@@ -153,7 +153,7 @@ class Store(Duplex):
         mode = request.mode
         needed = "vector" in (*RANKERS[mode or "text"], *(request.candidate_stores or ()))
         needed = needed or (mode is None and request.vector is not None)
-        if not needed and (mode or self._embedder is None):
+        if not needed and (mode or self.embedder is None):
             return "text", None, None
         if (stored := await self._space()) is None:
             if not needed:
@@ -164,10 +164,10 @@ class Store(Duplex):
         mode = mode or ("hybrid" if request.query else "vector")
         if request.vector is not None:
             return mode, Space(stored.model, len(request.vector)), to_vector(request.vector)
-        if self._embedder is None:
+        if self.embedder is None:
             raise UsageError(f"to search by vector, open the store with {stored.model!r}")
-        check_space(stored, self._embedder.model)
-        space, (vector,) = await embed(self._embedder, [request.query])
+        check_space(stored, self.embedder.model)
+        space, (vector,) = await embed(self.embedder, [request.query])
         return mode, space, vector
 
     async def _tree_vector(self, query: str) -> tuple[Space | None, Vector | None]:
@@ -183,11 +183,11 @@ class Store(Duplex):
         rows = await asyncio.to_thread(_latest_rows, list(documents))
         if not rows:
             return None
-        if self._embedder is None:
+        if self.embedder is None:
             return await self._backend.put(rows, None, ())
-        check_space(await self._space(), self._embedder.model)
+        check_space(await self._space(), self.embedder.model)
         texts = [passage.embedding_text for row in rows for passage in row.passages]
-        return await self._backend.put(rows, *await embed(self._embedder, texts))
+        return await self._backend.put(rows, *await embed(self.embedder, texts))
 
     async def delete(self, doc_ids: Iterable[str]) -> int:
         """Remove documents in one transaction, and return how many there were."""
@@ -206,7 +206,7 @@ class Store(Duplex):
         space, _ = await embed(embedder, ["How wide is a vector?"])
         await self._fill(embedder, space, progress)
         await self._backend.use_space(space)
-        self._embedder = embedder
+        self._whole._embedder = embedder
         # Another writer may have added passages, in the old space, just before the switch.
         await self._fill(embedder, space, None)
 

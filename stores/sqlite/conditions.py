@@ -197,6 +197,15 @@ class Sql:
         return f"({under} OR p.key IN ({itself}))"
 
 
+def can_look_up(where: Where) -> bool:
+    """Whether indexes list the passages that match. None lists those that a `not` leaves."""
+    if isinstance(where, AllOf):
+        return any(map(can_look_up, where.parts))
+    if isinstance(where, AnyOf):
+        return all(map(can_look_up, where.parts))
+    return not isinstance(where, Not)
+
+
 def _depth(where: Where) -> int:
     if isinstance(where, AllOf | AnyOf):
         return 1 + max(map(_depth, where.parts), default=0)

@@ -20,6 +20,8 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 READERS = 4
+READER_CACHE_MIB = 64
+WRITER_CACHE_MIB = 16
 STEPS_BETWEEN_CHECKS = 20_000
 """Of SQLite's virtual machine: about a millisecond. Each check needs the interpreter's lock."""
 
@@ -27,8 +29,9 @@ STEPS_BETWEEN_CHECKS = 20_000
 class Session:
     """One connection and its thread. Jobs run in order, so the next user never meets the last."""
 
-    def __init__(self, address: str, uri: str) -> None:
+    def __init__(self, address: str, uri: str, cache_mib: int) -> None:
         self._address = address
+        self._cache_mib = cache_mib
         self._uri = uri
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="frameweave-sqlite")
         self._connection: sqlite3.Connection | None = None
@@ -81,7 +84,7 @@ class Session:
             while True:
                 try:
                     if self._connection is None:
-                        self._connection = files.connect(self._uri)
+                        self._connection = files.connect(self._uri, self._cache_mib)
                     self._connection.set_progress_handler(self._should_stop, STEPS_BETWEEN_CHECKS)
                     return job(self._connection)
                 except sqlite3.OperationalError as error:
@@ -121,7 +124,7 @@ class Database:
     """
 
     def __init__(self, address: str, uri: str) -> None:
-        writer = Session(address, uri)
+        writer = Session(address, uri, WRITER_CACHE_MIB)
         self._sessions = [writer]
         self._writers: asyncio.LifoQueue[Session] = asyncio.LifoQueue()
         self._writers.put_nowait(writer)
@@ -131,7 +134,7 @@ class Database:
             # Last in, first out: a lone caller keeps to one warm cache, and starts one thread.
             self._readers = asyncio.LifoQueue()
             for _ in range(READERS):
-                self._sessions.append(Session(address, uri))
+                self._sessions.append(Session(address, uri, READER_CACHE_MIB))
                 self._readers.put_nowait(self._sessions[-1])
 
     @classmethod

@@ -48,7 +48,7 @@ def locate(address: str, *, create: bool) -> str:
     return uri
 
 
-def connect(uri: str) -> sqlite3.Connection:
+def connect(uri: str, cache_mib: int) -> sqlite3.Connection:
     connection = sqlite3.connect(uri, uri=True, timeout=LOCK_POLL, isolation_level=None)
     try:
         if uri == "file::memory:":
@@ -56,7 +56,7 @@ def connect(uri: str) -> sqlite3.Connection:
         connection.create_function("from_json", 1, json.loads, deterministic=True)
         # Memory holds checkpoints, which must outlast a power cut.
         connection.execute("PRAGMA synchronous = FULL")
-        connection.execute("PRAGMA cache_size = -16384")
+        connection.execute(f"PRAGMA cache_size = {-1024 * cache_mib}")
         connection.execute("PRAGMA journal_size_limit = 67108864")
     except BaseException:
         connection.close()

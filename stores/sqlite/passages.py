@@ -10,7 +10,7 @@ from ..documents import Fingerprint
 from ..results import Hit
 from ..vectors import Space
 from ..where import EVERYTHING, Where
-from .conditions import Sql
+from .conditions import Sql, can_look_up
 from .encoding import EACH, json_list, match_any, split_path
 
 # FTS5 fixes BM25's k1 at 1.2. Weighting every column by 0.8 is the same as a k1 of 1.5.
@@ -52,9 +52,13 @@ def sample(db: Connection, limit: int) -> list[int]:
 def rank_text(db: Connection, terms: Sequence[str], where: Where, limit: int) -> list[Scored]:
     if not terms:
         return []
-    sql = Sql(where)
-    # Without the plus, SQLite would run the full-text query once for each passage that passes.
-    passing = f"AND +rowid IN (SELECT p.key FROM passages p WHERE {sql})"
+    if can_look_up(where):
+        sql = Sql(where)
+        # Without the plus, SQLite would run the full-text query once for each passage that passes.
+        passing = f"AND +rowid IN (SELECT p.key FROM passages p WHERE {sql})"
+    else:
+        sql = Sql(where, probe=True)
+        passing = f"AND EXISTS (SELECT 1 FROM passages p WHERE p.key = found AND {sql})"
     rows = db.execute(
         f"""SELECT key, document, -cost FROM (
                 SELECT rowid AS found, {_BM25} AS cost FROM terms
