@@ -114,10 +114,10 @@ class Arguments:
         """Positional and keyword arguments of the annotated types, or `invalid_arguments`."""
         try:
             named = self._convert(arguments)
-        except ValidationError:
+        except (ValidationError, UnicodeError):
             try:
                 named = self._convert(_whole_floats_as_ints(arguments))
-            except ValidationError as error:
+            except (ValidationError, UnicodeError) as error:
                 raise self._refusal(str(error)) from None
         for name, validate in self._validators.items():
             if name in named:
@@ -149,6 +149,8 @@ class Arguments:
     def _refusal(self, problem: str) -> CallError:
         required = self.schema["required"]
         names = [name if name in required else f"{name} (optional)" for name in self._names]
+        if self._others is not None:
+            names.append("arguments by any name")
         takes = ", ".join(names) or "no arguments"
         return CallError("invalid_arguments", f"{problem[:MESSAGE_LIMIT]}. The tool takes {takes}.")
 
@@ -168,7 +170,7 @@ def _custom_schema(kind: type) -> Schema:
     if kind is Path:
         return {"type": "string"}
     if kind is object:
-        return {}
+        return {"$comment": "any value"}  # msgspec takes an empty schema for a refusal.
     raise TypeError(kind.__name__)
 
 

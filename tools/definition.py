@@ -1,9 +1,11 @@
 """`@tool`: a typed function, and what a model needs to know to call it."""
 
+import copy
 import functools
 import inspect
 import re
 from collections.abc import Callable, Sequence
+from types import MethodType
 from typing import Any, Generic, ParamSpec, Protocol, TypeVar, get_args, get_origin, overload
 
 from frameweave.combinators import Call, Duplex
@@ -71,8 +73,15 @@ class Tool(Generic[P, R]):
         """On an instance, a decorated method is a tool without `self`."""
         if instance is None or not inspect.isfunction(self._function):
             return self
+        bound = copy.copy(self._as_method)
+        bound._function = bound.__dict__["__wrapped__"] = MethodType(self._function, instance)
+        return bound
+
+    @functools.cached_property
+    def _as_method(self) -> "Tool[..., R]":
+        """Bound to a stand-in, so that the schema is made once for all instances."""
         return Tool(
-            self._function.__get__(instance),
+            MethodType(self._function, object()),
             name=self.name,
             description=self.spec.description,
             idempotent=self.spec.idempotent,

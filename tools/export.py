@@ -51,13 +51,18 @@ def result_text(result: ToolResult) -> str:
     It never raises, so a history built with it has an answer for every call.
     """
     if result.error is not None:
-        return f"Error ({result.error.code}): {result.error.message}"
+        return sendable(f"Error ({result.error.code}): {result.error.message}")
     if isinstance(result.value, str):
-        return result.value
+        return sendable(result.value)
     try:
         return to_json(result.value).decode()
     except EncodeError as error:
         return f"Error (tool_error): {error}"
+
+
+def sendable(text: str) -> str:
+    """Text may quote a file name with a lone surrogate, which no SDK can encode."""
+    return text.encode(errors="replace").decode()
 
 
 def to_json(value: Any, what: str = "the tool ran, but its result") -> bytes:

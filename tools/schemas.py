@@ -9,7 +9,9 @@ Schema = dict[str, Any]
 _DATA = ("default", "const", "enum", "examples")
 """Keywords whose values are data, where a key named `$ref` is not a reference."""
 
-_DROPPED = ("$defs", "discriminator")
+_JSON_TYPES = {str: "string", int: "integer"}
+
+_DROPPED = ("$defs", "$comment", "discriminator")
 """A discriminator points into `$defs`, and each of its choices shows its own tag anyway."""
 
 
@@ -28,6 +30,7 @@ def inline_definitions(schema: Schema, recursive: Schema) -> Schema:
         if not isinstance(node, dict):
             return node
         expanded = {k: keyword(k, value, inside) for k, value in node.items() if k not in _DROPPED}
+        expanded = _enum_type(node) | expanded
         name = node.get("$ref", "").rpartition("/")[2]
         if name in inside and name not in looped:
             looped.append(name)
@@ -47,3 +50,9 @@ def inline_definitions(schema: Schema, recursive: Schema) -> Schema:
         if recursive.setdefault(name, definition) != definition:
             raise UsageError(f"two different recursive types are named {name}: rename one")
     return inlined
+
+
+def _enum_type(node: Schema) -> Schema:
+    """Some servers refuse choices that do not state their type."""
+    kinds = {_JSON_TYPES.get(type(choice)) for choice in node.get("enum", ())}
+    return {"type": kinds.pop()} if len(kinds) == 1 and None not in kinds else {}

@@ -76,7 +76,7 @@ def test_the_schema_comes_from_annotations_and_the_docstring():
         "properties": {
             "city": {"type": "string", "description": "where to look, in English."},
             "days": {"type": "integer", "description": "how far ahead.", "default": 3},
-            "unit": {"enum": ["C", "F"], "default": "C"},
+            "unit": {"type": "string", "enum": ["C", "F"], "default": "C"},
         },
         "required": ["city"],
         "additionalProperties": False,
@@ -145,6 +145,7 @@ async def test_arguments_arrive_as_their_annotated_types():
         ({"a": True}, "Expected `int`, got `bool`"),
         ({"a": 1.5}, "Expected `int`, got `float`"),
         ({"a": None}, "Expected `int`, got `null`"),
+        ({"\udcff": 1}, "surrogate"),
         ({"a": 1, "c": 2}, "unknown field `c`"),
         ({"a": 1, "b": [{"x": "no"}]}, "at `$.b[0].x`"),
     ],
@@ -164,6 +165,14 @@ async def test_bad_arguments_are_named_and_the_tool_does_not_run(arguments, comp
 async def test_a_complaint_does_not_repeat_a_huge_argument():
     error = (await run(lambda: None, **{"x" * 100_000: 1})).error
     assert len(error.message) < 600
+
+
+async def test_object_means_any_value():
+    async def keep(notes: dict[str, object]):
+        return notes
+
+    assert "$comment" not in str(properties(keep))
+    assert (await run(keep, notes={"a": [1]})).value == {"a": [1]}
 
 
 async def test_a_whole_float_is_an_integer():
@@ -221,6 +230,9 @@ async def test_methods_and_callable_objects_are_tools():
     assert list(counter.add.spec.parameters["properties"]) == ["n"]
     assert counter.add(1) == (await run(counter.add, n=1)).value == 11
     assert (await run(counter, n=1)).value == 9
+    other = Counter()
+    other.total = 20
+    assert (other.add(1), counter.add(1)) == (21, 11)
 
 
 async def test_an_async_function_behind_a_plain_wrapper_is_awaited():

@@ -57,7 +57,7 @@ async def test_failures_reach_the_model_and_the_server_goes_on(served):
     def surrogate():
         raise ValueError("no file named \udcff")
 
-    opaque, broken = tool(lambda: object(), name="opaque"), tool(lambda: "\udcff", name="broken")
+    opaque, broken = tool(lambda: object(), name="opaque"), tool(lambda: ["\udcff"], name="broken")
     async with served(add, opaque, broken, surrogate) as client:
         for name, text in [
             ("add", "Error (invalid_arguments): Object missing required field `a`"),

@@ -8,7 +8,7 @@ from mcp.types import CallToolResult, ContentBlock, TextContent
 
 from frameweave.frames import CallError, EncodeError, ErrorInfo, ToolResult
 
-from ..export import result_text, to_json
+from ..export import result_text, sendable, to_json
 
 ERROR_KEY = "frameweave/error"
 """MCP has only a flag for failure. Under this `_meta` key, the code and `retryable` cross too."""
@@ -19,12 +19,12 @@ def to_mcp(result: ToolResult) -> CallToolResult:
         error = msgspec.structs.replace(result.error, message=sendable(result.error.message))
         meta = {ERROR_KEY: msgspec.to_builtins(error)}
         return CallToolResult(content=_text(result_text(result)), is_error=True, _meta=meta)
+    if isinstance(result.value, str):
+        return CallToolResult(content=_text(result_text(result)))
     try:
         encoded = to_json(result.value)
     except EncodeError as reason:
         return to_mcp(ToolResult(result.call_id, error=ErrorInfo("tool_error", str(reason))))
-    if isinstance(result.value, str):
-        return CallToolResult(content=_text(result.value))
     value = msgspec.json.decode(encoded)
     # Before 2026, structured content had to be an object. The SDK wraps other values this way too.
     structured = value if isinstance(value, dict) else {"result": value}
@@ -59,9 +59,4 @@ def _unwrapped(structured: Any, text: str) -> Any:
 
 
 def _text(text: str) -> list[ContentBlock]:
-    return [TextContent(type="text", text=sendable(text))]
-
-
-def sendable(text: str) -> str:
-    """A message may quote a file name with a lone surrogate, which would end the SDK's writer."""
-    return text.encode(errors="replace").decode()
+    return [TextContent(type="text", text=text)]

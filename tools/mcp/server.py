@@ -19,7 +19,8 @@ from frameweave.frames import (
     WrongTypeError,
 )
 
-from .results import sendable, to_mcp
+from ..export import sendable
+from .results import to_mcp
 
 PENDING_LIMIT = 1024
 """Calls in hand, from all clients. MCP has no backpressure, so the next is answered `busy`."""
