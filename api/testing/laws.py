@@ -1,0 +1,51 @@
+"""What the checks of stages and of duplexes share."""
+
+import asyncio
+import logging
+import signal
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+import anyio
+
+from frameweave.combinators.tasks import on_asyncio
+
+LAWS = {
+    1: "bounded",
+    2: "lossless and ordered",
+    3: "one ending",
+    4: "leaving stops everything",
+    5: "control frames pass",
+    6: "no global state",
+}
+
+
+def require(law: int, holds: object, otherwise: str) -> None:
+    """Like `assert`, but it names the law, and `python -O` does not remove it."""
+    if not holds:
+        raise AssertionError(f"law {law} ({LAWS[law]}) is broken: {otherwise}")
+
+
+@asynccontextmanager
+async def watched(law: int, timeout: float) -> AsyncIterator[None]:
+    """The block must end in time, and leave no task and no process-wide setting behind."""
+    tasks, settings = _tasks(), _settings()
+    with anyio.move_on_after(timeout) as scope:
+        yield
+    require(law, not scope.cancelled_caught, f"the check did not finish within {timeout:g} s")
+    await anyio.lowlevel.checkpoint()
+    left = sorted(name for key, name in _tasks().items() if key not in tasks)
+    require(4, not left, f"these tasks are still running: {left}")
+    require(6, _settings() == settings, "a signal handler or the logging set-up was changed")
+
+
+def _tasks() -> dict[int, str]:
+    if on_asyncio():
+        return {id(task): task.get_name() for task in asyncio.all_tasks()}
+    return {task.id: str(task.name) for task in anyio.get_running_tasks()}
+
+
+def _settings() -> tuple[object, ...]:
+    root = logging.getLogger()
+    handlers = [signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)]
+    return root.level, list(root.handlers), handlers

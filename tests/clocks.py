@@ -1,0 +1,41 @@
+"""Event loops whose clocks jump ahead whenever every task is waiting."""
+
+import asyncio
+import selectors
+
+import anyio
+import trio.testing
+
+
+class _JumpingSelector(selectors.DefaultSelector):
+    now = 0.0
+
+    def select(self, timeout=None):
+        events = super().select(None if timeout is None else 0)
+        if timeout and not events:
+            self.now += timeout
+        return events
+
+
+class VirtualLoop(asyncio.SelectorEventLoop):
+    def __init__(self):
+        super().__init__(_JumpingSelector())
+
+    def time(self):
+        return self._selector.now
+
+
+def virtual(backend):
+    """The options that give an anyio backend a virtual clock."""
+    if backend == "asyncio":
+        return {"loop_factory": VirtualLoop}
+    return {"clock": trio.testing.MockClock(autojump_threshold=0)}
+
+
+def run_virtually(backend, main, *args):
+    return anyio.run(main, *args, backend=backend, backend_options=virtual(backend))
+
+
+async def rest():
+    """On a virtual clock, this returns only when nothing else can run."""
+    await anyio.sleep(0.001)
