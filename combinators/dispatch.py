@@ -23,6 +23,7 @@ from frameweave.frames.errors import loud
 
 from .call import Call
 from .nodes import Details
+from .observing import OBSERVER
 from .recent import Recent
 from .tasks import Meter, Tasks, log
 
@@ -50,6 +51,7 @@ class Dispatcher:
         self.used: dict[Duplex, Connection] = {}
         self.tasks = Tasks()
         self.meter = Meter()
+        self.observer = OBSERVER.get()
         self.outbox = Buffer()
         self.calls: dict[str, Call] = {}
         self.queue: OrderedDict[Call, None] = OrderedDict()
@@ -65,6 +67,8 @@ class Dispatcher:
     def admit(self, call: Call, timeout: float | None) -> None:
         """Start the call, queue it, or answer it at once."""
         self.frames_in += 1
+        if self.observer is not None:
+            self.observer.call_began(call)
         request = call.request
         error = self.refusal or self._objection(request, timeout)
         if error is not None:
@@ -230,6 +234,8 @@ class Dispatcher:
             request.call_id, value, error, stream_id=request.stream_id
         )
         call._reply = reply
+        if self.observer is not None:
+            self.observer.call_ended(call)
         self.frames_out += 1
         if call._answered is None:
             self.outbox.push(reply)

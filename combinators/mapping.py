@@ -139,7 +139,7 @@ async def _one_by_one(ports: Ports, call: Function) -> None:
             try:
                 result = await _awaitable(call(frame))
             finally:
-                del work[None]
+                ports.node.record(now() - work.pop(None))
         await ports.feed(_as_frames(result))
 
 
@@ -235,4 +235,4 @@ class _Overlap:
             self._failed = True
             return loud(error)
         finally:
-            del work[token]
+            self._ports.node.record(self._ports.tasks.now() - work.pop(token))

@@ -8,7 +8,7 @@ from msgspec import Struct
 from frameweave.frames.buffer import Buffer
 
 from .parts import Part, Step
-from .tasks import Meter
+from .tasks import Meter, Tasks
 
 if TYPE_CHECKING:
     from .connection import Connection
@@ -35,6 +35,18 @@ class Detail(Struct, frozen=True):
 Details = Callable[[], Iterable[Detail]]
 
 
+class Reading:
+    """What is known of the host's code that reads an output, as of its last wait."""
+
+    __slots__ = ("gave_up", "since", "taken", "task", "waiting")
+
+    def __init__(self, now: float) -> None:
+        self.task: object = None
+        self.since = now
+        self.taken = self.waiting = 0
+        self.gave_up = False
+
+
 class Node:
     """One part in one run.
 
@@ -43,9 +55,15 @@ class Node:
     """
 
     __slots__ = (
+<<<<<<< ours
         "absorbed", "connection", "details", "failed", "holding", "inputs", "limit", "longest",
         "made", "meter", "name", "outputs", "part", "samples", "spent", "step", "work",
         "worker",
+=======
+        "absorbed", "connection", "details", "failed", "inputs", "limit", "longest", "made",
+        "meter", "name", "outputs", "part", "reading", "samples", "spent", "step", "tasks",
+        "work", "worker",
+>>>>>>> theirs
     )  # fmt: skip
 
     def __init__(self, part: Part, name: str) -> None:
@@ -57,9 +75,11 @@ class Node:
         self.step: Step | None = None
         self.connection: Connection | None = None
         self.details: Details | None = None
+        self.reading: Reading | None = None
+        self.tasks: Tasks | None = None
         self.failed = False
         self.made = self.absorbed = 0
-        # Timings of a step, from the frames that were sampled.
+        # Seconds a frame: a step's from those that were sampled, or an operator's or a reader's.
         self.samples = 0
         self.spent = self.longest = 0.0
         # The tasks that an operator spawns report here.

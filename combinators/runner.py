@@ -5,11 +5,13 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from typing import TYPE_CHECKING
 
 from frameweave.frames import Frame, Receiver, UsageError
-from frameweave.frames.buffer import Buffer
+from frameweave.frames.buffer import current_task
 from frameweave.frames.checks import check_seconds
 
 from .flow import Flow, check_flow
 from .graph import Graph
+from .nodes import Node, Reading
+from .observing import OBSERVER
 from .tasks import GRACE, Tasks
 from .topology.snapshot import snapshot
 
@@ -23,14 +25,32 @@ class Output(Receiver):
     After its last frame it ends, or raises the error that stopped the flow.
     """
 
-    def __init__(self, buffer: Buffer, graph: Graph, tasks: Tasks) -> None:
-        super().__init__(buffer)
+    def __init__(self, node: Node, graph: Graph, tasks: Tasks) -> None:
+        assert node.inputs[0].buffer is not None
+        super().__init__(node.inputs[0].buffer)
+        self._node = node
+        self._reading = node.reading = Reading(tasks.now())
         self._graph = graph
         self._tasks = tasks
 
     def scan(self) -> "Topology":
         """Describe the whole graph as it is now. This works while everything is stuck."""
         return snapshot(self._graph, self._tasks.now)
+
+    async def _wait(self) -> bool:
+        """Also note who reads and how fast, which is how a scan tells slow from deadlocked."""
+        reading, now = self._reading, self._tasks.now
+        if taken := self._buffer.taken - reading.taken:
+            self._node.record((now() - reading.since) / taken)
+        reading.task, reading.taken, reading.gave_up = current_task(), self._buffer.taken, True
+        reading.waiting += 1
+        try:
+            more = await super()._wait()
+        finally:
+            reading.waiting -= 1
+            reading.since = now()
+        reading.gave_up = False
+        return more
 
     async def _collect(self) -> list[Frame]:
         """A run is at most one buffer long, and the wait for the next one yields to the loop."""
@@ -69,11 +89,15 @@ async def _running(
         loop.watch()
     tasks = Tasks()
     buffers = [link.buffer for reader in graph.readers for link in reader.inputs if link.buffer]
+    if observer := OBSERVER.get():
+        observer.graph_began(graph)
     try:
         for worker in graph.workers:
             worker.start(tasks, grace)
-        yield tuple(Output(buffer, graph, tasks) for buffer in buffers)
+        yield tuple(Output(reader, graph, tasks) for reader in graph.readers)
     finally:
+        if observer:
+            observer.graph_ended(graph)
         for buffer in buffers:
             buffer.close()
         await tasks.close(grace)

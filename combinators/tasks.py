@@ -35,15 +35,24 @@ class Timer(Protocol):
 class Meter:
     """Learns how long its tasks hold the event loop each time they run."""
 
+<<<<<<< ours
     __slots__ = ("due", "longest", "on_rest")
+=======
+    __slots__ = ("due", "last", "longest")
+>>>>>>> theirs
 
     def __init__(self) -> None:
         self.due = 0.0
         """When the running task's time slice ends, on `time.perf_counter`."""
+<<<<<<< ours
         self.longest = 0.0
         self.on_rest: tuple[Callable[[], None], ...] | None = None
+=======
+        self.last = self.longest = 0.0
+>>>>>>> theirs
 
     def ran(self, seconds: float) -> None:
+        self.last = seconds
         if seconds > self.longest:
             self.longest = seconds
         if self.on_rest is not None:
@@ -74,11 +83,15 @@ def _metered(work: Coroutine[Any, Any, None], meter: Meter) -> Generator[Any, An
 class Task:
     """One task of a group. Its job always starts, so the job's own clean-up always runs."""
 
-    __slots__ = ("_finishing", "_group", "_handle", "_over", "cancelled", "done", "name", "started")
+    __slots__ = (
+        "_finishing", "_group", "_handle", "_over", "cancelled", "done", "name", "native",
+        "started",
+    )  # fmt: skip
 
     def __init__(self, group: "Tasks", name: str) -> None:
         self._group = group
         self._handle: asyncio.Task[None] | anyio.CancelScope
+        self.native: object
         self._finishing = False
         self._over: anyio.Event | None = None
         self.name = name
@@ -156,14 +169,14 @@ class Tasks:
         if self._loop is not None:
             # Made directly, since a host's eager task factory would run the job before its
             # owner has the handle.
-            task._handle = asyncio.Task(
+            task.native = task._handle = asyncio.Task(
                 task._run(job, meter), loop=self._loop, name=f"frameweave:{name}", context=context
             )
         else:
             from trio.lowlevel import spawn_system_task
 
             task._handle = scope = anyio.CancelScope()
-            spawn_system_task(
+            task.native = spawn_system_task(
                 task._run_on_trio, scope, job, meter,
                 name=f"frameweave:{name}", context=copy_context() if context is None else context,
             )  # fmt: skip

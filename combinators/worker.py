@@ -136,7 +136,7 @@ class Ports:
         self.chain = worker.chain
         self.cleanup = cleanup
         self.grace = worker.grace
-        self.tasks = Tasks()
+        self.tasks = self.node.tasks = Tasks()
         self.feed = worker.chain.loop()
         """Send an iterable of frames on, waiting for room as needed."""
         cleanup.push_async_callback(self.tasks.close, worker.grace)

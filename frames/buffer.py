@@ -9,6 +9,7 @@ The buffer keeps the run until each frame has really been taken. A memory stream
 it has handed to a reader who is then cancelled, but here that loses only a wake-up.
 """
 
+import asyncio
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -30,6 +31,16 @@ SLICE = 0.001
 """Seconds a task may work without letting the event loop run."""
 
 Run = deque[Frame]
+
+
+def current_task() -> object:
+    """The running task, as something to compare. anyio's own takes microseconds."""
+    try:
+        return asyncio.current_task()
+    except RuntimeError:
+        from trio.lowlevel import current_task as current_trio_task
+
+        return current_trio_task()
 
 
 class Handover:
@@ -81,7 +92,7 @@ class Buffer:
 
     __slots__ = (
         "_taken_at_overflow", "blocked", "capacity", "closed", "dropped", "ended", "error",
-        "frames", "handover", "on_detach", "overflow", "ready", "taken", "writers",
+        "frames", "handover", "on_detach", "overflow", "ready", "senders", "taken", "writers",
     )  # fmt: skip
 
     def __init__(self, capacity: int = CAPACITY, overflow: Overflow = "block") -> None:
@@ -94,6 +105,8 @@ class Buffer:
         self.writers: deque[anyio.Event] = deque()
         # Counts writers until they run again, so a woken one still holds its place.
         self.blocked = 0
+        # The tasks that wait in a channel's `send`, by which a scan finds a hand-made cycle.
+        self.senders: set[object] = set()
         self.taken = 0
         self.dropped = 0
         self.ended = False

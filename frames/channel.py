@@ -10,7 +10,7 @@ from anyio.abc import ObjectReceiveStream, ObjectSendStream
 from anyio.lowlevel import checkpoint
 
 from .base import Frame
-from .buffer import CAPACITY, OVERFLOWS, SLICE, Buffer, Overflow
+from .buffer import CAPACITY, OVERFLOWS, SLICE, Buffer, Overflow, current_task
 from .checks import check_choice, check_count
 from .errors import ClosedError, ReaderGoneError, WrongTypeError, loud
 
@@ -48,7 +48,11 @@ class Sender(ObjectSendStream[Frame]):
         if type(item) is not self._checked or self._closed or buffer.closed or buffer.ended:
             self._check(item)
         if not buffer.offer(item):
-            await buffer.put(item)
+            buffer.senders.add(task := current_task())
+            try:
+                await buffer.put(item)
+            finally:
+                buffer.senders.discard(task)
             self._check(item)
 
     def send_nowait(self, item: Frame) -> None:

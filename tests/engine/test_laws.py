@@ -66,7 +66,9 @@ async def test_a_stock_stage(name):
 
 
 async def test_a_route():
-    await check_stage(lambda flow: fw.join(fw.route(flow, fw.Batch)) | fw.deduplicate(), ordered=False)
+    await check_stage(
+        lambda flow: fw.join(fw.route(flow, fw.Batch)) | fw.deduplicate(), ordered=False
+    )
 
 
 async def test_a_feedback_loop():
@@ -91,9 +93,11 @@ async def test_a_duplex(options):
 
 SEEN = set()
 
+
 async def hoards(frames):
     for frame in [frame async for frame in frames]:
         yield frame
+
 
 async def swallows(frames):
     try:
@@ -102,22 +106,27 @@ async def swallows(frames):
     except ConnectionError:
         return
 
+
 async def leaks(frames):
     SEEN.add(asyncio.ensure_future(anyio.sleep(1000)))
     async for frame in frames:
         yield frame
 
+
 async def drops_control(ports):
     async for frame in ports.inlet:
         await ports.feed([] if frame.is_control else [frame])
+
 
 def remembers(frame):
     SEEN.add(object())
     return Text(str(len(SEEN)))
 
+
 def configures(frame):
     logging.getLogger().setLevel(3)
     return frame
+
 
 LAWBREAKERS = [
     (1, fw.stage(hoards)),
