@@ -75,13 +75,7 @@ class Chain(Meter):
         return loop
 
     def ran(self, seconds: float) -> None:
-<<<<<<< ours
         Meter.ran(self, seconds)
-=======
-        self.last = seconds
-        if seconds > self.longest:
-            self.longest = seconds
->>>>>>> theirs
         if seconds > BLOCKING and not self.timed:
             self.unexplained = max(self.unexplained, seconds)
         made = self.head.made

@@ -55,15 +55,9 @@ class Node:
     """
 
     __slots__ = (
-<<<<<<< ours
         "absorbed", "connection", "details", "failed", "holding", "inputs", "limit", "longest",
-        "made", "meter", "name", "outputs", "part", "samples", "spent", "step", "work",
-        "worker",
-=======
-        "absorbed", "connection", "details", "failed", "inputs", "limit", "longest", "made",
-        "meter", "name", "outputs", "part", "reading", "samples", "spent", "step", "tasks",
-        "work", "worker",
->>>>>>> theirs
+        "made", "meter", "name", "outputs", "part", "reading", "samples", "spent", "step",
+        "tasks", "work", "worker",
     )  # fmt: skip
 
     def __init__(self, part: Part, name: str) -> None:

@@ -35,21 +35,13 @@ class Timer(Protocol):
 class Meter:
     """Learns how long its tasks hold the event loop each time they run."""
 
-<<<<<<< ours
-    __slots__ = ("due", "longest", "on_rest")
-=======
-    __slots__ = ("due", "last", "longest")
->>>>>>> theirs
+    __slots__ = ("due", "last", "longest", "on_rest")
 
     def __init__(self) -> None:
         self.due = 0.0
         """When the running task's time slice ends, on `time.perf_counter`."""
-<<<<<<< ours
-        self.longest = 0.0
-        self.on_rest: tuple[Callable[[], None], ...] | None = None
-=======
         self.last = self.longest = 0.0
->>>>>>> theirs
+        self.on_rest: tuple[Callable[[], None], ...] | None = None
 
     def ran(self, seconds: float) -> None:
         self.last = seconds
