@@ -11,7 +11,7 @@ from typing import Annotated, Any, get_args, get_origin, get_type_hints
 
 import msgspec
 from msgspec import UNSET, ValidationError
-from msgspec.structs import astuple
+from msgspec.structs import asdict
 
 from frameweave.frames import CallError, UsageError
 
@@ -82,6 +82,7 @@ class Arguments:
         if definitions:
             self.schema["$defs"] = definitions
         self._names = tuple(name for name, _, _ in fields)
+        self._optional = tuple(name for name, _, absent in fields if absent is UNSET)
         self._struct = msgspec.defstruct(
             "Arguments", fields, kw_only=True, forbid_unknown_fields=self._others is None
         )
@@ -127,8 +128,10 @@ class Arguments:
         return [named.pop(p.name, p.default) for p in self._positional], named
 
     def _convert(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
-        values = astuple(msgspec.convert(arguments, self._struct, dec_hook=_decode, str_keys=True))
-        named = {n: v for n, v in zip(self._names, values, strict=True) if v is not UNSET}
+        named = asdict(msgspec.convert(arguments, self._struct, dec_hook=_decode, str_keys=True))
+        for name in self._optional:
+            if named[name] is UNSET:
+                del named[name]
         if self._others is not None:
             others = {n: v for n, v in arguments.items() if n not in self._names}
             if taken := self._hidden & others.keys():

@@ -67,7 +67,7 @@ def sendable(text: str) -> str:
 
 def to_json(value: Any, what: str = "the tool ran, but its result") -> bytes:
     try:
-        return msgspec.json.encode(value, enc_hook=_plain)
+        return _ENCODER.encode(value)
     except (TypeError, ValueError, RecursionError) as error:
         raise EncodeError(f"{what} has no JSON form: {error}") from None
 
@@ -80,3 +80,6 @@ def _plain(value: Any) -> Any:
     if hasattr(value, "tolist"):  # numpy
         return value.tolist()
     raise TypeError(f"it holds a {type(value).__name__}")
+
+
+_ENCODER = msgspec.json.Encoder(enc_hook=_plain)

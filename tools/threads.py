@@ -73,9 +73,10 @@ class SyncCall:
                     self._report = None
                     self._passed_on.notify_all()
         finally:
-            with self._passed_on:
-                self._ended = True
-                self._passed_on.notify_all()
+            self._ended = True
+            if self._report is not None:  # Only then can a thread be waiting.
+                with self._passed_on:
+                    self._passed_on.notify_all()
 
 
 class _Job:
@@ -141,7 +142,10 @@ class Threads:
 
         If cancelled, return at once. The thread counts against the limit until it is really done.
         """
-        await self._free.acquire()
+        if self._free.value:
+            self._free.acquire_nowait()
+        else:
+            await self._free.acquire()
         try:
             inbox = self._idle.pop() if self._idle else self._start()
         except RuntimeError:  # The system has no more threads to give.
