@@ -33,6 +33,7 @@ class Evidence(Struct, frozen=True):
         in_titles: those that are in the titles above it.
         in_section: those that are in it or in any passage under the same heading.
         similarity: its cosine with the query, if the store has vectors and their embedder.
+        closeness: that cosine on a scale where the tree's median passage is 0 and the query is 1.
     """
 
     node_id: str
@@ -40,6 +41,7 @@ class Evidence(Struct, frozen=True):
     in_titles: tuple[str, ...] = ()
     in_section: tuple[str, ...] = ()
     similarity: float | None = None
+    closeness: float = 0.0
 
 
 class TreeNode(Struct, frozen=True):

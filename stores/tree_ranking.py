@@ -1,7 +1,8 @@
 """Ranks a whole tree for one question, so that each step of a walk is only a look-up.
 
 A passage is scored by its own words and by those of its section: a question's words are often
-spread over the passages under one heading. Every statistic comes from the passages in scope.
+spread over the passages under one heading. Words that stand together in both the question and
+the passage add to its score. Every statistic comes from the passages in scope.
 """
 
 import asyncio
@@ -10,10 +11,11 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import pairwise
 
-from frameweave.frames.trees import QueryTerm
+from frameweave.frames.trees import QueryTerm, TreeNode
 
-from .analysis import query_words, term_of
+from .analysis import MAX_QUERY_LENGTH, query_terms, query_words, term_of
 from .backend import Posting, Snapshot, Totals
 from .vectors import Vector
 from .where import Keys, Where
@@ -22,9 +24,11 @@ RANKED_PASSAGES = 5000
 """A branch with none of the best so many passages below it counts as not matching."""
 
 K1, B = 1.2, 0.75
-TITLE_WEIGHT = 2
 SECTION_SHARE = 0.5
-VECTOR_SHARE = 0.5
+VECTOR_WEIGHT = 0.6
+PHRASE_WEIGHT = 0.3
+PHRASE_PASSAGES = 20
+"""The index holds no positions, so only the best so many passages are read for phrases."""
 
 
 @dataclass(slots=True)
@@ -33,10 +37,12 @@ class Match:
 
     key: int
     score: float = 0.0
+    relative_length: float = 1.0
     matched: tuple[str, ...] = ()
     in_titles: tuple[str, ...] = ()
     in_section: tuple[str, ...] = ()
     similarity: float | None = None
+    closeness: float = 0.0
 
 
 @dataclass(slots=True)
@@ -63,8 +69,14 @@ async def rank_tree(
         terms.append(QueryTerm(spelling[term], weight, len(postings)))
         await asyncio.to_thread(scorer.add, spelling[term], times, postings)
     matches = await asyncio.to_thread(scorer.best)
+    if pairs := set(pairwise(map(term_of, words))):
+        leaders = [match for match in matches[:PHRASE_PASSAGES] if len(match.matched) > 1]
+        leaves = await snapshot.nodes([match.key for match in leaders])
+        await asyncio.to_thread(_reward_phrases, leaders, leaves, pairs, totals.passages)
+        matches[:PHRASE_PASSAGES] = sorted(matches[:PHRASE_PASSAGES], key=_best_first)
     if vector is not None:
-        matches = await _blend(snapshot, tree, vector, matches)
+        full_marks = sum(term.weight for term in terms)
+        matches = await _blend(snapshot, tree, vector, matches, full_marks)
     ranking = Ranking(tuple(terms), totals.passages)
     parents: dict[int, int] = {}
     level = {match.key for match in matches}
@@ -93,14 +105,15 @@ class _Scorer:
         lengths: dict[int, int] = {}
         for key, in_titles, in_body, own_length, section, section_length in postings:
             match = self._matches.get(key) or self._matches.setdefault(key, Match(key))
-            count = TITLE_WEIGHT * in_titles + in_body
-            match.score += weight * _saturate(count, own_length * passages / (length or 1))
+            count = in_titles + in_body
+            match.relative_length = own_length * passages / (length or 1)
+            match.score += weight * _saturate(count, match.relative_length)
             match.matched += (word,)
             if in_titles:
                 match.in_titles += (word,)
             self._section_of[key] = section
             # Each passage repeats the titles above it, which count once for the section.
-            counts[section] = counts.get(section, TITLE_WEIGHT * in_titles) + in_body
+            counts[section] = counts.get(section, in_titles) + in_body
             lengths[section] = section_length
         weight = times * _idf(len(counts), sections)
         for section, count in counts.items():
@@ -116,27 +129,42 @@ class _Scorer:
         return heapq.nsmallest(RANKED_PASSAGES, self._matches.values(), key=_best_first)
 
 
+def _reward_phrases(
+    matches: list[Match], leaves: Mapping[int, TreeNode], pairs: set[tuple[str, str]], passages: int
+) -> None:
+    """Add BM25 of the question's neighbouring words, with stop words left out on both sides."""
+    texts = (leaves[match.key].text[:MAX_QUERY_LENGTH] for match in matches)
+    found = [Counter(filter(pairs.__contains__, pairwise(query_terms(text)))) for text in texts]
+    holding = Counter(pair for counts in found for pair in counts)
+    for match, counts in zip(matches, found, strict=True):
+        for pair, count in counts.items():
+            weight = PHRASE_WEIGHT * _idf(holding[pair], passages)
+            match.score += weight * _saturate(count, match.relative_length)
+
+
 async def _blend(
-    snapshot: Snapshot, tree: Where, vector: Vector, matches: list[Match]
+    snapshot: Snapshot, tree: Where, vector: Vector, matches: list[Match], full_marks: float
 ) -> list[Match]:
-    """Mix in cosines. Each kind of score is taken as a share of the best of its kind."""
+    """Mix in cosines. `full_marks` is the score of an average passage with each word once.
+
+    Neither side is stretched to make its best 1, so a side that has found little counts for little.
+    """
     by_key = {match.key: match for match in matches}
     near = await snapshot.rank_vector(vector, tree, RANKED_PASSAGES)
     if others := frozenset(by_key.keys() - {row.key for row in near}):
         near += await snapshot.rank_vector(vector, Keys(others), len(others))
     if not near:
         return matches
-    top = matches[0].score if matches else 1.0
+    top = max(matches[0].score, full_marks) if matches else 1.0
     for match in matches:
-        match.score *= (1 - VECTOR_SHARE) / top
+        match.score /= top
     # Unrelated texts have a cosine that depends on the model, so count from the median.
-    floor = near[len(near) // 2].score if len(near) > 2 else 0.0
-    spread = near[0].score - floor
+    floor = near[len(near) // 2].score
     for key, _, cosine in near:
         match = by_key.setdefault(key, Match(key))
         match.similarity = cosine
-        if cosine > floor:
-            match.score += VECTOR_SHARE * (cosine - floor) / spread
+        match.closeness = min(1.0, max(0.0, cosine - floor) / max(1 - floor, 1e-3))
+        match.score += VECTOR_WEIGHT * match.closeness
     scored = (match for match in by_key.values() if match.score > 0)
     return sorted(scored, key=_best_first)[:RANKED_PASSAGES]
 

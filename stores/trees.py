@@ -164,7 +164,12 @@ def _scored(key: int, nodes: dict[int, TreeNode], ranking: Ranking) -> TreeNode:
         return replace(nodes[key], score=0.0)
     leaf = nodes[match.key]
     evidence = Evidence(
-        leaf.node_id, match.matched, match.in_titles, match.in_section, match.similarity
+        leaf.node_id,
+        match.matched,
+        match.in_titles,
+        match.in_section,
+        match.similarity,
+        match.closeness,
     )
     text = leaf.text if key == match.key else leaf.text[:PREVIEW_LENGTH]
     return replace(nodes[key], text=text, score=match.score, evidence=evidence)

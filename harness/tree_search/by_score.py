@@ -28,6 +28,7 @@ KNOWN_WORD = 0.5
 SMALL_TREE = 100
 """In a tree of fewer passages than this, a word's being rare or absent says little."""
 SHORT_QUESTION = 3
+CLOSENESS_WEIGHT = 1.3
 SHORTEST_OPENING = 60
 
 
@@ -69,8 +70,10 @@ class ScoreEvaluator:
         return self.support(candidate) >= self.threshold
 
     def support(self, candidate: Candidate) -> float:
-        """How well the passage fits the question, from 0 to 1, on one scale for any tree."""
-        return _word_support(candidate)
+        """How well the passage fits, by its words or by its vector: from 0 to 1 in any tree."""
+        evidence = candidate.leaf.evidence
+        by_meaning = min(1.0, CLOSENESS_WEIGHT * evidence.closeness) if evidence else 0.0
+        return max(_word_support(candidate), by_meaning)
 
 
 def _word_support(candidate: Candidate) -> float:

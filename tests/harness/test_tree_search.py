@@ -134,6 +134,15 @@ async def test_a_question_that_only_names_a_heading_gets_the_start_of_its_sectio
         assert (await TreeSearch(store).ask("feed sourdough starter")).text.startswith("Feed")
 
 
+async def test_words_that_stand_together_count_for_more():
+    apart = "The water heater has a tank, and the floor is hot."
+    together = "The heater has a tank of hot water, and the floor is."
+    async with open_store(":memory:") as store:
+        await store.put([*MANUAL, document("a.md", {"One": apart, "Two": together})])
+        assert (await TreeSearch(store).ask("hot water")).text == together
+        assert (await TreeSearch(store).ask("water heater")).text == apart
+
+
 @pytest.mark.parametrize("max_children", [1, 2, 8])
 async def test_passages_are_tried_best_first_wherever_they_stand(store, max_children):
     scores = []
