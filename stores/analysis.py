@@ -38,12 +38,14 @@ _AS_WRITTEN = re.compile(
 )
 
 _STOP_WORDS = frozenset(
-    """a about also am an and any are arent as at be been being but by can cant could couldnt did
-    didnt do does doesnt doing dont for from had has have having he her here hers him his how i if
-    in into is isnt it its just may me might must my no nor not of on or our ours shall she should
-    so some such than that the their theirs them then there these they this those to too us very
-    was wasnt we were what when where whether which who whom whose why will with wont would you
-    your yours""".split()  # noqa: SIM905
+    """a about above after again against all also am an and any are arent as at be because been
+    before being below between both but by can cant could couldnt did didnt do does doesnt doing
+    dont down during each either etc few for from further had has have having he her here hers
+    him his how i if in into is isnt it its itself just may me might more most must my myself
+    neither no nor not of off on once only or other our ours out over own same shall she should
+    so some such than that the their theirs them themselves then there these they this those
+    through to too under until up us very was wasnt we were what when where whether which while
+    who whom whose why will with wont would you your yours""".split()  # noqa: SIM905
 )
 
 # With no cache of its own, the stemmer keeps nothing between calls, and threads can share it.

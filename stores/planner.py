@@ -79,12 +79,18 @@ class Planner:
         if self._share >= BROAD and self._where is None:
             size = round((1.5 * limit + 8) / self._share) * (4 if self._late else 1)
             shortlist = await rank(EVERYTHING, size)
-            where = await self._narrow(keys_of(shortlist))
-            passed = keys_of(await self._reader.select(where)).keys
-            if len(passed) >= limit or len(shortlist) < size:
-                best = [row for row in shortlist if row.key in passed][:limit]
-                return best, "a shortlist, then checked against the filter"
+            best = await self._passing(shortlist[: size // 2])
+            if len(best) < limit:
+                best += await self._passing(shortlist[size // 2 :])
+            if len(best) >= limit or len(shortlist) < size:
+                return best[:limit], "a shortlist, then checked against the filter"
         return await rank(await self.where(), limit), "the passages that pass the filter"
+
+    async def _passing(self, rows: list[Scored]) -> list[Scored]:
+        if not rows:
+            return []
+        passed = keys_of(await self._reader.select(await self._narrow(keys_of(rows)))).keys
+        return [row for row in rows if row.key in passed]
 
     async def where(self) -> Where:
         """The scope and the whole filter as one condition."""

@@ -137,7 +137,8 @@ def to_rows(document: Document) -> DocumentRows:
                 above = placed.ancestors[depth - 1] if depth else None
                 places.setdefault(node_id, (above, path[:depth]))
         titles = _titles(document.title, path[folders:])
-        body = terms(placed.passage.text)
+        # A record with only a title has it as its text too, and must not count double.
+        body = [] if placed.passage.text == titles else terms(placed.passage.text)
         lengths[parent_id] = lengths.get(parent_id, 0) + len(body)
         passages.append(
             PassageRow(
@@ -169,7 +170,8 @@ def to_rows(document: Document) -> DocumentRows:
 
 def embedding_text(title: str, headings: tuple[str, ...], text: str) -> str:
     """What is embedded for a passage."""
-    return f"{_titles(title, headings)}\n{text}".strip()
+    titles = _titles(title, headings)
+    return text if text == titles else f"{titles}\n{text}".strip()
 
 
 def _titles(title: str, headings: tuple[str, ...]) -> str:

@@ -120,7 +120,8 @@ class Sql:
             tests.append(f"entity = {self._value(filter.entity)}")
         if filter.relation is not None:
             # An entity or a place narrows more than a relation, so let its index be the one used.
-            column = "+relation" if filter.entity or filter.spatial else "relation"
+            narrower = not self._probe and (filter.entity or filter.spatial)
+            column = "+relation" if narrower else "relation"
             tests.append(f"{column} = {self._value(filter.relation)}")
         if filter.temporal is not None:
             tests.append(self._time(filter.temporal))

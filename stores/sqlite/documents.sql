@@ -84,7 +84,7 @@ CREATE TABLE facts (
     max_x REAL,
     max_y REAL
 );
-CREATE INDEX facts_by_document ON facts (document);
+CREATE INDEX facts_by_document ON facts (document, relation, starts, ends);
 CREATE INDEX facts_by_relation ON facts (relation, starts, ends, document);
 CREATE INDEX facts_by_entity ON facts (entity, relation, document) WHERE entity IS NOT NULL;
 CREATE INDEX facts_by_time ON facts (starts, ends, document) WHERE starts IS NOT NULL;

@@ -13,8 +13,6 @@ from ..where import EVERYTHING, Where
 from .conditions import Sql, can_look_up
 from .encoding import EACH, json_list, match_any, split_path
 
-# FTS5 fixes BM25's k1 at 1.2. Weighting every column by 0.8 is the same as a k1 of 1.5.
-_BM25 = "bm25(terms, 0.8, 0.8)"
 _FINGERPRINTS = "SELECT doc_id, origin, source, fingerprint FROM documents d"
 
 
@@ -61,7 +59,7 @@ def rank_text(db: Connection, terms: Sequence[str], where: Where, limit: int) ->
         passing = f"AND EXISTS (SELECT 1 FROM passages p WHERE p.key = found AND {sql})"
     rows = db.execute(
         f"""SELECT key, document, -cost FROM (
-                SELECT rowid AS found, {_BM25} AS cost FROM terms
+                SELECT rowid AS found, bm25(terms) AS cost FROM terms
                 WHERE terms MATCH :match {"" if where == EVERYTHING else passing}
                 ORDER BY cost, rowid LIMIT :limit
             ) CROSS JOIN passages ON key = found ORDER BY cost, key""",

@@ -49,6 +49,13 @@ async def check_titles_and_headings_are_searched(opened: Opener) -> None:
             same(len(await found(store, query)), count, query)
 
 
+async def check_a_title_that_is_also_the_text_counts_once(opened: Opener) -> None:
+    async with opened() as store:
+        await store.put([note("a", "Tape", title="Tape"), note("b", title="Tape")])
+        first, second = (await store.search("tape")).hits
+        same(first.score, second.score)
+
+
 async def check_filter_first_rank_second(opened: Opener) -> None:
     """The passages that pass rank last, so a search that filters its best few finds none."""
     async with opened() as store:

@@ -1,0 +1,214 @@
+"""Filtered text search on 100,000 passages, beside a bare FTS5 query, tantivy and LanceDB.
+
+    python -m benchmarks.search_speed DATA [--passages N] [--keep FOLDER]
+
+Passages are sentences drawn from each corpus.jsonl in DATA, and queries are a few words from each
+queries.jsonl. Every passage is a document of its own, which gives a filter the most to do.
+The engines take turns on each query. The bare query has no filter: it is the cost of ranking alone.
+"""
+
+import argparse
+import asyncio
+import json
+import random
+import re
+import sqlite3
+import statistics
+import tempfile
+import time
+from collections import defaultdict
+from datetime import datetime, timedelta
+from importlib.util import find_spec
+from pathlib import Path
+
+from frameweave.stores import (
+    Document,
+    Fact,
+    Passage,
+    Period,
+    cites_doc,
+    field_filter,
+    leaf_scope,
+    open_store,
+    written_between,
+)
+from frameweave.stores.analysis import query_words
+
+LIMIT = 10
+LOTS = 1000
+DAY_ZERO = datetime(1975, 1, 1)
+
+# Each passage draws a lot. Its field, date, folder and citation all follow from that, so every
+# filter is a range of lots, which the peers can be given too and every hit is checked against.
+CASES = {
+    "no filter": (None, range(LOTS)),
+    "field, 0.1%": (field_filter("lot", lt=1), range(1)),
+    "field, 10%": (field_filter("lot", lt=100), range(100)),
+    "field, 90%": (field_filter("lot", lt=900), range(900)),
+    "not(field), 90%": (~field_filter("lot", lt=100), range(100, LOTS)),
+    "not(field), 0.1%": (~field_filter("lot", lt=999), range(999, LOTS)),
+    "field, 2%": (field_filter("lot", lt=20), range(20)),
+    "cites, 0.1%": (cites_doc("lot:7"), range(7, 8)),
+    "date, 10%": (written_between(DAY_ZERO, DAY_ZERO + timedelta(100)), range(100)),
+    "tree, 10%": (leaf_scope(path="3"), range(300, 400)),
+    "not(tree) and date, 80%": (
+        ~leaf_scope(path="0") & written_between(DAY_ZERO, DAY_ZERO + timedelta(900)),
+        range(100, 900),
+    ),
+}
+
+
+def read_texts(data, name):
+    for path in sorted(data.glob(f"**/{name}")):
+        with path.open(encoding="utf-8") as lines:
+            yield from (text for line in lines if (text := json.loads(line)["text"]).isascii())
+
+
+def make_work(data, passages, queries):
+    rng = random.Random(1)
+    parts = (part for text in read_texts(data, "corpus.jsonl") for part in re.split(r"\.\s", text))
+    sentences = [part for part in parts if len(part) > 30]
+    rows = [(". ".join(rng.sample(sentences, 4)), rng.randrange(LOTS)) for _ in range(passages)]
+    asked = [query_words(text) for text in read_texts(data, "queries.jsonl")]
+    asked = [[word for word in words if word.isalpha()] for words in asked]
+    asked = rng.sample([words for words in asked if len(words) >= 4], queries)
+    return rows, [rng.sample(words, 4) for words in asked]
+
+
+def document(number, text, lot):
+    written = Fact("written_at", time=Period.at(DAY_ZERO + timedelta(lot)))
+    return Document(
+        str(number),
+        (Passage(text),),
+        facts=(written, Fact("cites", f"lot:{lot}")),
+        metadata={"lot": lot},
+        path=(str(lot // 100), str(number)),
+    )
+
+
+async def fill(store, rows):
+    if (await store.info()).passages != len(rows):
+        for start in range(0, len(rows), 500):
+            batch = enumerate(rows[start : start + 500], start)
+            await store.put(document(number, *row) for number, row in batch)
+
+
+def bare_fts5(folder, rows):
+    fresh = not (folder / "bare.db").exists()
+    db = sqlite3.connect(folder / "bare.db")
+    if fresh:
+        with db:
+            db.execute("CREATE VIRTUAL TABLE t USING fts5(text, tokenize='porter unicode61')")
+            db.executemany("INSERT INTO t VALUES (?)", ((text,) for text, _ in rows))
+    # Of the two usual spellings this is the faster, and it fetches no text.
+    sql = "SELECT rowid FROM t WHERE t MATCH ? ORDER BY bm25(t) LIMIT ?"
+    return lambda words: db.execute(sql, (" OR ".join(words), LIMIT)).fetchall()
+
+
+def tantivy_engine(folder, rows):
+    import tantivy
+
+    builder = tantivy.SchemaBuilder()
+    builder.add_text_field("text", stored=True, tokenizer_name="en_stem")
+    builder.add_integer_field("lot", stored=True, indexed=True, fast=True)
+    schema = builder.build()
+    (folder / "tantivy").mkdir(exist_ok=True)
+    index = tantivy.Index(schema, path=str(folder / "tantivy"))
+    if not index.searcher().num_docs:
+        writer = index.writer(num_threads=1)
+        for text, lot in rows:
+            writer.add_document(tantivy.Document(text=text, lot=lot))
+        writer.commit()
+        writer.wait_merging_threads()
+        index.reload()
+    searcher = index.searcher()
+
+    def search(words, lots):
+        query = " ".join(words)
+        if len(lots) < LOTS:
+            query = f"+({query}) +lot:[{lots[0]} TO {lots[-1]}]"
+        found = searcher.search(index.parse_query(query, ["text"]), LIMIT, count=False)
+        return [searcher.doc(address)["lot"][0] for _, address in found.hits]
+
+    return search
+
+
+def lancedb_engine(folder, rows):
+    import lancedb
+    from lancedb.index import FTS, BTree
+
+    fresh = not (folder / "lance").exists()
+    db = lancedb.connect(folder / "lance")
+    if fresh:
+        table = db.create_table("passages", [{"text": text, "lot": lot} for text, lot in rows])
+        table.create_index("text", config=FTS())
+        table.create_index("lot", config=BTree())
+    table = db.open_table("passages")
+
+    def search(words, lots):
+        query = table.search(" ".join(words), query_type="fts").limit(LIMIT)
+        if len(lots) < LOTS:
+            query = query.where(f"lot BETWEEN {lots[0]} AND {lots[-1]}", prefilter=True)
+        return [row["lot"] for row in query.to_list()]
+
+    return search
+
+
+async def time_case(store, bare, peers, queries, filter, lots):
+    """Seconds for each query, by engine."""
+    times = defaultdict(list)
+    for words in queries:
+        start = time.perf_counter()
+        bare(words)
+        times["bare FTS5"].append(time.perf_counter() - start)
+        results = []
+        for name, planner in (("frameweave", True), ("planner off", False)):
+            start = time.perf_counter()
+            result = await store.search(" ".join(words), filter=filter, planner=planner)
+            times[name].append(time.perf_counter() - start)
+            results.append(result.hits)
+        assert results[0] == results[1], "the planner changed the hits"
+        assert all(hit.metadata["lot"] in lots for hit in results[0]), "a hit fails the filter"
+        for name, search in peers.items():
+            start = time.perf_counter()
+            found = search(words, lots)
+            times[name].append(time.perf_counter() - start)
+            assert all(lot in lots for lot in found), f"a hit from {name} fails the filter"
+    return times
+
+
+async def measure(folder, rows, queries):
+    bare = bare_fts5(folder, rows)
+    makers = {"tantivy": tantivy_engine, "lancedb": lancedb_engine}
+    peers = {name: make(folder, rows) for name, make in makers.items() if find_spec(name)}
+    async with open_store(folder / "frameweave.db") as store:
+        await fill(store, rows)
+        await time_case(store, bare, peers, queries, *CASES["no filter"])  # to warm the caches
+        names = ["bare FTS5", "frameweave", "planner off", *peers]
+        print(f"{'median ms':<24}", *(f"{name:>11}" for name in names), " ours / bare")
+        for case, (filter, lots) in CASES.items():
+            times = await time_case(store, bare, peers, queries, filter, lots)
+            medians = {name: statistics.median(times[name]) * 1000 for name in names}
+            ratio = medians["frameweave"] / medians["bare FTS5"]
+            columns = (f"{median:>11.2f}" for median in medians.values())
+            print(f"{case:<24}", *columns, f"{ratio:>12.2f}", flush=True)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("data", type=Path, help="a folder of collections in the BEIR layout")
+    parser.add_argument("--passages", type=int, default=100_000)
+    parser.add_argument("--queries", type=int, default=30)
+    parser.add_argument("--keep", type=Path, help="a folder that keeps the indexes between runs")
+    options = parser.parse_args()
+    if not any(options.data.glob("**/corpus.jsonl")):
+        parser.error(f"there is no corpus.jsonl under {options.data}")
+    rows, queries = make_work(options.data, options.passages, options.queries)
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = (options.keep or Path(scratch)) / str(options.passages)
+        folder.mkdir(parents=True, exist_ok=True)
+        asyncio.run(measure(folder, rows, queries))
+
+
+if __name__ == "__main__":
+    main()
