@@ -1,9 +1,11 @@
 """What lies above any backend: arguments, limits, plans and the duplexes."""
 
+import asyncio
 import math
 from datetime import datetime
 
 import pytest
+from hypothesis import given, settings
 
 from frameweave import decode, encode, source
 from frameweave.frames import InputError, TreeQuery, UsageError, WrongTypeError
@@ -19,12 +21,15 @@ from frameweave.stores import (
     open_store,
     predicate_filter,
 )
+from frameweave.stores.resolver import _predicates_in
 from frameweave.stores.rows import MAX_METADATA_BYTES, MAX_PASSAGE_LENGTH, MAX_TREE_DEPTH
 from frameweave.stores.search import MAX_LIMIT
 from frameweave.stores.sqlite import trees as sqlite_trees
 from frameweave.stores.trees import CACHED_QUESTIONS, MAX_PAGE
 from frameweave.stores.vectors import MAX_DIMENSIONS
+from frameweave.testing import check_duplex
 from frameweave.testing.store_checks.common import WordEmbedder, found, note
+from tests.filters.strategies import any_filters
 
 
 @pytest.fixture
@@ -203,3 +208,22 @@ async def test_a_walk_ranks_once_and_the_cache_is_bounded(store, monkeypatch):
         for query in (*map(str, range(CACHED_QUESTIONS)), "tape"):
             (await conn.call(TreeQuery("main", "node", None, query))).unwrap()
     assert asked.count("tape") == 2
+
+
+async def test_both_duplexes_obey_the_laws(store):
+    await check_duplex(store, SearchQuery("tape", limit=1))
+    await check_duplex(store.trees, TreeQuery("main", "node"))
+
+
+@settings(max_examples=40)
+@given(any_filters)
+def test_any_filter_and_its_negation_divide_the_store(filter):
+    async def run():
+        names = {part.name for part in _predicates_in(filter)}
+        predicates = dict.fromkeys(names, lambda hit, /, *args, **more: hit.doc_id == "a")
+        async with open_store(":memory:", predicates=predicates) as store:
+            await store.put([note("a", "tape", metadata={"n": 1}), note("b")])
+            both = await found(store, filter=filter) + await found(store, filter=~filter)
+        assert sorted(both) == ["a", "b"]
+
+    asyncio.run(run())
