@@ -2,7 +2,8 @@
 
 from .anthropic import AnthropicModel
 from .base import FunctionModel, Model
+from .calls import model_calls
 from .naming import load_model
 from .openai import OpenAIModel
 
-__all__ = ["AnthropicModel", "FunctionModel", "Model", "OpenAIModel", "load_model"]
+__all__ = ["AnthropicModel", "FunctionModel", "Model", "OpenAIModel", "load_model", "model_calls"]

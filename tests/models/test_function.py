@@ -19,7 +19,7 @@ from frameweave.frames import (
 )
 from frameweave.harness.models import FunctionModel
 from frameweave.harness.models.draft import MAX_CHARACTERS, MAX_TOOL_CALLS
-from frameweave.testing.scripted_model import ScriptedModel
+from frameweave.testing import ScriptedModel
 
 HI = (Message("user", "hi there"),)
 

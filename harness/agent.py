@@ -1,0 +1,221 @@
+"""The agent loop: a stock behaviour tree that runs a model and its tools until it answers."""
+
+import inspect
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import anyio
+from msgspec.structs import replace
+
+from frameweave.combinators import Call, Duplex, History
+from frameweave.frames import (
+    CallError,
+    Completion,
+    Describe,
+    ErrorInfo,
+    Frame,
+    Interim,
+    Message,
+    ModelCall,
+    Progress,
+    Step,
+    Text,
+    ToolCall,
+    ToolResult,
+    Usage,
+    WrongTypeError,
+)
+from frameweave.frames.checks import check_count
+from frameweave.frames.models import INVALID_JSON
+from frameweave.tools import ToolRouter, result_text
+
+from .bt import Action, BehaviourTree, Budget, Repeat, Run, Sequence
+from .models.base import check_request
+
+MAX_ADDED = 10_000
+"""Messages that one turn may add before its oldest are left out of what the model sees."""
+
+_NOT_JSON = ErrorInfo(
+    "invalid_arguments", "the arguments were cut off, or are not a JSON object. Call it again."
+)
+
+
+@dataclass
+class _Turn:
+    """The blackboard."""
+
+    request: ModelCall
+    call: Call
+    history: History
+    latest: Completion | None = None
+    usage: Usage = Usage()  # noqa: RUF009 - it is frozen
+
+    def answered(self) -> bool:
+        said = self.latest
+        # A server that runs tools of its own pauses a long turn, and wants it sent back.
+        return said is not None and not said.tool_calls and said.finish_reason != "pause_turn"
+
+    async def add(self, message: Message) -> None:
+        step = Step(self.request.call_id, message, stream_id=self.request.stream_id)
+        self.history.apply(step)
+        await self.call.emit(step)
+
+
+class Agent(Duplex):
+    """Answers a `ModelCall` as a model does, running tools for as long as the model asks for them.
+
+    Before its `ModelResult` it sends the model's `Delta`s, the tools' `Progress`, and a `Step` for
+    each message on the way. A `History` that is given these is valid whenever the turn is cut
+    short. The agent keeps nothing between calls, so one connection serves many conversations.
+
+    Args:
+        tools: a router, or what `ToolRouter` takes. The calls of one step run at the same time,
+            and a failure goes back to the model as that call's result.
+        system: a system prompt, put before each call's own messages.
+        budget: for each turn. The default is 25 model calls. Past it the reply is the error
+            `budget_exceeded`.
+        max_result: characters of a tool's result that the model is shown.
+        transitions: also send a `Transition` whenever a node of the tree changes its state.
+        timeout: seconds for a whole turn.
+    """
+
+    kind = "agent"
+    accepts = (ModelCall,)
+    error_code = "model_error"
+
+    def __init__(
+        self,
+        model: Duplex,
+        tools: Duplex
+        | Iterable[Callable[..., Any] | Duplex]
+        | Mapping[str, Callable[..., Any]] = (),
+        *,
+        system: str = "",
+        budget: Budget | None = None,
+        max_result: int = 50_000,
+        transitions: bool = False,
+        name: str | None = None,
+        max_concurrency: int = 64,
+        timeout: float | None = None,
+        policy: Literal["wait", "busy"] = "wait",
+        max_queue: int | None = None,
+    ) -> None:
+        if not (isinstance(model, Duplex) and issubclass(ModelCall, model.accepts)):
+            raise WrongTypeError(
+                f"model must be a model, such as load_model(name), not {type(model).__name__}"
+            )
+        if not isinstance(system, str):
+            raise WrongTypeError(f"system must be text, not {type(system).__name__}")
+        if not isinstance(tools, ToolRouter):
+            tools = ToolRouter([tools] if isinstance(tools, Duplex) else tools)
+        self._model, self._router = model, tools
+        self._system = (Message("system", system),) if system else ()
+        self._max_result = check_count("max_result", max_result)
+        step = Sequence(Action(self._think, name="think"), Action(self._act, name="act"), name="step")
+        self._tree = BehaviourTree(
+            Repeat(step, until=_Turn.answered, name="turn"),
+            blackboard=_Turn,
+            budget=budget or Budget(model_calls=25),
+            uses=[model, tools],
+            transitions=transitions,
+        )
+        super().__init__(
+            name=name,
+            max_concurrency=max_concurrency,
+            timeout=timeout,
+            policy=policy,
+            max_queue=max_queue,
+            uses=self._tree.uses,
+        )
+
+    async def run(
+        self,
+        prompt: str,
+        *,
+        history: History | None = None,
+        on_progress: Callable[[Any], object] | None = None,
+    ) -> Completion:
+        """Take one turn on a connection of its own, and return the answer or raise `CallError`.
+
+        `history` gets the prompt and all that follows, and is valid however the turn ends.
+        """
+        if not isinstance(prompt, str):
+            raise WrongTypeError(f"prompt must be text, not {type(prompt).__name__}")
+        kept = History() if history is None else history
+
+        async def note(frame: Frame) -> None:
+            kept.apply(frame)
+            if on_progress is not None and inspect.isawaitable(shown := on_progress(frame)):
+                await shown
+
+        async with self.open() as connection:
+            kept.apply(Text(prompt, "user"))
+            result = await connection.call(ModelCall(kept.messages), on_progress=note)
+            kept.apply(result)
+        return result.unwrap()
+
+    async def handle(self, request: ModelCall, call: Call) -> Completion:
+        if request.tools:
+            raise CallError("invalid_arguments", "an agent runs its own tools, and takes no others")
+        tools = (await call.connection(self._router).call(Describe())).unwrap().tools
+        request = replace(request, tools=tools)
+        check_request(request)
+        messages = self._with_system(request.messages)
+        turn = _Turn(request, call, History(messages, limit=len(messages) + MAX_ADDED))
+        (await self._tree.run(turn, call=call)).unwrap()
+        assert turn.latest is not None
+        return replace(turn.latest, usage=turn.usage)
+
+    def _with_system(self, messages: tuple[Message, ...]) -> tuple[Message, ...]:
+        """Many chat templates allow only one system message."""
+        if self._system and messages[0].role == "system":
+            joined = f"{self._system[0].content}\n\n{messages[0].content}"
+            return (Message("system", joined), *messages[1:])
+        return (*self._system, *messages)
+
+    async def _think(self, turn: _Turn, run: Run) -> None:
+        asked = turn.request
+        # A tool that was forced at every step would leave the model no way to answer.
+        choice = asked.tool_choice if turn.latest is None or asked.tool_choice == "none" else "auto"
+        request = ModelCall(
+            turn.history.messages,
+            asked.tools,
+            asked.params,
+            asked.schema,
+            choice,
+            metadata=asked.metadata,
+        )
+        turn.latest = said = (await run.call(self._model, request)).unwrap()
+        turn.usage += said.usage
+        if not turn.answered():
+            await turn.add(said.message)
+
+    async def _act(self, turn: _Turn) -> None:
+        assert turn.latest is not None
+        async with anyio.create_task_group() as group:
+            for wanted in turn.latest.tool_calls:
+                group.start_soon(self._use_tool, turn, wanted)
+
+    async def _use_tool(self, turn: _Turn, wanted: ToolCall) -> None:
+        async def pass_on(frame: Interim) -> None:
+            # The words and steps of a model inside a tool are no part of this conversation.
+            if isinstance(frame, Progress):
+                await turn.call.emit(frame.with_metadata(tool_call_id=wanted.call_id))
+
+        if INVALID_JSON in wanted.arguments:
+            result = ToolResult(wanted.call_id, error=_NOT_JSON)
+        elif turn.request.tool_choice == "none":
+            result = ToolResult(wanted.call_id, error=ErrorInfo("unknown_tool", "use no tools now"))
+        else:
+            # With an id of its own: servers give out the same ones in every conversation.
+            asked = turn.request
+            request = ToolCall(
+                wanted.name, wanted.arguments, stream_id=asked.stream_id, metadata=asked.metadata
+            )
+            result = await turn.call.connection(self._router).call(request, on_progress=pass_on)
+        text = result_text(result)
+        if (excess := len(text) - self._max_result) > 0:
+            text = f"{text[: self._max_result]}\n[{excess:,} more characters were left out]"
+        failed = result.error is not None
+        await turn.add(Message("tool", text, call_id=wanted.call_id, is_error=failed))
