@@ -1,11 +1,27 @@
 """The result of a scan. It holds names and numbers, never a frame's contents."""
 
+import json
+from typing import Literal
+
 import msgspec
 from msgspec import Struct
 
+EdgeKind = Literal["buffer", "fused", "back", "calls", "part"]
+
+STUCK = ("deadlock", "stall", "bottleneck")
+"""The kinds of finding that say why frames are not moving, gravest first."""
+
 
 class NodeInfo(Struct, frozen=True):
-    """A source, stage, duplex or reader."""
+    """A source, stage, duplex or reader, or something inside one.
+
+    Attributes:
+        state: `ready`, `idle`, `busy`, `blocked`, `finished`, `failed` or `cancelled`. What is
+            inside a duplex, such as a behaviour tree's node, has states of its own.
+        origin: the file and line where it was made.
+        pending: the frames or calls that it has begun and not finished.
+        age: seconds since the oldest of those began.
+    """
 
     name: str
     kind: str
@@ -13,20 +29,31 @@ class NodeInfo(Struct, frozen=True):
     frames_in: int = 0
     frames_out: int = 0
     origin: str | None = None
+    pending: int = 0
+    age: float | None = None
 
 
 class EdgeInfo(Struct, frozen=True):
-    """A hand-over between two nodes. Fused nodes call each other, so their `capacity` is 0."""
+    """A hand-over between two nodes.
+
+    Attributes:
+        kind: `buffer`; `fused` for a plain call, whose `capacity` is 0; `back` for the buffer that
+            closes a loop; `calls` for a connection, where `depth` handlers run of at most
+            `capacity`; or `part` from a node to something inside it.
+        blocked: whether something is waiting for room.
+    """
 
     source: str
     target: str
     capacity: int = 0
     depth: int = 0
     dropped: int = 0
+    kind: EdgeKind = "buffer"
+    blocked: bool = False
 
 
 class Finding(Struct, frozen=True):
-    """Something that a person should know, as a sentence, and the nodes it is about."""
+    """Something that a person should know, and the nodes it is about, the culprit first."""
 
     kind: str
     nodes: tuple[str, ...]
@@ -34,19 +61,41 @@ class Finding(Struct, frozen=True):
 
 
 class Topology(Struct, frozen=True):
-    """A graph at one moment. `str()` gives it as text."""
+    """A graph at one moment. Each node comes after those that feed it, back edges aside."""
 
     nodes: tuple[NodeInfo, ...]
     edges: tuple[EdgeInfo, ...]
     findings: tuple[Finding, ...] = ()
 
+    # The renderers are imported on use: they need this module, and most programs never draw.
+
+    def to_text(self, *, ascii_only: bool = False) -> str:
+        """A drawing for a terminal or a log, and then the findings. `str()` gives the same."""
+        from .text import render
+
+        return render(self, ascii_only)
+
     def to_json(self) -> str:
-        return msgspec.json.encode(self).decode()
+        """One line of ASCII, with every field."""
+        return json.dumps(msgspec.to_builtins(self))
+
+    def to_mermaid(self) -> str:
+        """A Mermaid flowchart."""
+        from .diagrams import mermaid
+
+        return mermaid(self)
+
+    def to_dot(self) -> str:
+        """A Graphviz digraph."""
+        from .diagrams import dot
+
+        return dot(self)
+
+    def to_html(self) -> str:
+        """One page with the graph laid out. It has no script and loads nothing."""
+        from .page import render
+
+        return render(self)
 
     def __str__(self) -> str:
-        lines = [
-            f"{node.name} ({node.kind}) {node.state}, in {node.frames_in}, out {node.frames_out}"
-            for node in self.nodes
-        ]
-        lines += [f"{e.source} -> {e.target} {e.depth}/{e.capacity}" for e in self.edges]
-        return "\n".join(lines + [finding.message for finding in self.findings])
+        return self.to_text()

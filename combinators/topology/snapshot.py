@@ -1,101 +1,112 @@
-"""Reads a live graph's counters and states into a `Topology`."""
+"""Reads a graph's or a connection's counters and states into a `Topology`."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from ..graph import Graph
-from ..nodes import Detail, Names, Node
-from ..parts import Fork, Source, Sync
-from .model import EdgeInfo, NodeInfo, Topology
+from ..nodes import Link, Node
+from ..parts import Fork, Operator, Sync
+from .actors import Actor, find_actors, jammed, starts
+from .bottlenecks import find_bottlenecks, queue
+from .deadlocks import find_deadlocks
+from .model import EdgeInfo, Finding, NodeInfo, Topology
+from .notes import long_holds, notes_on
+from .sheet import Sheet
+from .wording import count, made
 
 if TYPE_CHECKING:
     from ..dispatch import Dispatcher
 
+CALLER = "caller"
+
 
 def snapshot(graph: Graph, now: Callable[[], float]) -> Topology:
-    sheet = _Sheet(node.name for node in graph.nodes)
-    frames_out: dict[Node, int] = {}
-    for node in graph.nodes:
-        frames_in = sum(
-            link.buffer.taken if link.buffer else frames_out[link.source] for link in node.inputs
-        )
-        passed = frames_in - node.absorbed if isinstance(node.part, Sync | Fork) else 0
-        frames_out[node] = passed + node.made
-        part = node.part
-        sheet.nodes.append(
-            NodeInfo(node.name, part.kind, _state(node), frames_in, frames_out[node], part.origin)
-        )
-        for link in node.inputs:
-            buffer = link.buffer
-            fill = (buffer.capacity, len(buffer.frames), buffer.dropped) if buffer else (0, 0, 0)
-            sheet.edges.append(EdgeInfo(link.source.name, node.name, *fill))
-        if node.connection is not None:
-            sheet.add_inside(node.name, node.connection._dispatcher)
-        if node.details is not None:
-            sheet.add_details(node.name, node.details())
+    """Describe a running graph. This only reads, and takes time linear in the graph."""
+    moment = now()
+    by_node = find_actors(graph)
+    actors = list(dict.fromkeys(by_node.values()))
+    sheet = outline(graph, by_node, moment)
+
+    def blame_duplex(node: Node) -> Finding:
+        assert node.connection is not None
+        return sheet.bottleneck(node.connection._dispatcher, queue(by_node[node]))
+
+    deadlocks, dead = find_deadlocks(actors)
+    sheet.findings += deadlocks
+    sheet.findings += find_bottlenecks((a for a in actors if a not in dead), moment, blame_duplex)
+    sheet.findings += (finding for node in graph.nodes for finding in notes_on(node))
+    sheet.findings += (finding for worker in graph.workers for finding in long_holds(worker))
     return sheet.topology()
 
 
 def snapshot_connection(dispatcher: "Dispatcher") -> Topology:
-    sheet = _Sheet(["caller"])
-    state = "idle" if dispatcher.calls else "running"
-    sheet.nodes.append(
-        NodeInfo("caller", "caller", state, dispatcher.frames_out, dispatcher.frames_in)
-    )
-    sheet.add_duplex("caller", dispatcher)
+    """Describe an open duplex, below a node that stands for all of its callers."""
+    sheet = Sheet([CALLER], dispatcher.tasks.now())
+    outbox = dispatcher.outbox
+    state = "busy" if outbox.frames else "blocked" if dispatcher.calls else "idle"
+    received = dispatcher.frames_out - len(outbox.frames)
+    sheet.nodes.append(NodeInfo(CALLER, CALLER, state, max(0, received), dispatcher.frames_in))
+    sheet.add_duplex(CALLER, dispatcher)
+    if jammed(outbox):
+        duplex = made(sheet.nodes[1].name, sheet.nodes[1].origin)
+        message = (
+            f"The caller has left {count(len(outbox.frames), 'frame')} from {duplex} unread, so "
+            "no more can be sent. Read the connection while sending to it, or use call()."
+        )
+        sheet.findings.append(Finding("bottleneck", (CALLER,), message))
+    elif _has_a_queue(dispatcher):
+        sheet.findings.append(sheet.bottleneck(dispatcher))
     return sheet.topology()
 
 
-def _state(node: Node) -> str:
-    worker = node.worker
+def _has_a_queue(dispatcher: "Dispatcher") -> bool:
+    below = (used._dispatcher for used in dispatcher.used.values())
+    return bool(dispatcher.queue) or any(map(_has_a_queue, below))
+
+
+def outline(graph: Graph, actors: dict[Node, Actor], now: float) -> Sheet:
+    """A graph's nodes and edges, with all that its duplexes hold."""
+    sheet = Sheet((node.name for node in graph.nodes), now)
+    frames_out: dict[Node, int] = {}
+    for node in graph.nodes:
+        part = node.part
+        frames_in = sum(
+            link.buffer.taken if link.buffer else frames_out[link.source]
+            for link in node.inputs
+            if not link.back
+        )
+        passed = frames_in - node.absorbed if isinstance(part, Sync | Fork) else 0
+        frames_out[node] = passed + node.made
+        pending = starts(node)
+        sheet.nodes.append(
+            NodeInfo(
+                node.name, part.kind, _state(node, actors[node]), frames_in, frames_out[node],
+                part.origin, len(pending), now - min(pending) if pending else None,
+            )
+        )  # fmt: skip
+        sheet.edges += map(_edge, node.inputs)
+        if node.connection is not None:
+            sheet.add_inside(node.name, node.connection._dispatcher)
+        elif isinstance(part, Operator):
+            for used in getattr(part.subject, "uses", ()):
+                sheet.add_unopened(node.name, used)
+        if node.details is not None:
+            sheet.add_details(node.name, node.details)
+    return sheet
+
+
+def _state(node: Node, actor: Actor) -> str:
     if node.failed:
         return "failed"
-    if worker is not None and worker.phase != "running":
-        return worker.phase
-    inlets = worker.inlets if worker else [link.buffer for link in node.inputs if link.buffer]
-    if worker is not None and any(buffer.blocked for buffer in worker.chain.buffers):
-        return "blocked"
-    if node.work or (node.connection and node.connection._dispatcher.calls):
-        return "busy"
-    if worker is None and inlets[0].detached and not inlets[0].frames:
-        return "finished"
-    if worker is not None and isinstance(worker.chain.head.part, Source):
+    # The steps fused behind an operator have nothing to do until it gives them a frame.
+    if actor.state == "busy" and node is not actor.head and isinstance(actor.head.part, Operator):
         return "idle"
-    return "idle" if all(not buffer.frames for buffer in inlets) else "busy"
+    return actor.state
 
 
-class _Sheet:
-    def __init__(self, taken: Iterable[str]) -> None:
-        self.nodes: list[NodeInfo] = []
-        self.edges: list[EdgeInfo] = []
-        self._names = Names(taken)
-
-    def topology(self) -> Topology:
-        return Topology(tuple(self.nodes), tuple(self.edges))
-
-    def add_duplex(self, caller: str, dispatcher: "Dispatcher") -> None:
-        duplex = dispatcher.duplex
-        name = self._names.claim(duplex.name)
-        state = "finished" if dispatcher.refusal else "busy" if dispatcher.calls else "idle"
-        counts = dispatcher.frames_in, dispatcher.frames_out
-        self.nodes.append(NodeInfo(name, duplex.kind, state, *counts, duplex._parts[0].origin))
-        self.edges.append(EdgeInfo(caller, name, duplex.max_concurrency, dispatcher.running))
-        self.add_inside(name, dispatcher)
-
-    def add_inside(self, name: str, dispatcher: "Dispatcher") -> None:
-        shown = (call._details for call in dispatcher.calls.values() if call._details)
-        details = next(shown, dispatcher.last_details)
-        if details is not None:
-            self.add_details(name, details())
-        for connection in dispatcher.used.values():
-            self.add_duplex(name, connection._dispatcher)
-
-    def add_details(self, owner: str, details: Iterable[Detail]) -> None:
-        names: list[str] = []
-        for detail in details:
-            name = self._names.claim(detail.name)
-            counts = detail.frames_in, detail.frames_out
-            self.nodes.append(NodeInfo(name, detail.kind, detail.state, *counts))
-            parent = owner if detail.parent is None else names[detail.parent]
-            self.edges.append(EdgeInfo(parent, name, detail.capacity, detail.depth))
-            names.append(name)
+def _edge(link: Link) -> EdgeInfo:
+    source, target, buffer = link.source.name, link.target.name, link.buffer
+    if buffer is None:
+        return EdgeInfo(source, target, kind="fused")
+    fill = buffer.capacity, len(buffer.frames), buffer.dropped
+    return EdgeInfo(source, target, *fill, "back" if link.back else "buffer", jammed(buffer))

@@ -1,0 +1,177 @@
+"""Finds the node that the others wait for.
+
+The suspects are the nodes that have work in hand. In a stopped flow that settles it. In a moving
+one, quick stages are caught at work too, so the suspects are then weighed by their time a frame.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+
+from frameweave.frames.buffer import SLICE
+
+from ..nodes import Node
+from ..parts import Operator, Sync
+from .actors import Actor, starts
+from .model import Finding
+from .wording import count, duration, made
+
+SLOW = 0.0005
+"""Seconds a frame below which timings say nothing: one pass of a busy event loop takes as long."""
+
+ABANDONED = 1.0
+"""Seconds after which a reader with frames waiting has stopped, even if it holds nobody up yet."""
+
+# Work this old, and this many times older than usual, is stuck however slow another stage is.
+_OVERDUE = 0.025
+_OVERDUE_FACTOR = 10
+
+# Whatever holds the event loop makes each await elsewhere last a few of its frames.
+_HOLDING_WEIGHT = 8
+
+Blame = Callable[[Node], Finding]
+
+
+@dataclass(slots=True)
+class _Suspect:
+    node: Node
+    actor: Actor
+    age: float
+    usual: float
+    cost: float
+
+    @property
+    def pressure(self) -> int:
+        return 2 if self.actor.holds_up_a_writer else 1 if self.actor.backlog else 0
+
+    @property
+    def overdue(self) -> bool:
+        return self.age >= max(_OVERDUE, _OVERDUE_FACTOR * self.usual)
+
+
+def find_bottlenecks(actors: Iterable[Actor], now: float, blame_duplex: Blame) -> list[Finding]:
+    """`blame_duplex` words the finding for a duplex, whose fault may lie in one that it uses."""
+    suspects = [suspect for actor in actors for suspect in _suspects(actor, now)]
+    return [
+        blame_duplex(suspect.node) if suspect.node.connection else _finding(suspect)
+        for suspect in sorted(_culprits(suspects), key=lambda suspect: -suspect.cost)
+    ]
+
+
+def _culprits(suspects: list[_Suspect]) -> list[_Suspect]:
+    # A slow stage may be blocked for an instant. It is cleared by whatever really holds it up.
+    free = [suspect for suspect in suspects if suspect.actor.state != "blocked"]
+    worst = max((max(suspect.cost, suspect.age) for suspect in free), default=0)
+    suspects = free + [
+        suspect
+        for suspect in suspects
+        if suspect.actor.state == "blocked" and suspect.usual > 2 * worst
+    ]
+    # A reader that holds nobody up is worth naming only when nothing else is.
+    suspects = [s for s in suspects if s.node.reading is None or s.pressure == 2] or suspects
+    if not suspects:
+        return []
+    worst = max(suspect.cost for suspect in suspects)
+    if worst < SLOW:
+        pressure = max(suspect.pressure for suspect in suspects)
+        return [s for s in suspects if s.pressure == pressure or s.overdue]
+    return [suspect for suspect in suspects if 2 * suspect.cost > worst or suspect.overdue]
+
+
+def _suspects(actor: Actor, now: float) -> Iterator[_Suspect]:
+    if actor.state not in ("busy", "blocked"):
+        return
+    head = actor.head
+    if head.reading is not None:
+        yield from _reader(actor, now)
+        return
+    steps = [
+        _Suspect(node, actor, 0, usual, usual * _HOLDING_WEIGHT)
+        for node in actor.nodes
+        if isinstance(node.part, Sync) and (usual := _usual(node)) >= SLOW
+    ]
+    if not isinstance(head.part, Operator):
+        yield from steps
+        return
+    # While an operator waits, the steps behind it are not running.
+    if not starts(head) or _gave_way(head):
+        yield from steps
+    yield from _operator(actor, now, holds_loop=not steps and _gave_way(head))
+
+
+def _operator(actor: Actor, now: float, *, holds_loop: bool) -> Iterator[_Suspect]:
+    node, inlet = actor.head, actor.inlets[0]
+    usual = _usual(node)
+    pending = starts(node) if actor.state == "busy" else []
+    if pending:
+        age = now - min(pending)
+        yield _Suspect(node, actor, age, usual, max(age, usual) / len(pending))
+    elif usual >= SLOW and actor.backlog:
+        weight = _HOLDING_WEIGHT if holds_loop else 1 / node.limit
+        yield _Suspect(node, actor, 0, usual, usual * weight)
+    elif actor.backlog and not (inlet.taken or inlet.handover.parked) and _started(node):
+        yield _Suspect(node, actor, 0, 0, 0)  # It has not got as far as reading.
+
+
+def _reader(actor: Actor, now: float) -> Iterator[_Suspect]:
+    node = actor.head
+    assert node.reading is not None
+    usual = _usual(node)
+    age = 0 if node.reading.waiting else now - node.reading.since
+    inlet = actor.inlets[0]
+    stopped = not node.reading.waiting and len(inlet.frames) >= inlet.capacity
+    holds_up = actor.holds_up_a_writer and (stopped or usual >= SLOW)
+    if actor.state == "busy" and (holds_up or age >= ABANDONED):
+        yield _Suspect(node, actor, age, usual, max(age, usual))
+
+
+def _usual(node: Node) -> float:
+    """Mean seconds a frame, without the longest, which may be the machine's fault."""
+    if node.samples < 2:
+        return node.spent
+    return (node.spent - node.longest) / (node.samples - 1)
+
+
+def _gave_way(node: Node) -> bool:
+    """Whether one of an operator's tasks used up its time slice when it last ran."""
+    assert node.worker is not None
+    return max(node.worker.chain.last, node.meter.last) > SLICE
+
+
+def _started(node: Node) -> bool:
+    return node.tasks is not None and node.connection is None
+
+
+def _finding(suspect: _Suspect) -> Finding:
+    node = suspect.node
+    subject = made(node.name, node.part.origin)
+    fact, advice = _diagnosis(suspect)
+    return Finding("bottleneck", (node.name,), f"{subject} {fact}{queue(suspect.actor)}. {advice}")
+
+
+def _diagnosis(suspect: _Suspect) -> tuple[str, str]:
+    node, age, usual = suspect.node, suspect.age, suspect.usual
+    steady = usual >= SLOW and age < 2 * usual
+    pace = f"takes {duration(usual)} a frame"
+    if isinstance(node.part, Sync):
+        return f"{pace} on the event loop", "Make it faster, or run it in a thread by map_async()."
+    if node.reading is not None and steady:
+        return pace, "Read faster, or let a buffer() in front of it drop frames."
+    if node.reading is not None:
+        return f"has not read for {duration(age)}", "Keep reading, or close the stream."
+    if node.part.kind == "throttle":
+        return "is holding frames to its rate", "Raise the rate if that is too slow."
+    if steady:
+        more = ", or raise its concurrency" if node.part.kind == "map_async" else ""
+        return pace, f"Make it faster{more}."
+    fact = f"has been on one frame for {duration(age)}" if node.work else "has not begun to read"
+    return fact, "Check what it awaits, and give that a timeout."
+
+
+def queue(actor: Actor) -> str:
+    """A clause on what has piled up in front of an actor."""
+    if not actor.backlog:
+        return ""
+    feeders = (k.source.name for k in actor.head.inputs if k.buffer and k.buffer.blocked)
+    feeder = next(feeders, None)
+    held_up = "" if feeder is None else f" and {feeder!r} waiting for room"
+    return f", with {count(actor.backlog, 'frame')} queued{held_up}"
