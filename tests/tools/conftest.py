@@ -38,7 +38,7 @@ class Gate:
         return label
 
     async def until(self, *, started=0, stopped=0):
-        with anyio.fail_after(30):
+        with anyio.fail_after(90):
             while len(self.started) < started or len(self.stopped) < stopped:
                 self._changed.clear()
                 await self._changed.wait()

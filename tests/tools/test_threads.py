@@ -88,17 +88,23 @@ async def test_progress_from_threads_is_whole_and_in_order():
 
 
 async def test_unread_progress_holds_the_thread_back_until_the_call_ends():
-    sent, finished = 0, threading.Event()
+    sent, filled, finished = 0, threading.Event(), threading.Event()
 
     def chatter(call: SyncCall):
         nonlocal sent
         while not call.cancelled:
             call.progress()
             sent += 1
+            if sent == 256:
+                filled.set()
         finished.set()
 
-    async with ToolRouter([chatter]).open() as conn:
-        await conn.send(ToolCall("chatter", timeout=0.3))
+    async with ToolRouter({"chatter": chatter, "other": lambda: None}).open() as conn:
+        await conn.send(ToolCall("chatter", call_id="a"))
+        assert await anyio.to_thread.run_sync(filled.wait, 30)
+        for _ in range(100):  # Turns in which it could run ahead.
+            await conn.call(ToolCall("other"))
+        conn.cancel("a")
         assert await anyio.to_thread.run_sync(finished.wait, 30)
     assert sent <= 257
 
