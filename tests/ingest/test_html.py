@@ -72,8 +72,10 @@ async def test_an_mdbook_page_is_read_without_its_navigation(folder):
         ("one<br>two</b></div>&nbsp;three", "one\ntwo three"),
         ("<pre>one&#10;two</pre>", "one\ntwo"),
         ("<div>" * (DEPTH_LIMIT * 20) + "kept<script>x</script>", "kept"),
+        ("kept" + "<a " * 100_000, "kept"),
+        ("kept &amp", "kept &"),
     ],
-    ids=range(9),
+    ids=range(11),
 )
 async def test_loose_markup_keeps_what_a_reader_would_see(folder, page, text):
     assert await folder.passages("a.html", page) == [((), 1, 1, text)]

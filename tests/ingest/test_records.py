@@ -119,6 +119,12 @@ async def test_a_broken_row_costs_only_itself(folder):
     assert await folder.ids() == ["b", "d", "f"]
 
 
+async def test_a_file_of_unclosed_quotes_is_refused(folder, monkeypatch):
+    monkeypatch.setattr("frameweave.stores.ingest.readers.table.REREAD_LIMIT", 44)
+    report = await folder.index({"a.csv": "id,text\n" + 'a","b\n' * 10})
+    assert str(report.reasons[0]) == "a.csv: too many of its quotes are never closed"
+
+
 async def test_cells_become_what_their_column_is(folder):
     table = (
         "id,text,zip,version,n,ok,cites\na,NA,01234,3.10,1 000,TRUE,b; c\nb,x,12345,3.9,N/A,false,"

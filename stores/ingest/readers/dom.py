@@ -82,7 +82,10 @@ class Element:
 def parse(markup: str) -> Element:
     parser = _Parser()
     parser.feed(_LINE_FEED_REFERENCE.sub(LINE_FEED, markup))
-    parser.close()
+    # A tag or comment that never ends hides the rest, as in a browser. Some versions of Python
+    # would try again from each `<` in it, in quadratic time.
+    if not parser.rawdata.startswith("<"):
+        parser.close()
     return parser.open[0]
 
 

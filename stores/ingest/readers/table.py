@@ -18,6 +18,9 @@ from .columns import Columns
 SAMPLE_LINES = 200
 """The delimiter and the header are looked for in this many lines."""
 
+REREAD_LIMIT = 1_000_000
+"""The most lines that are read again after unclosed quotes, which could take quadratic time."""
+
 _DELIMITERS = ",\t;|"
 _STATED_DELIMITER = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)
 _TOTAL = re.compile(r"(grand |sub)?totals?:?", re.IGNORECASE)
@@ -173,7 +176,7 @@ class _Feed:
         self.taken: list[str | None] = []
         self._lines = iter(lines)
         self._returned: deque[str | None] = deque()
-        self._size = 0
+        self._size = self._reread = 0
 
     def __iter__(self) -> "_Feed":
         return self
@@ -190,6 +193,9 @@ class _Feed:
         self.taken, self._size = [], 0
 
     def keep_first(self) -> str | None:
+        self._reread += len(self.taken) - 1
+        if self._reread > REREAD_LIMIT:
+            raise InputError("too many of its quotes are never closed")
         self._returned.extendleft(reversed(self.taken[1:]))
         del self.taken[1:]
         return self.taken[0]
