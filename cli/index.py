@@ -52,8 +52,7 @@ def command(
                 return await _index(store, paths)
             embedder = load_embedder(name, base_url=base_url)
             if info.model and info.dimensions and not reembed:
-                [probe] = await embedder.embed(["How wide is a vector?"])
-                check_space(Space(info.model, info.dimensions), embedder.model, len(probe))
+                await _refuse_another(Space(info.model, info.dimensions), embedder)
             await _embed(store, embedder)
             return await _index(store, paths)
 
@@ -63,6 +62,13 @@ def command(
         print_json(report)
     else:
         print(_summary(report))
+
+
+async def _refuse_another(stored: Space, embedder: Embedder) -> None:
+    # The name comes first, as it needs no download.
+    check_space(stored, embedder.model)
+    [probe] = await embedder.embed(["How wide is a vector?"])
+    check_space(stored, embedder.model, len(probe))
 
 
 async def _index(store: Store, paths: Sequence[str]) -> IndexReport:
