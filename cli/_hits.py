@@ -22,8 +22,7 @@ def show(result: SearchResult, query: str) -> None:
         score = f"  {hit.score:.4g}" if query else ""
         place = Text.assemble(f"{rank}. ", (_one_line(_place(hit)), "bold cyan"), (score, "dim"))
         console.print(place, soft_wrap=True)
-        titles = _titles(hit)
-        for line in (titles, _excerpt(hit.text, query)) if titles != hit.text else (titles,):
+        for line in (_titles(hit), _excerpt(hit.text, query)):
             if line:
                 console.print(_highlighted(f"   {_one_line(line)}", query), soft_wrap=True)
         console.print()
@@ -44,8 +43,9 @@ def _titles(hit: Hit) -> str:
     """The document's title and the headings, without the folders that the place has shown."""
     name = hit.source.rpartition("/")[2]
     headings = hit.path[hit.path.index(name) + 1 :] if name in hit.path else hit.path
-    titles = dict.fromkeys((hit.title, *headings))
-    return " > ".join(title for title in titles if title and title != hit.doc_id)
+    # A record with no title stands in the tree under its id.
+    titles = dict.fromkeys((hit.title, *(title for title in headings if title != hit.doc_id)))
+    return " > ".join(filter(None, titles))
 
 
 def _excerpt(text: str, query: str) -> str:

@@ -135,7 +135,7 @@ class _Maker:
         for name in TEXT_NAMES:
             if fields.get(name, 0) in (None, ""):
                 del fields[name]
-        return title, text if text.strip() else title
+        return title, text
 
     def _check_kinds(self, fields: dict[str, Any], warn: Warn) -> None:
         """`12` and `"12"` differ to a filter, so a field that holds both would mislead."""

@@ -29,6 +29,7 @@ async def test_facts_stand_at_the_top_or_under_metadata(folder, nested):
         ' spatial(minX=167, minY=0, maxX=-67, maxY=60), field("kind", eq="x"), text("angeles"))'
     )
     assert (hit.doc_id, hit.source, hit.start_line, hit.end_line) == ("doc:2", "a.jsonl", 3, 3)
+    assert (hit.title, hit.text) == ("Los Angeles", "")
     assert await folder.ids() == ["7", "doc:2"]
 
 
