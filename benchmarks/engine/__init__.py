@@ -1,0 +1,1 @@
+"""The engine beside its peers. Run `python -m benchmarks.engine --help`."""
