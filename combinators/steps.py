@@ -1,11 +1,10 @@
 """Stages that never wait. Neighbours among them run as one chain of plain calls."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import partial
 from typing import Any, ClassVar
 
 from msgspec.structs import force_setattr, replace
-from uuid_utils import uuid7
 
 from frameweave.frames import Frame, new_id
 from frameweave.frames.checks import check_count, check_plain_function
@@ -53,18 +52,36 @@ def tap(fn: Callable[[Any], object], *, name: str | None = None) -> Stage:
     return Stage(Sync("tap", name or name_of(fn), partial(_Tap, fn)))
 
 
+_ENDINGS = tuple(f"{n:02x}" for n in range(256))
+
+
 class _Stamp(Step):
+    """Making a UUID costs more than all else here, so one serves for a series of frames.
+
+    Its last two digits, which are random, count up instead. A series ends with the task's time
+    slice, so the time in an id is still right to the millisecond, and ids still sort by age.
+    """
+
     # The copy is not shared yet, so changing it is safe, and is faster than `replace`.
     code = """
+        fresh = next($step.ids, None) if $step.slice == chain.due else None
         frame = frame.__copy__()
-        force_setattr(frame, "id", str(uuid7()))
+        force_setattr(frame, "id", fresh or $step.new_series(chain.due))
     """
     effect = "edit"
     timed = False
-    names: ClassVar = {"force_setattr": force_setattr, "uuid7": uuid7}
+    names: ClassVar = {"force_setattr": force_setattr}
+
+    def __init__(self) -> None:
+        self.ids: Iterator[str] = iter(())
+        self.slice = 0.0
+
+    def new_series(self, time_slice: float) -> str:
+        self.ids, self.slice = map(new_id()[:-2].__add__, _ENDINGS), time_slice
+        return next(self.ids)
 
     def control(self, frame: Frame) -> Result:
-        return replace(frame, id=new_id())
+        return replace(frame, id=self.new_series(self.slice))
 
 
 def stamp(*, name: str | None = None) -> Stage:
@@ -77,11 +94,13 @@ class DeduplicateById(Step):
     code = """
         key = frame.id
         seen = $step.seen
-        unwanted = key in seen.newer
-        if not unwanted:
+        newer = seen.newer
+        if key in newer:
+            unwanted = True
+        else:
             unwanted = key in seen.older
-            seen.newer.add(key)
-            if len(seen.newer) >= seen.window:
+            newer.add(key)
+            if len(newer) >= seen.window:
                 seen.age()
     """
     effect = "filter"
