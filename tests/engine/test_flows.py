@@ -113,7 +113,9 @@ async def test_stamped_ids_are_unique_and_sort_by_age():
     outputs = [await (source(frames) | stamp()).collect() for _ in range(2)]
     ids = [frame.id for output in outputs for frame in output]
     assert ids == sorted(set(ids))
-    assert {(uuid.UUID(each).version, uuid.UUID(each).variant) for each in ids} == {(7, uuid.RFC_4122)}
+    assert {(uuid.UUID(each).version, uuid.UUID(each).variant) for each in ids} == {
+        (7, uuid.RFC_4122)
+    }
 
 
 async def test_deduplicate_remembers_its_window_and_no_more_than_twice_that():
