@@ -94,6 +94,16 @@ class Chain(Meter):
             return True
         return False
 
+    async def put(self, buffer: Buffer, frame: Frame) -> None:
+        """Wait for room. With no reader left, stop, even if user code has ignored a cancel."""
+        await buffer.put(frame)
+        if buffer.detached and self.unread():
+            raise Enough(len(self.nodes))
+
+    def unread(self) -> bool:
+        # From the far end, since branches tend to be closed in order.
+        return all(buffer.detached for buffer in reversed(self.buffers))
+
     async def expand(self, position: int, result: object) -> None:
         """Feed on what a step returned in place of one data frame, as room appears."""
         frames = result if isinstance(result, list | tuple) else (result,)
@@ -121,7 +131,7 @@ class Chain(Meter):
         for branch, buffer in enumerate(self.buffers):
             copy = frame if self.fork is None else _visit(frame, self._branch_name(branch))
             if not buffer.offer(copy):
-                await buffer.put(copy)
+                await self.put(buffer, copy)
 
     async def finish(self, first: int, *, failing: bool) -> None:
         """Let the steps from `first` on release what they hold."""

@@ -89,7 +89,7 @@ _TAILS: dict[Tail, str] = {
 if 0 < len(only_run) < only_capacity:
     only_run.append(frame)
 elif not only.offer(frame):
-    await only.put(frame)
+    await chain.put(only, frame)
 """,
     "every": """\
 for buffer in buffers:
@@ -97,12 +97,12 @@ for buffer in buffers:
     if 0 < len(run) < buffer.capacity and not buffer.ended:
         run.append(frame)
     elif not buffer.offer(frame):
-        await buffer.put(frame)
+        await chain.put(buffer, frame)
 """,
     "chosen": """\
 buffer = chain.choose(frame)
 if not buffer.offer(frame):
-    await buffer.put(frame)
+    await chain.put(buffer, frame)
 """,
 }
 

@@ -57,7 +57,7 @@ class Graph:
         for node in sources:
             part = node.part
             if isinstance(part, Source) and part.one_shot:
-                if part.used or id(part.frames) in claimed:
+                if part.spent or id(part.frames) in claimed:
                     raise UsageError(
                         f"{node.name!r} (made at {part.origin}) can be read only once, and already "
                         "has a reader: give source() a list, or a function that makes a new one"

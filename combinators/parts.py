@@ -4,7 +4,7 @@ import sys
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
-from frameweave.frames import Frame, WrongTypeError
+from frameweave.frames import Frame, Receiver, WrongTypeError
 from frameweave.frames.buffer import CAPACITY, Overflow
 
 if TYPE_CHECKING:
@@ -48,6 +48,16 @@ class Source(Part):
         self.frames = frames
         self.one_shot = hasattr(frames, "__next__") or hasattr(frames, "__anext__")
         self.used = False
+
+    @property
+    def spent(self) -> bool:
+        """Whether it has been read, here or by another source. Not every iterator can tell."""
+        frames = self.frames
+        if isinstance(frames, Receiver):
+            return self.used or frames._buffer.closed
+        return self.used or any(
+            getattr(frames, name, True) is None for name in ("gi_frame", "ag_frame")
+        )
 
 
 class Step:

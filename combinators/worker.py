@@ -41,8 +41,7 @@ class Worker:
         self._task = tasks.spawn(self._run, next(self.chain.members()).name, meter=self.chain)
 
     def _stop_if_unread(self) -> None:
-        # From the far end, since branches tend to be closed in order.
-        if all(buffer.detached for buffer in reversed(self.chain.buffers)):
+        if self.chain.unread():
             self._task.cancel()
 
     async def _run(self) -> None:

@@ -132,20 +132,28 @@ class Buffer:
             self._announce()
 
     def offer(self, frame: Frame) -> bool:
-        """Add a frame if that needs no waiting."""
-        if self.blocked or len(self.frames) >= self.capacity:
-            return self.detached
-        self.push(frame)
+        """Add a frame if there is room, a reader, and no writer ahead."""
+        frames = self.frames
+        if self.blocked or self.closed or self.ended or len(frames) >= self.capacity:
+            return False
+        frames.append(frame)
+        if len(frames) == 1:
+            self._announce()
         return True
+
+    def put_nowait(self, frame: Frame) -> bool:
+        """Add a frame under the overflow policy. False means that the writer has to wait."""
+        if self.offer(frame) or self.detached:
+            return True
+        return self.overflow != "block" and self._overflow(frame)
 
     async def put(self, frame: Frame) -> None:
         """Add a frame under the overflow policy. If this raises, the frame was not added."""
         if self.overflow != "block":
             await self._let_reader_catch_up()
-            if self.offer(frame) or self._overflow(frame):
-                return
-        await self.room()
-        self.push(frame)
+        if not self.put_nowait(frame):
+            await self.room()
+            self.push(frame)
 
     async def room(self) -> None:
         """Wait until one frame may be pushed. Writers are served in the order they came."""

@@ -53,13 +53,16 @@ class Sender(ObjectSendStream[Frame]):
                 await buffer.put(item)
             finally:
                 buffer.senders.discard(task)
-            self._check(item)
+            if buffer.detached:
+                self._check(item)
 
     def send_nowait(self, item: Frame) -> None:
-        """Add a frame, or raise `anyio.WouldBlock` if the channel is full."""
+        """Add a frame, or raise `anyio.WouldBlock` where `send` would wait."""
         self._check(item)
-        if not self._buffer.offer(item):
+        if not self._buffer.put_nowait(item):
             raise anyio.WouldBlock(f"the channel is full, with {self._buffer.capacity} frames")
+        if self._buffer.detached:
+            self._check(item)
 
     def close(self) -> None:
         """End the stream. The reader still gets the frames already sent."""

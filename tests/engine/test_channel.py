@@ -160,6 +160,18 @@ async def test_a_policy_drops_data_but_never_control(policy, kept):
     assert words(got) == kept
 
 
+async def test_sending_without_waiting_follows_the_policy():
+    sender, receiver = channel(1, overflow="drop_oldest")
+    for frame in texts(3):
+        sender.send_nowait(frame)
+    assert receiver.receive_nowait().text == "2"
+    for policy, error in (("block", anyio.WouldBlock), ("fail", BufferOverflowError)):
+        sender, _ = channel(1, overflow=policy)
+        sender.send_nowait(Text("a"))
+        with pytest.raises(error):
+            sender.send_nowait(Text("b"))
+
+
 async def test_with_only_control_frames_to_drop_the_sender_waits():
     sender, _receiver = channel(1, overflow="drop_oldest")
     await sender.send(Tick())

@@ -4,6 +4,7 @@ import asyncio
 import gc
 import time
 import tracemalloc
+from contextlib import suppress
 
 import anyio
 import pytest
@@ -165,6 +166,20 @@ async def test_clean_up_is_cut_off_at_the_deadline(anyio_backend, caplog):
     assert anyio.current_time() - began == pytest.approx(2)
     assert asyncio.all_tasks() == before
     assert "'stubborn' did not stop within 2 s" in caplog.text
+
+
+@asyncio_only
+async def test_a_source_that_ignores_its_cancel_is_stopped_at_its_next_frame(anyio_backend):
+    async def deaf():
+        while True:
+            with suppress(asyncio.CancelledError):
+                await anyio.sleep(1)
+            yield Text("again")
+
+    async with source(deaf).stream() as out:
+        await out.receive()
+        began = anyio.current_time()
+    assert anyio.current_time() == began
 
 
 async def test_the_block_may_span_a_yield_and_be_left_from_another_task():

@@ -66,6 +66,18 @@ async def test_a_flow_can_run_again_unless_its_source_is_one_shot():
         await flow.collect()
 
 
+async def test_a_spent_generator_or_channel_is_not_taken_for_an_empty_one():
+    async def generate():
+        yield Text("a")
+
+    sender, receiver = fw.channel()
+    sender.close()
+    for frames in (generate(), (frame for frame in texts(1)), receiver):
+        await source(frames).collect()
+        with pytest.raises(UsageError, match="only once"):
+            await source(frames).collect()
+
+
 async def test_transform_maps_drops_and_expands():
     def vary(frame):
         return [frame, None, [frame, Tick(), Text("more")], []][int(frame.text)]
