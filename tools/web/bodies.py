@@ -1,0 +1,35 @@
+"""What the reader and the providers share of HTTP."""
+
+from contextlib import aclosing
+from functools import cache
+from importlib.metadata import version
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import httpx2
+
+
+@cache
+def default_user_agent() -> str:
+    return f"frameweave/{version('frameweave')} (web research client)"
+
+
+async def read_body(response: "httpx2.Response", limit: int) -> tuple[bytes, bool]:
+    """Up to `limit` bytes of the body, counted after decompression, and whether it had more."""
+    import httpx2
+
+    # One layer is unpacked a megabyte at a time. Layers within layers could hold the loop for
+    # minutes without giving a byte, and we never ask for them.
+    if len(response.headers.get_list("content-encoding", split_commas=True)) > 1:
+        raise httpx2.DecodingError("the body is compressed more than once")
+    body = bytearray()
+    async with aclosing(response.aiter_bytes()) as chunks:
+        async for chunk in chunks:
+            body += chunk
+            if len(body) > limit:
+                return bytes(body[:limit]), True
+    return bytes(body), False
+
+
+def cause(error: BaseException) -> str:
+    return str(error) or type(error).__name__

@@ -1,0 +1,218 @@
+"""What the HTTP providers share: deadlines, size limits, pacing and retries."""
+
+import os
+import random
+import re
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import anyio
+import msgspec
+from msgspec.structs import replace
+
+from frameweave.frames import UsageError
+from frameweave.frames.checks import check_count, check_seconds
+from frameweave.frames.errors import needs_extra
+
+from ..bodies import cause, default_user_agent, read_body
+from ..errors import ProviderError
+from ..queries import QueryLimits, fit, tidy
+from ..urls import host_of, normalize_url
+from .parsing import moment
+from .protocol import WebHits, WebQuery
+
+if TYPE_CHECKING:
+    import httpx2
+
+MAX_REPLY_BYTES = 4 << 20
+
+_RETRYABLE = ("rate_limited", "timeout", "unavailable")
+_FIRST_PAUSE = 0.25
+
+
+class HttpProvider:
+    """A provider that speaks JSON over HTTP.
+
+    A wait that the service asks for holds for every search through this object.
+
+    Args:
+        api_key: by default, the value of the provider's environment variable.
+        base_url: where the service is, if not in its usual place.
+        timeout: seconds for one request, to the last byte of its reply.
+        attempts: tries in all, for rate limits, server errors, timeouts and lost connections.
+        max_wait: the longest wait to sit out. If a longer one is asked for, searches fail at once.
+        max_concurrency: how many requests may be open at once.
+    """
+
+    name: ClassVar[str]
+    limits: ClassVar[QueryLimits] = QueryLimits()
+    key_variable: ClassVar[str | None] = None
+    default_base_url: ClassVar[str | None] = None
+    default_concurrency: ClassVar[int] = 4
+
+    def __init__(
+        self,
+        *,
+        api_key: str | None = None,
+        base_url: str | None = None,
+        timeout: float = 20.0,
+        attempts: int = 3,
+        max_wait: float = 30.0,
+        max_concurrency: int | None = None,
+        user_agent: str | None = None,
+    ) -> None:
+        if (base_url := self.default_base_url if base_url is None else base_url) is None:
+            raise UsageError(f"{self.name} needs the base URL of an instance")
+        if max_concurrency is None:
+            max_concurrency = self.default_concurrency
+        self.base_url = normalize_url(base_url).partition("?")[0].rstrip("/")
+        self.timeout = check_seconds("timeout", timeout)
+        self.attempts = check_count("attempts", attempts)
+        self.max_wait = check_seconds("max_wait", max_wait, zero=True)
+        self._key = self._check_key(api_key)
+        self._slots = anyio.Semaphore(check_count("max_concurrency", max_concurrency))
+        self._not_before = float("-inf")
+        self._client = _new_client(self.base_url, user_agent or default_user_agent())
+
+    async def search(self, query: WebQuery) -> WebHits:
+        """The hits, which may be none, or a `ProviderError`. The text is fitted to `limits`."""
+        query = replace(query, text=fit(query.text, self.limits))
+        check_count("limit", query.limit)
+        if self._client.is_closed:
+            raise UsageError(f"the {self.name} provider is closed")
+        if not query.text:
+            return WebHits()
+        async with self._slots:
+            for attempt in range(self.attempts - 1):
+                await self._wait_for_turn()
+                try:
+                    return await self._try(query)
+                except ProviderError as error:
+                    if not error.retryable:
+                        raise
+                if self._not_before <= anyio.current_time():
+                    pause = _FIRST_PAUSE * 2**attempt * random.uniform(0.75, 1)
+                    await anyio.sleep(min(pause, self.max_wait))
+            await self._wait_for_turn()
+            return await self._try(query)
+
+    async def aclose(self) -> None:
+        await self._client.aclose()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *details: object) -> None:
+        await self.aclose()
+
+    def _request(self, query: WebQuery) -> "httpx2.Request":
+        raise NotImplementedError
+
+    def _hits(self, reply: dict[str, Any]) -> WebHits:
+        """Read a reply that came with a good status. It may still hold an error."""
+        raise NotImplementedError
+
+    def _failure(self, status: int, reply: Any) -> tuple[str | None, str]:
+        """The code, if the status alone would mislead, and the service's own words."""
+        return None, ""
+
+    def _wait_asked(self, headers: "httpx2.Headers") -> float:
+        """Seconds that the reply asks us to leave before the next request."""
+        asked = headers.get("retry-after", "").strip()
+        if re.fullmatch(r"[0-9]{1,9}(?:\.[0-9]+)?", asked):
+            return float(asked)
+        until = moment(asked)
+        return 0.0 if until is None else (until - datetime.now(UTC)).total_seconds()
+
+    def _error(self, code: str, message: str) -> ProviderError:
+        # Some services repeat the key that they refuse.
+        message = tidy(message.replace(self._key, "[key]") if self._key else message)
+        return ProviderError(code, f"{self.name} {message[:400]}", code in _RETRYABLE)
+
+    async def _wait_for_turn(self) -> None:
+        give_up = anyio.current_time() + self.max_wait
+        while (wait := self._not_before - anyio.current_time()) > 0:
+            if self._not_before > give_up:
+                raise self._error(
+                    "rate_limited",
+                    f"asks for a wait of {wait:.0f} s, and max_wait is {self.max_wait:g} s",
+                )
+            await anyio.sleep(wait)
+
+    async def _try(self, query: WebQuery) -> WebHits:
+        response, body = await self._exchange(self._request(query))
+        try:
+            reply = msgspec.json.decode(body)
+        except (ValueError, RecursionError):
+            reply = None
+        status = response.status_code
+        code, detail = (None, "") if response.is_success else self._failure(status, reply)
+        if code != "quota" and (wait := self._wait_asked(response.headers)) > 0:
+            self._not_before = max(self._not_before, anyio.current_time() + wait)
+        if not response.is_success:
+            detail = detail or body[:4096].decode(errors="replace") or response.reason_phrase
+            raise self._error(code or _code_of(status), f"answered {status}: {detail}")
+        if not isinstance(reply, dict):
+            raise self._error("bad_reply", "did not answer with a JSON object")
+        try:
+            found = self._hits(reply)
+        except msgspec.ValidationError as error:
+            raise self._error("bad_reply", f"answered in an unknown form: {error}") from None
+        return WebHits(found.hits[: query.limit], found.answer, reply)
+
+    async def _exchange(self, request: "httpx2.Request") -> tuple["httpx2.Response", bytes]:
+        import httpx2
+
+        try:
+            # One deadline for it all, since a body that trickles in defeats a read timeout.
+            with anyio.fail_after(self.timeout):
+                response = await self._client.send(request, stream=True)
+                try:
+                    body, cut = await read_body(response, MAX_REPLY_BYTES)
+                finally:
+                    await response.aclose()
+        except TimeoutError:
+            raise self._error("timeout", f"did not answer within {self.timeout:g} s") from None
+        except (httpx2.HTTPError, OSError) as error:
+            where = f"at {self.base_url} cannot be reached"
+            raise self._error("unavailable", f"{where}: {cause(error)}") from error
+        if cut:
+            raise self._error("bad_reply", f"answered with more than {MAX_REPLY_BYTES:,} bytes")
+        return response, body
+
+    def _check_key(self, key: str | None) -> str:
+        if self.key_variable is None:
+            if key is not None:
+                raise UsageError(f"{self.name} takes no key")
+            return ""
+        key = (os.environ.get(self.key_variable, "") if key is None else key).strip()
+        if not key:
+            raise UsageError(f"{self.name} needs a key: set {self.key_variable}")
+        if not (key.isascii() and key.isprintable()):
+            raise UsageError(f"the key for {self.name} holds characters that no key has")
+        return key
+
+
+def _new_client(base_url: str, user_agent: str) -> "httpx2.AsyncClient":
+    with needs_extra("web"):
+        import httpx2
+
+    headers = {
+        "User-Agent": user_agent,
+        "Accept": "application/json",
+        "Accept-Encoding": "gzip, deflate",
+    }
+    # A proxy from the environment could not reach a service on this machine.
+    local = host_of(base_url) in ("localhost", "127.0.0.1", "::1")
+    # Redirects are not followed: they would hand the key and the query to another host.
+    return httpx2.AsyncClient(
+        headers=headers, timeout=None, trust_env=not local, follow_redirects=False
+    )
+
+
+def _code_of(status: int) -> str:
+    codes = {
+        401: "unauthorized", 402: "quota", 403: "unauthorized", 408: "timeout", 429: "rate_limited",
+    }  # fmt: skip
+    usual = "unavailable" if status >= 500 else "bad_request" if status >= 400 else "bad_reply"
+    return codes.get(status, usual)
