@@ -1,10 +1,12 @@
 """The result of a scan. It holds names and numbers, never a frame's contents."""
 
 import json
-from typing import Literal
+from typing import Literal, Protocol
 
 import msgspec
 from msgspec import Struct
+
+from frameweave.frames import WrongTypeError
 
 EdgeKind = Literal["buffer", "fused", "back", "calls", "part"]
 
@@ -99,3 +101,18 @@ class Topology(Struct, frozen=True):
 
     def __str__(self) -> str:
         return self.to_text()
+
+
+class Scannable(Protocol):
+    """A running flow's output, a connection, or anything else that can describe itself."""
+
+    def scan(self) -> Topology: ...
+
+
+def check_scannable(user: str, target: Scannable) -> Scannable:
+    if not callable(getattr(target, "scan", None)):
+        raise WrongTypeError(
+            f"{user} takes a running flow's output or a connection, not {type(target).__name__}: "
+            "pass what `async with flow.stream()` or `async with duplex.open()` gives"
+        )
+    return target

@@ -67,20 +67,13 @@ def _has_a_queue(dispatcher: "Dispatcher") -> bool:
 def outline(graph: Graph, actors: dict[Node, Actor], now: float) -> Sheet:
     """A graph's nodes and edges, with all that its duplexes hold."""
     sheet = Sheet((node.name for node in graph.nodes), now)
-    frames_out: dict[Node, int] = {}
+    counted = count_frames(graph)
     for node in graph.nodes:
         part = node.part
-        frames_in = sum(
-            link.buffer.taken if link.buffer else frames_out[link.source]
-            for link in node.inputs
-            if not link.back
-        )
-        passed = frames_in - node.absorbed if isinstance(part, Sync | Fork) else 0
-        frames_out[node] = passed + node.made
         pending = starts(node)
         sheet.nodes.append(
             NodeInfo(
-                node.name, part.kind, _state(node, actors[node]), frames_in, frames_out[node],
+                node.name, part.kind, _state(node, actors[node]), *counted[node],
                 part.origin, len(pending), now - min(pending) if pending else None,
             )
         )  # fmt: skip
@@ -93,6 +86,20 @@ def outline(graph: Graph, actors: dict[Node, Actor], now: float) -> Sheet:
         if node.details is not None:
             sheet.add_details(node.name, node.details)
     return sheet
+
+
+def count_frames(graph: Graph) -> dict[Node, tuple[int, int]]:
+    """The frames into and out of each node, worked out from the few that the engine counts."""
+    counted: dict[Node, tuple[int, int]] = {}
+    for node in graph.nodes:
+        frames_in = sum(
+            link.buffer.taken if link.buffer else counted[link.source][1]
+            for link in node.inputs
+            if not link.back
+        )
+        passed = frames_in - node.absorbed if isinstance(node.part, Sync | Fork) else 0
+        counted[node] = frames_in, passed + node.made
+    return counted
 
 
 def _state(node: Node, actor: Actor) -> str:

@@ -1,0 +1,90 @@
+"""`frameweave scan`: a topology from a module, or from a running process."""
+
+import sys
+import time
+from contextlib import redirect_stdout, suppress
+from pathlib import Path
+from typing import Literal
+
+from frameweave.combinators import Topology
+from frameweave.combinators.topology.attach import HostBusyError, fetch
+from frameweave.combinators.topology.loading import scan_reference
+from frameweave.frames import InputError, UsageError
+from frameweave.frames.checks import check_seconds
+
+from ._terminal import safe, warn
+
+Format = Literal["text", "json", "mermaid", "dot", "html"]
+
+_CLEAR_SCREEN = "\x1b[H\x1b[2J"
+_LONGEST_INTERVAL = 86_400
+
+
+def command(
+    target: str | None = None,
+    /,
+    *,
+    attach: Path | None = None,
+    format: Format = "text",
+    json: bool = False,
+    check: bool = False,
+    watch: bool = False,
+    interval: float = 1.0,
+) -> int:
+    """Show a flow's topology, and why it is stuck.
+
+    Args:
+        target: MODULE:NAME of a flow, a list of flows, a duplex, or a function that returns one.
+        attach: Scan the running process that has scan_socket() open at this path.
+        format: How to print it.
+        json: Short for --format json.
+        check: Exit with status 1 if there is a finding.
+        watch: With --attach, scan again and again until the process ends.
+        interval: Seconds between scans, with --watch.
+    """
+    if (target is None) == (attach is None):
+        raise UsageError("give either MODULE:NAME or --attach SOCKET")
+    if json and format not in ("text", "json"):
+        raise UsageError(f"--json and --format {format} cannot be used together")
+    form = "json" if json else format
+    if watch:
+        if attach is None or check or form not in ("text", "json"):
+            raise UsageError("--watch needs --attach, shows text or JSON, and takes no --check")
+        if check_seconds("--interval", interval) > _LONGEST_INTERVAL:
+            raise UsageError(f"--interval must be at most {_LONGEST_INTERVAL} seconds")
+        with suppress(KeyboardInterrupt):
+            _watch(attach, form, interval)
+        return 0
+    with redirect_stdout(sys.stderr):  # A module may print while it is imported.
+        topology = scan_reference(target or "") if attach is None else fetch(attach)
+    print(_rendered(topology, form))
+    if check and form in ("mermaid", "dot", "html"):
+        for finding in topology.findings:
+            warn(finding.message)
+    return int(check and bool(topology.findings))
+
+
+def _watch(socket: Path, form: Format, interval: float) -> None:
+    refresh = _CLEAR_SCREEN if form == "text" and sys.stdout.isatty() else ""
+    topology = fetch(socket)
+    while True:
+        header = f"{safe(str(socket))} at {time.strftime('%X')}\n\n" if form == "text" else ""
+        gap = "\n" if header else ""
+        print(f"{refresh}{header}{_rendered(topology, form)}{gap}", flush=True)
+        time.sleep(interval)
+        while True:
+            try:
+                topology = fetch(socket)
+                break
+            except HostBusyError as error:
+                warn(str(error))
+                time.sleep(interval)
+            except InputError:
+                warn(f"the process has closed {socket}")
+                return
+
+
+def _rendered(topology: Topology, form: Format) -> str:
+    if form == "text":
+        return safe(topology.to_text(ascii_only=safe("●█╮") != "●█╮"))
+    return safe(getattr(topology, f"to_{form}")())

@@ -1,0 +1,152 @@
+"""Spans for calls and metrics for edges, through the OpenTelemetry API. Needs the `otel` extra."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+
+from frameweave.frames import ToolCall
+from frameweave.frames.errors import needs_extra
+
+from .call import Call
+from .graph import Graph
+from .observing import OBSERVER
+from .topology.snapshot import count_frames
+
+with needs_extra("otel"):
+    from opentelemetry import context, metrics, trace
+
+__all__ = ["Telemetry"]
+
+MAX_EDGES = 2000
+"""Edges with series of their own. Any more share one, since names may be made up without end."""
+
+_OVERFLOW = ("(other)", "(other)")
+_SECONDS = (0.001, 0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120)
+
+Edge = tuple[str, str]
+
+
+class Telemetry:
+    """Reports on the flows that start, and the duplexes that open, inside `observe()`.
+
+    Make one for each meter provider, and keep it. Providers default to OpenTelemetry's global
+    ones. Edge metrics are read when they are collected, so they cost a frame nothing.
+    """
+
+    def __init__(
+        self,
+        *,
+        tracer_provider: trace.TracerProvider | None = None,
+        meter_provider: metrics.MeterProvider | None = None,
+    ) -> None:
+        self._observer = _Observer(
+            trace.get_tracer("frameweave", tracer_provider=tracer_provider),
+            metrics.get_meter("frameweave", meter_provider=meter_provider),
+        )
+
+    @contextmanager
+    def observe(self) -> Iterator[None]:
+        """Whatever starts in this block, or in a task it spawns, is reported until it ends."""
+        # Set back by value: a token would refuse a block that is left from another task.
+        before = OBSERVER.get()
+        OBSERVER.set(self._observer)
+        try:
+            yield
+        finally:
+            OBSERVER.set(before)
+
+
+class _Observer:
+    def __init__(self, tracer: trace.Tracer, meter: metrics.Meter) -> None:
+        self._tracer = tracer
+        self._spans: dict[Call, trace.Span] = {}
+        # An exporter collects from a thread of its own.
+        self._lock = threading.Lock()
+        self._graphs: dict[Graph, None] = {}
+        self._ended: dict[Edge, dict[str, int]] = {}
+        self._durations = meter.create_histogram(
+            "frameweave.call.duration", "s", "From a request's arrival to its final reply.",
+            explicit_bucket_boundaries_advisory=_SECONDS,
+        )  # fmt: skip
+        counter, level = meter.create_observable_counter, meter.create_observable_up_down_counter
+        for create, what, description in (
+            (counter, "frames", "Frames that have crossed the edge."),
+            (counter, "dropped", "Frames that the edge's overflow policy has dropped."),
+            (level, "depth", "Frames waiting in the edge's buffer."),
+            (level, "capacity", "Frames that the edge's buffer can hold."),
+        ):
+            callback = partial(self._collect, what)
+            create(f"frameweave.edge.{what}", [callback], "{frame}", description)
+
+    def call_began(self, call: Call) -> None:
+        request = call.request
+        attributes = {**_about(call), "frameweave.call_id": request.call_id}
+        if isinstance(request, ToolCall):
+            attributes["gen_ai.tool.name"] = request.name
+        name = f"{call._dispatcher.duplex.name} {request.type}"
+        span = self._spans[call] = self._tracer.start_span(name, attributes=attributes)
+        # The handler runs in this context, so its own spans and calls become children.
+        call._context.run(context.attach, trace.set_span_in_context(span))
+
+    def call_ended(self, call: Call) -> None:
+        span, attributes = self._spans.pop(call), _about(call)
+        if call._reply is not None and (error := call._reply.error) is not None:
+            # Only the code: the message may quote the request.
+            attributes["error.type"] = error.code
+            span.set_attribute("error.type", error.code)
+            span.set_status(trace.StatusCode.ERROR, error.code)
+        span.end()
+        self._durations.record(call._dispatcher.tasks.now() - call._received, attributes)
+
+    def graph_began(self, graph: Graph) -> None:
+        with self._lock:
+            self._graphs[graph] = None
+
+    def graph_ended(self, graph: Graph) -> None:
+        with self._lock:
+            del self._graphs[graph]
+            for edge, values in _edges(graph):
+                totals = self._ended[self._series(edge)]
+                totals["frames"] += values["frames"]
+                totals["dropped"] += values["dropped"]
+
+    def _series(self, edge: Edge) -> Edge:
+        if edge not in self._ended:
+            edge = edge if len(self._ended) < MAX_EDGES else _OVERFLOW
+            self._ended.setdefault(edge, {"frames": 0, "dropped": 0})
+        return edge
+
+    def _collect(self, what: str, _: metrics.CallbackOptions) -> list[metrics.Observation]:
+        """Runs that share an edge's names are added up, so that counters never fall."""
+        with self._lock:
+            totals = {edge: values.get(what, 0) for edge, values in self._ended.items()}
+            for graph in self._graphs:
+                for edge, values in _edges(graph):
+                    series = self._series(edge)
+                    totals[series] = totals.get(series, 0) + values[what]
+        return [
+            metrics.Observation(total, {"frameweave.source": source, "frameweave.target": target})
+            for (source, target), total in totals.items()
+        ]
+
+
+def _about(call: Call) -> dict[str, str]:
+    duplex = call._dispatcher.duplex
+    return {"frameweave.duplex": duplex.name, "frameweave.request": call.request.type}
+
+
+def _edges(graph: Graph) -> Iterator[tuple[Edge, dict[str, int]]]:
+    counted = count_frames(graph)
+    for node in graph.nodes:
+        for link in node.inputs:
+            buffer = link.buffer
+            yield (
+                (link.source.name, node.name),
+                {
+                    "frames": buffer.taken if buffer else counted[link.source][1],
+                    "dropped": buffer.dropped if buffer else 0,
+                    "depth": len(buffer.frames) if buffer else 0,
+                    "capacity": buffer.capacity if buffer else 0,
+                },
+            )
