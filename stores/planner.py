@@ -79,9 +79,10 @@ class Planner:
         if self._share >= BROAD and self._where is None:
             size = round((1.5 * limit + 8) / self._share) * (4 if self._late else 1)
             shortlist = await rank(EVERYTHING, size)
-            best = await self._passing(shortlist[: size // 2])
+            likely = 2 * size // 3  # Most times these are enough.
+            best = await self._passing(shortlist[:likely])
             if len(best) < limit:
-                best += await self._passing(shortlist[size // 2 :])
+                best += await self._passing(shortlist[likely:])
             if len(best) >= limit or len(shortlist) < size:
                 return best[:limit], "a shortlist, then checked against the filter"
         return await rank(await self.where(), limit), "the passages that pass the filter"
