@@ -37,15 +37,17 @@ class Catalog:
     ) -> None:
         self.known = known
         self._covered: set[str] = set()
-        walk = Walk(tally)
+        walk, roots = Walk(tally), _roots(known.values())
         placed: dict[str, tuple[Found, str]] = {}
         # Outer folders go first, so that a file named twice takes its source from the outermost.
         for path, found in sorted(map(walk.files, paths), key=lambda pair: len(pair[0].parts)):
-            root = self._root_for(path)
-            sources = {as_text(file.path.relative_to(root)): file for file in found}
-            self._covered |= {as_text(path), *self._moved_folders(sources)}
-            for source, file in sources.items():
-                placed.setdefault(as_text(file.path), (file, source))
+            # Part of an indexed folder keeps that folder's sources.
+            outer = (p for p in path.parents if as_text(p) == roots.get(as_text(path)))
+            root = next(outer, path if path.is_dir() else path.parent)
+            self._covered.add(as_text(path))
+            for file in found:
+                placed.setdefault(as_text(file.path), (file, as_text(file.path.relative_to(root))))
+        self._covered.update(_moved(known.values(), {source for _, source in placed.values()}))
         self._spared = {as_text(path) for path in walk.unlisted}
         self.files = self._name(placed)
 
@@ -57,27 +59,6 @@ class Catalog:
     def spare(self, file: File) -> None:
         """Keep what the index holds from a file that could not be read this time."""
         self._spared.add(file.origin)
-
-    def _root_for(self, path: Path) -> Path:
-        """The folder that sources start from. Part of an indexed folder keeps that folder's."""
-        inside = as_text(path)
-        for origin, document in self.known.items():
-            if origin == inside or origin.startswith(inside + "/"):
-                outer = (p for p in path.parents if as_text(p) == _root_of(document))
-                if root := next(outer, None):
-                    return root
-        return path if path.is_dir() else path.parent
-
-    def _moved_folders(self, sources: Mapping[str, Found]) -> Iterable[str]:
-        """Indexed folders that are gone, and most of whose files have turned up in this one."""
-        matches: defaultdict[str, list[bool]] = defaultdict(list)
-        for document in self.known.values():
-            matches[_root_of(document)].append(document.source in sources)
-        return (
-            root
-            for root, found in matches.items()
-            if root and sum(found) * 2 > len(found) and not os.path.lexists(root)
-        )
 
     def _name(self, placed: Mapping[str, tuple[Found, str]]) -> list[File]:
         taken = {doc.doc_id for origin, doc in self.known.items() if not self.replaces(origin)}
@@ -107,8 +88,25 @@ def root_of(origin: str, source: str) -> str:
     return origin[: -len(source) - 1] if origin.endswith(f"/{source}") else ""
 
 
-def _root_of(document: Fingerprint) -> str:
-    return root_of(document.origin, document.source)
+def _roots(known: Iterable[Fingerprint]) -> dict[str, str]:
+    """For each known file, and each folder on the way to it, the folder that was indexed."""
+    roots: dict[str, str] = {}
+    for old in known:
+        if root := root_of(old.origin, old.source):
+            roots |= {path: root for path in _lineage(old.origin) if len(path) > len(root)}
+    return roots
+
+
+def _moved(known: Iterable[Fingerprint], sources: set[str]) -> list[str]:
+    """Indexed folders that are gone, and most of whose files have turned up in this run."""
+    matches: defaultdict[str, list[bool]] = defaultdict(list)
+    for old in known:
+        matches[root_of(old.origin, old.source)].append(old.source in sources)
+    return [
+        root
+        for root, found in matches.items()
+        if root and sum(found) * 2 > len(found) and not os.path.lexists(root)
+    ]
 
 
 def _lineage(origin: str) -> list[str]:
