@@ -77,7 +77,7 @@ class PassageReader(Protocol):
     async def rank_text(self, terms: Sequence[str], where: Where, limit: int) -> list[Scored]:
         """The best by BM25 of those with any term. A repeated term counts each time.
 
-        A passage's score is above 0, and does not depend on `where`.
+        Titles count `rows.TITLE_REPEATS` times. A score is above 0, whatever `where` is.
         """
 
     async def rank_vector(self, vector: Vector, where: Where, limit: int) -> list[Scored]:

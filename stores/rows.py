@@ -14,6 +14,8 @@ from .documents import Document, Fact, Passage, Section, place_passages
 MAX_PASSAGE_LENGTH = 100_000
 MAX_TREE_DEPTH = 64
 MAX_METADATA_BYTES = 1_000_000
+TITLE_REPEATS = 2
+"""Text search counts each term of the titles this often, also towards the passage's length."""
 
 
 class BranchRow(Struct, frozen=True):

@@ -7,6 +7,7 @@ from frameweave.frames import Citation, TreeNode
 
 from ..backend import Posting
 from ..documents import ROOT
+from ..rows import TITLE_REPEATS
 from ..where import EVERYTHING, Where
 from .conditions import Sql
 from .encoding import EACH, json_list, split_node_id
@@ -90,7 +91,7 @@ def _any_below(sql: Sql) -> str:
 def postings(db: Connection, term: str, where: Where) -> list[Posting]:
     sql = Sql(where, probe=True)
     rows = db.execute(
-        f"""SELECT p.key, in_titles, times - in_titles, p.length, p.parent, section.length
+        f"""SELECT p.key, in_titles / {TITLE_REPEATS}, times - in_titles, p.length, p.parent, section.length
             FROM (
                 SELECT doc, sum(col = 'titles') AS in_titles, count(*) AS times
                 FROM term_instances WHERE term = :term GROUP BY doc

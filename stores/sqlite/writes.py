@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from sqlite3 import Connection
 
 from ..documents import Fact
-from ..rows import BranchRow, DocumentRows
+from ..rows import TITLE_REPEATS, BranchRow, DocumentRows
 from ..vectors import Space, Vector, check_space
 from .encoding import join_path, span
 from .passages import state
@@ -125,7 +125,7 @@ class _Batch:
             self._rows["passages"].append((own, key, placed[row.parent_id][0], len(row.body)))
             self._rows["texts"].append((own, text.start_line, text.end_line, text.page, text.text))
             self._rows["terms (rowid, titles, body)"].append(
-                (own, f" {' '.join(row.titles)} ", f" {' '.join(row.body)} ")
+                (own, f" {' '.join(row.titles * TITLE_REPEATS)} ", f" {' '.join(row.body)} ")
             )
         return [key + row.position for row in rows.passages]
 

@@ -49,6 +49,12 @@ async def check_titles_and_headings_are_searched(opened: Opener) -> None:
             same(len(await found(store, query)), count, query)
 
 
+async def check_a_word_counts_more_in_a_title(opened: Opener) -> None:
+    async with opened() as store:
+        await store.put([note("text", "tape", title="x"), note("title", "x", title="tape")])
+        same(await found(store, "tape"), ["title", "text"])
+
+
 async def check_a_title_that_is_also_the_text_counts_once(opened: Opener) -> None:
     async with opened() as store:
         await store.put([note("a", "Tape", title="Tape"), note("b", title="Tape")])
