@@ -91,7 +91,8 @@ def _any_below(sql: Sql) -> str:
 def postings(db: Connection, term: str, where: Where) -> list[Posting]:
     sql = Sql(where, probe=True)
     rows = db.execute(
-        f"""SELECT p.key, in_titles / {TITLE_REPEATS}, times - in_titles, p.length, p.parent, section.length
+        f"""SELECT p.key, in_titles / {TITLE_REPEATS}, times - in_titles,
+                   p.length, p.parent, section.length
             FROM (
                 SELECT doc, sum(col = 'titles') AS in_titles, count(*) AS times
                 FROM term_instances WHERE term = :term GROUP BY doc
