@@ -1,7 +1,9 @@
 """Behaviour trees, model adapters, tree search, the agent loop and cited research."""
 
 from . import bt
+from .agent import Agent
 from .bt import BehaviourTree, Budget
+from .models import AnthropicModel, FunctionModel, Model, OpenAIModel, load_model, model_calls
 from .structured import ask_json
 from .tree_search import (
     Answer,
@@ -13,14 +15,21 @@ from .tree_search import (
 )
 
 __all__ = [
+    "Agent",
     "Answer",
+    "AnthropicModel",
     "BehaviourTree",
     "Budget",
+    "FunctionModel",
+    "Model",
     "ModelEvaluator",
     "ModelNavigator",
+    "OpenAIModel",
     "ScoreEvaluator",
     "ScoreNavigator",
     "TreeSearch",
     "ask_json",
     "bt",
+    "load_model",
+    "model_calls",
 ]
