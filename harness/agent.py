@@ -112,7 +112,9 @@ class Agent(Duplex):
         self._model, self._router = model, tools
         self._system = (Message("system", system),) if system else ()
         self._max_result = check_count("max_result", max_result)
-        step = Sequence(Action(self._think, name="think"), Action(self._act, name="act"), name="step")
+        step = Sequence(
+            Action(self._think, name="think"), Action(self._act, name="act"), name="step"
+        )
         self._tree = BehaviourTree(
             Repeat(step, until=_Turn.answered, name="turn"),
             blackboard=_Turn,

@@ -59,10 +59,19 @@ class AnthropicModel(HttpModel):
             if (choice := request.tool_choice) != "auto":
                 named = {"type": "tool", "name": plain_name(choice)}
                 params["tool_choice"] = _CHOICES.get(choice, named)
-        if request.schema is not None:
-            form = {"type": "json_schema", "schema": self._sdk.transform_schema(request.schema)}
+        if schema := self._enforceable(request.schema):
+            form = {"type": "json_schema", "schema": schema}
             params["output_config"] = {**params.get("output_config", {}), "format": form}
         return params
+
+    def _enforceable(self, schema: dict[str, Any] | None) -> Any:
+        """The schema in the API's dialect. One that has no form there is only in the prompt."""
+        if schema is None or _has_free_keys(schema):
+            return None
+        try:
+            return self._sdk.transform_schema(schema)
+        except (ValueError, TypeError, AssertionError):
+            return None
 
     def _post(self, client: Any, body: dict[str, Any]) -> AbstractAsyncContextManager[Any]:
         return client.messages.with_streaming_response.create(  # type: ignore[no-any-return]
@@ -75,6 +84,16 @@ class AnthropicModel(HttpModel):
 
     def _warm_up(self, client: Any) -> None:
         _ = client.messages.with_streaming_response
+
+
+def _has_free_keys(schema: object) -> bool:
+    """The API allows only the keys that are listed, so a mapping would always come back empty."""
+    if isinstance(schema, list):
+        return any(map(_has_free_keys, schema))
+    if not isinstance(schema, dict):
+        return False
+    unlisted = schema.get("type") == "object" and "properties" not in schema
+    return unlisted or any(map(_has_free_keys, schema.values()))
 
 
 def _turns(messages: Iterable[Message]) -> list[dict[str, Any]]:

@@ -29,6 +29,10 @@ from frameweave.frames import (
 
 Histories = MutableMapping[str | None, History]
 
+# Servers go on writing a last message of the assistant's, or refuse it. An instruction about a
+# finished exchange, such as the bumper's, needs the user to have the last word.
+_CLOSING = Message("user", "Now do what the system message asks.")
+
 
 class _ModelCalls(TurnStep[Held]):
     def __init__(
@@ -66,10 +70,12 @@ class _ModelCalls(TurnStep[Held]):
         history = self._history_of(first.stream_id)
         for frame in frames:
             history.apply(frame)
-        if not any(map(_is_from_user, frames)):
+        if not any(_is_from(frame, "user") for frame in frames):
             return []
         params = {frame.key: frame.value for frame in frames if isinstance(frame, Param)}
-        messages: tuple[Message, ...] = history.messages
+        messages = history.messages
+        if messages[-1].role == "assistant" and any(_is_from(frame, "system") for frame in frames):
+            messages += (_CLOSING,)
         return [
             ModelCall(
                 messages, self._tools, params, stream_id=first.stream_id, metadata=first.metadata
@@ -88,8 +94,8 @@ class _ModelCalls(TurnStep[Held]):
         return kept[stream_id]
 
 
-def _is_from_user(frame: Frame) -> bool:
-    return isinstance(frame, Text) and frame.role in (None, "user")
+def _is_from(frame: Frame, role: str) -> bool:
+    return isinstance(frame, Text) and (frame.role or "user") == role
 
 
 def model_calls(
@@ -104,7 +110,8 @@ def model_calls(
 
     Its `Text` frames become messages, its `Param`s settings, and its `Start`'s metadata the
     call's. A `Text` outside a turn is a turn by itself. Other turns only add to the history, and
-    frames that are no part of a conversation pass.
+    frames that are no part of a conversation pass. If a turn has a system prompt and ends with the
+    assistant's words, as the bumper's can, a closing line asks the model to act on that prompt.
 
     Args:
         history: where earlier turns are kept: a `History`, or a dict that gets one for each

@@ -49,7 +49,9 @@ async def test_the_bumper_feeds_a_model():
     frames = turn(Param("seed", 1), ("user", "a"), ("assistant", "b"))
     out = await (source(frames) | bumper(prompt="Sum up.") | model_calls() | model).collect()
     assert out[-1].value.content == "Be kind."
-    assert said(model.calls[0]) == [("system", "Sum up."), ("user", "a"), ("assistant", "b")]
+    *given, closing = said(model.calls[0])
+    assert given == [("system", "Sum up."), ("user", "a"), ("assistant", "b")]
+    assert closing[0] == "user"
     assert model.calls[0].params == {"seed": 1}
 
 
@@ -83,7 +85,10 @@ async def test_interleaved_streams_are_kept_apart_and_freed():
     over, kept = Meta("type", "conversation-end", stream_id="A"), {}
     frames = [frame for pair in zip(a, b, strict=True) for frame in pair]
     *calls, _ = await (source([*frames, over]) | model_calls(history=kept)).collect()
-    assert [(c.stream_id, said(c)) for c in calls] == [("A", [("user", "a")]), ("B", [("user", "b")])]
+    assert [(c.stream_id, said(c)) for c in calls] == [
+        ("A", [("user", "a")]),
+        ("B", [("user", "b")]),
+    ]
     assert list(kept) == ["B"]
 
 

@@ -8,7 +8,6 @@ from frameweave.frames import (
     CallError,
     Completion,
     Delta,
-    Message,
     ModelCall,
     ModelResult,
     ToolCall,
@@ -21,12 +20,7 @@ from frameweave.harness.models import FunctionModel
 from frameweave.harness.models.draft import MAX_CHARACTERS, MAX_TOOL_CALLS
 from frameweave.testing import ScriptedModel
 
-HI = (Message("user", "hi there"),)
-
-
-async def ask(model, messages=HI, **fields):
-    async with model.open() as conn:
-        return await conn.call(ModelCall(messages, **fields))
+from .server import HI, ask
 
 
 async def test_pieces_become_deltas_and_then_one_result():
@@ -119,7 +113,7 @@ async def test_a_script_is_played_in_order_and_then_fails():
     cut = Completion("a b", usage=Usage(7, 9), finish_reason="length")
     model = ScriptedModel([cut, late, CallError("busy", "later", True), ["so", ToolCall("f")]])
     assert (await ask(model)).value == cut
-    assert (await ask(model)).value == Completion("HI THERE", usage=Usage(2, 2))
+    assert (await ask(model)).value == Completion("HI", usage=Usage(1, 1))
     assert (await ask(model)).error.code == "busy"
     assert (await ask(model)).value.finish_reason == "tool_calls"
     assert "no answer left" in (await ask(model)).error.message

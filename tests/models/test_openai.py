@@ -1,0 +1,332 @@
+import json
+from itertools import chain, repeat
+
+import pytest
+
+from frameweave.frames import Completion, Message, ModelCall, ToolSpec, Usage
+from frameweave.frames.models import INVALID_JSON
+from frameweave.harness import Agent, OpenAIModel, ask_json
+
+from .server import HI, TOOLS, ask, event, plain, sse
+
+pytest.importorskip("openai")
+
+DONE = "data: [DONE]\n\n"
+SCHEMA = {"type": "object", "properties": {"n": {"type": "integer"}}}
+
+
+def delta(finish=None, **fields):
+    return {"choices": [{"index": 0, "delta": fields, "finish_reason": finish}]}
+
+
+def fragment(name=None, arguments=None, **fields):
+    return delta(tool_calls=[{**fields, "function": {"name": name, "arguments": arguments}}])
+
+
+def says(text="ok"):
+    return sse([delta(content=text), delta("stop"), DONE])
+
+
+def refusal(message, status=400, **fields):
+    return plain({"error": {"message": message, **fields}}, status)
+
+
+@pytest.fixture
+def model(server):
+    return OpenAIModel("m", base_url=f"{server.url}/v1", attempts=1)
+
+
+async def test_a_stream_with_empty_chunks_comments_and_unknown_fields(server, model):
+    usage = {"prompt_tokens": 9, "completion_tokens": 2, "prompt_cache_hit_tokens": 4}
+    stream = [
+        {"choices": [], "prompt_filter_results": []},
+        ": keep-alive\n\n",
+        delta(role="assistant", content=None),
+        delta(reasoning_content="hm"),
+        {"choices": [{"delta": None}], "usage": None, "model": "other"},
+        delta(content="a"),
+        {"choices": [{"index": 1, "delta": {"content": "a second choice"}}]},
+        delta("stop", content="b", tool_calls=None),
+        {"choices": [], "usage": usage, "timings": {}},
+        DONE,
+    ]
+    server.answer(sse(stream))
+    deltas = []
+    result = await ask(model, params={"top_k": 3}, on_progress=deltas.append)
+    assert result.value == Completion("ab", "hm", usage=Usage(9, 2, 4), model="other")
+    assert [(d.kind, d.text) for d in deltas] == [("reasoning", "hm"), ("text", "a"), ("text", "b")]
+    assert server.paths == ["/v1/chat/completions"]
+    assert server.bodies[0] == {
+        "model": "m",
+        "messages": [{"role": "user", "content": "hi"}],
+        "stream": True,
+        "stream_options": {"include_usage": True},
+        "top_k": 3,
+    }
+
+
+async def test_a_stream_may_be_split_at_any_byte(server, model):
+    text = "æ\u2028日本😀"
+    data = (event(delta("stop", content=text)) + DONE).replace("\n", "\r\n").encode()
+    server.answer(sse([bytes([byte]) for byte in data]))
+    assert (await ask(model)).value.content == text
+
+
+A, B = '{"a": 1}', '{"a": 2}'
+TWO_CALLS = {
+    "interleaved by index": [
+        fragment("add", "", index=0, id="x"),
+        fragment("add", '{"a"', index=1, id="y"),
+        fragment(None, A, index=0),
+        fragment(None, ": 2}", index=1),
+    ],
+    "one index": [fragment("add", A, index=0, id="x"), fragment("add", B, index=0, id="y")],
+    "one index, in pieces": [
+        fragment("add", None, index=0, id="x"),
+        fragment(None, A, index=0, id=""),
+        fragment("add", None, index=0, id="y"),
+        fragment("", B, index=0),
+    ],
+    "no index": [fragment("add", id="x"), fragment(None, A), fragment("add", B, id="y")],
+    "a known id at another index": [
+        fragment("add", '{"a"', index=0, id="x"),
+        fragment("add", B, index=1, id="y"),
+        fragment(None, ": 1}", index=1, id="x"),
+    ],
+    "no ids": [fragment("add", A, index=0), fragment("add", B, index=1)],
+    "no ids and one index": [fragment("add", A, index=0), fragment("add", B, index=0)],
+    "one id for both": [fragment("add", A, index=0, id="x"), fragment("add", B, index=1, id="x")],
+    "the name in every piece": [
+        fragment("add", '{"a"', index=0, id="x"),
+        fragment("add", ": 1}", index=0, id="x"),
+        fragment("add", "", index=0, id="x"),
+        fragment("add", B, index=1, id="y"),
+    ],
+    "objects": [fragment("add", {"a": 1}, id="x"), fragment("add", {"a": 2}, id="y")],
+}
+
+
+@pytest.mark.parametrize("fragments", TWO_CALLS.values(), ids=TWO_CALLS)
+async def test_two_tool_calls_however_they_are_streamed(server, model, fragments):
+    server.answer(sse([*fragments, delta("stop"), {"choices": []}, DONE]))
+    said = (await ask(model, tools=TOOLS)).value
+    assert [(c.name, c.arguments) for c in said.tool_calls] == [
+        ("add", {"a": 1}),
+        ("add", {"a": 2}),
+    ]
+    assert len({call.call_id for call in said.tool_calls} - {""}) == 2
+    assert said.finish_reason == "tool_calls"
+
+
+@pytest.mark.parametrize(
+    ("text", "finish", "arguments"),
+    [
+        ("", "tool_calls", {}),
+        ("null", "function_call", {}),
+        ("[1]", "tool_calls", {INVALID_JSON: "[1]"}),
+        ('{"a": ', "length", {INVALID_JSON: '{"a": '}),
+        ("", "length", {INVALID_JSON: "{"}),
+    ],
+)
+async def test_arguments_are_never_guessed(server, model, text, finish, arguments):
+    server.answer(sse([fragment("add", text, id="x"), delta(finish), DONE]))
+    assert (await ask(model)).value.tool_calls[0].arguments == arguments
+
+
+@pytest.mark.parametrize(
+    ("chunks", "content", "reason"),
+    [
+        ([delta(reasoning_content="hm"), delta("length")], "", "length"),
+        ([delta(refusal="No."), delta("stop")], "No.", "refusal"),
+        ([delta("content_filter")], "", "refusal"),
+        ([delta("novel", content="a")], "a", "novel"),
+        ([delta(content="a")], "a", "stop"),
+    ],
+)
+async def test_finish_reasons(server, model, chunks, content, reason):
+    server.answer(sse([*chunks, DONE]))
+    said = (await ask(model)).value
+    assert (said.content, said.finish_reason) == (content, reason)
+
+
+@pytest.mark.parametrize(
+    ("ending", "broken", "code"),
+    [
+        ([], False, "unavailable"),
+        ([], True, "unavailable"),
+        ([delta("insufficient_system_resource"), DONE], False, "model_error"),
+        ([delta("aborted"), DONE], False, "model_error"),
+        ([{"error": {"message": "oops", "type": "server_error"}}], False, "model_error"),
+        ([{"error": {"message": "oops", "code": 503}}], False, "model_error"),
+    ],
+)
+async def test_half_an_answer_never_passes_for_a_whole_one(server, model, ending, broken, code):
+    server.answer(sse([delta(content="half"), *ending], broken))
+    error = (await ask(model)).error
+    assert (error.code, error.retryable) == (code, True)
+
+
+async def test_a_stream_that_breaks_after_the_last_word_lacks_only_its_usage(server, model):
+    server.answer(sse([delta("stop", content="all")], broken=True))
+    assert (await ask(model)).value == Completion("all")
+
+
+async def test_a_reply_that_is_not_streamed_and_starts_with_blank_lines(server, model):
+    call = {"id": "x", "function": {"name": "add", "arguments": A}}
+    choice = {"message": {"content": None, "tool_calls": [call]}, "finish_reason": "tool_calls"}
+    usage = {"prompt_tokens": 5, "prompt_tokens_details": {"cached_tokens": 3}}
+    server.answer(plain("\n\n\n" + json.dumps({"choices": [choice], "usage": usage})))
+    said = (await ask(model, params={"stream": False})).value
+    assert (said.tool_calls[0].arguments, said.usage) == ({"a": 1}, Usage(5, 0, 3))
+    assert "stream_options" not in server.bodies[0]
+
+
+async def test_keep_alive_bytes_do_not_put_off_the_deadline(server):
+    server.answer(sse(repeat(": keep-alive\n\n")))
+    assert (await ask(OpenAIModel("m", base_url=server.url, timeout=0.3))).error.code == "timeout"
+
+
+async def test_a_cancel_hangs_up_so_that_the_server_stops_writing(server, model):
+    server.answer(sse(chain([delta(content="a")], repeat(": keep-alive\n\n"))))
+    request = ModelCall(HI)
+    async with model.open() as conn:
+        result = await conn.call(request, on_progress=lambda _: conn.cancel(request.call_id))
+        assert result.error.code == "cancelled"
+        await server.client_left.wait()
+
+
+async def test_a_connection_is_reused_and_one_that_is_dropped_is_retried(server):
+    server.answer(says(), says(), None, says("again"))
+    async with OpenAIModel("m", base_url=server.url).open() as conn:
+        answers = [(await conn.call(ModelCall(HI))).unwrap().content for _ in range(3)]
+    assert (answers, server.connections) == (["ok", "ok", "again"], 2)
+
+
+@pytest.mark.parametrize("field", ["reasoning_content", "reasoning"])
+async def test_reasoning_goes_back_with_tool_results_in_the_field_it_came_in(server, model, field):
+    async def add(a: int) -> int:
+        return a + 1
+
+    thinking = [delta(**{field: "hm"}), fragment("add", A, id="x"), delta("tool_calls"), DONE]
+    server.answer(sse(thinking), says("Two."))
+    assert (await Agent(model, [add]).run("go")).content == "Two."
+    call = {"id": "x", "type": "function", "function": {"name": "add", "arguments": A}}
+    assert server.bodies[1]["messages"][1:] == [
+        {"role": "assistant", "content": "", field: "hm", "tool_calls": [call]},
+        {"role": "tool", "content": "2", "tool_call_id": "x"},
+    ]
+
+
+def deepseek(body):
+    if body.get("response_format", {}).get("type") == "json_schema":
+        return refusal("This response_format type is unavailable now")
+    if "response_format" in body and "json" not in json.dumps(body["messages"]).lower():
+        return refusal("Prompt must contain the word 'json'")
+    if "tool_choice" in body and body.get("thinking") != {"type": "disabled"}:
+        return refusal("Thinking mode does not support this tool_choice")
+    assistants = [m for m in body["messages"] if m["role"] == "assistant"]
+    if "tools" in body and not all("reasoning_content" in m for m in assistants):
+        return refusal("The `reasoning_content` in the thinking mode must be passed back")
+    return says()
+
+
+async def test_a_refused_schema_becomes_json_mode_for_the_rest_of_the_connection(server, model):
+    server.answer(deepseek)
+    async with model.open() as conn:
+        for _ in range(2):
+            (await conn.call(ModelCall(HI, schema=SCHEMA))).unwrap()
+    kinds = [body["response_format"]["type"] for body in server.bodies]
+    assert kinds == ["json_schema", "json_object", "json_object"]
+    assert '"n":{"type":"integer"}' in server.bodies[-1]["messages"][0]["content"]
+
+
+async def test_a_refused_tool_choice_is_asked_for_in_words(server, model):
+    server.answer(deepseek)
+    async with model.open() as conn:
+        for params in {}, {"thinking": {"type": "disabled"}}:
+            (await conn.call(ModelCall(HI, TOOLS, params, tool_choice="sub"))).unwrap()
+    _, asked, forced = server.bodies
+    assert [tool["function"]["name"] for tool in asked["tools"]] == ["sub"]
+    assert "calling a tool" in asked["messages"][0]["content"]
+    assert forced["tool_choice"] == {"type": "function", "function": {"name": "sub"}}
+
+
+async def test_a_history_from_another_model_gets_the_reasoning_that_is_demanded(server, model):
+    server.answer(deepseek)
+    (await ask(model, [*HI, Message("assistant", "yes"), *HI], tools=TOOLS)).unwrap()
+    assert server.bodies[-1]["messages"][1]["reasoning_content"] == ""
+
+
+async def test_the_token_limit_goes_by_the_name_that_the_server_obeys(server, model):
+    def reasoning_model(body):
+        if "max_tokens" in body:
+            return refusal("Unsupported parameter: 'max_tokens'. Use 'max_completion_tokens'.")
+        if "temperature" in body:
+            return refusal("Unsupported value: 'temperature' does not support 0 with this model.")
+        return says()
+
+    server.answer(reasoning_model)
+    (await ask(model, params={"max_completion_tokens": 7, "temperature": 0})).unwrap()
+    first, *_, last = server.bodies
+    assert (first["max_tokens"], "max_completion_tokens" in first) == (7, False)
+    assert last["max_completion_tokens"] == 7
+
+
+@pytest.mark.parametrize("field", ["stream_options", "reasoning_content"])
+async def test_a_field_that_a_strict_server_does_not_know_is_left_out(server, model, field):
+    refused = plain({"detail": f"{field}: extra inputs are not permitted"}, 422)
+    server.answer(lambda body: refused if field in json.dumps(body) else says())
+    history = [*HI, Message("assistant", "yes", "hm"), *HI]
+    assert (await ask(model, history, tools=TOOLS)).value.content == "ok"
+    assert len(server.bodies) == 2
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "Invalid schema for response_format 'answer'",
+        "temperature must be at most 2",
+        '"auto" tool choice requires --enable-auto-tool-choice',
+    ],
+)
+async def test_the_callers_own_mistake_is_reported_and_not_worked_around(server, model, message):
+    server.answer(refusal(message))
+    result = await ask(model, tools=TOOLS, schema=SCHEMA, params={"temperature": 5})
+    assert message in result.error.message
+    assert len(server.bodies) == 1
+
+
+async def test_asking_again_comes_to_an_end(server, model):
+    server.answer(refusal("unsupported: stream_options, response_format, tool_choice"))
+    result = await ask(model, tools=TOOLS, schema=SCHEMA, tool_choice="required")
+    assert (result.error.code, len(server.bodies)) == ("model_error", 4)
+
+
+async def test_no_tools_are_shown_when_none_may_be_called(server, model):
+    server.answer(says())
+    await ask(model, tools=TOOLS, tool_choice="none")
+    assert not {"tools", "tool_choice"} & server.bodies[0].keys()
+
+
+async def test_a_tool_name_that_servers_refuse_is_changed_there_and_back(server, model):
+    def call_it(body):
+        name = body["tools"][0]["function"]["name"]
+        assert name.isidentifier()
+        assert len(name) <= 64
+        return sse([fragment(name, "{}", id="x"), delta("tool_calls"), DONE])
+
+    server.answer(call_it)
+    name = "files.read/" + "x" * 64
+    assert (await ask(model, tools=(ToolSpec(name, "", {}),))).value.tool_calls[0].name == name
+
+
+async def test_a_generated_schema_has_its_type_at_the_root(server, model):
+    server.answer(says())
+    await ask(model, schema={"$ref": "#/$defs/N", "$defs": {"N": SCHEMA}})
+    assert server.bodies[0]["response_format"]["json_schema"]["schema"] == SCHEMA
+
+
+async def test_json_in_a_code_fence_is_unwrapped(server, model):
+    server.answer(says('```json\n{"n": 2}\n```'))
+    async with model.open() as conn:
+        assert await ask_json(conn.call, HI, dict[str, int]) == {"n": 2}
