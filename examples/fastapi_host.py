@@ -54,7 +54,7 @@ def create_app(agent: Agent, *, max_conversations: int = 10_000) -> FastAPI:
 
         async def send(frame: Frame) -> None:
             history.apply(frame)
-            await sender.send(frame)  # A slow client slows its own turn, and no other.
+            await sender.send(frame)  # This waits for a slow client.
 
         async def converse() -> None:
             try:

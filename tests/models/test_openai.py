@@ -1,3 +1,4 @@
+import asyncio
 import json
 from itertools import chain, repeat
 
@@ -330,3 +331,21 @@ async def test_json_in_a_code_fence_is_unwrapped(server, model):
     server.answer(says('```json\n{"n": 2}\n```'))
     async with model.open() as conn:
         assert await ask_json(conn.call, HI, dict[str, int]) == {"n": 2}
+
+
+async def test_many_streams_cancelled_at_once_leave_no_task_and_a_usable_model(server, model):
+    async def cut(conn):
+        request = ModelCall(HI)
+        return await conn.call(request, on_progress=lambda _: conn.cancel(request.call_id))
+
+    before = asyncio.all_tasks()
+    server.answer(lambda _: sse(chain([delta(content="a")], repeat(": keep-alive\n\n"))))
+    async with model.open() as conn:
+        results = await asyncio.gather(*(cut(conn) for _ in range(20)))
+        assert {result.error.code for result in results} == {"cancelled"}
+        server.answer(says())
+        assert (await conn.call(ModelCall(HI))).value.content == "ok"
+    # The server's own tasks end only if each socket was really closed.
+    if ending := asyncio.all_tasks() - before:
+        await asyncio.wait(ending, timeout=30)
+    assert asyncio.all_tasks() == before
