@@ -5,6 +5,7 @@ from frameweave.combinators import (
     Call,
     Connection,
     Duplex,
+    Finding,
     Flow,
     History,
     Output,
@@ -28,6 +29,7 @@ from frameweave.combinators import (
     route,
     run,
     scan,
+    scan_socket,
     slice_turns,
     source,
     stage,
@@ -37,6 +39,7 @@ from frameweave.combinators import (
     tee,
     throttle,
     transform,
+    watchdog,
 )
 from frameweave.frames import (
     Abort,
@@ -83,6 +86,7 @@ __all__ = [
     "Description",
     "Duplex",
     "End",
+    "Finding",
     "Flow",
     "Frame",
     "FrameweaveError",
@@ -127,6 +131,7 @@ __all__ = [
     "route",
     "run",
     "scan",
+    "scan_socket",
     "slice_turns",
     "source",
     "stage",
@@ -136,4 +141,5 @@ __all__ = [
     "tee",
     "throttle",
     "transform",
+    "watchdog",
 ]

@@ -16,8 +16,10 @@ from .runner import Output, run
 from .slicing import last_turns, slice_turns
 from .steps import deduplicate, keep, stamp, take, tap, transform
 from .timing import batch, debounce, idle_timeout, throttle
-from .topology import Topology
+from .topology import Finding, Topology
+from .topology.attach import scan_socket
 from .topology.static import scan
+from .topology.watchdog import watchdog
 
 __all__ = [
     "Backoff",
@@ -25,6 +27,7 @@ __all__ = [
     "Connection",
     "Detail",
     "Duplex",
+    "Finding",
     "Flow",
     "History",
     "Output",
@@ -48,6 +51,7 @@ __all__ = [
     "route",
     "run",
     "scan",
+    "scan_socket",
     "slice_turns",
     "source",
     "stage",
@@ -57,4 +61,5 @@ __all__ = [
     "tee",
     "throttle",
     "transform",
+    "watchdog",
 ]

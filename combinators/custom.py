@@ -72,7 +72,8 @@ class _DataFrames:
     async def __anext__(self) -> Frame:
         ports = self._ports
         buffer = ports.buffer
-        ports.node.work.pop(None, None)
+        if (began := ports.node.work.pop(None, None)) is not None:
+            ports.node.record(ports.tasks.now() - began)
         # Taken only once it has gone on, in case the generator is waiting under a timeout.
         while await buffer.wait() and buffer.frames[0].is_control:
             await ports.emit(buffer.frames[0])

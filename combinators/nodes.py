@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from frameweave.frames.buffer import Buffer
+from frameweave.frames.buffer import Buffer, current_task
 
 from .parts import Part, Step
 from .tasks import Meter, Tasks
@@ -41,7 +41,7 @@ class Reading:
     __slots__ = ("gave_up", "since", "taken", "task", "waiting")
 
     def __init__(self, now: float) -> None:
-        self.task: object = None
+        self.task = current_task()
         self.since = now
         self.taken = self.waiting = 0
         self.gave_up = False

@@ -28,7 +28,7 @@ def _caller() -> str | None:
     frame: Any = sys._getframe(2)
     while frame is not None:
         module = frame.f_globals.get("__name__", "")
-        if module != "frameweave" and not module.startswith("frameweave."):
+        if module.partition(".")[0] not in ("frameweave", "contextlib"):
             return f"{frame.f_code.co_filename}:{frame.f_lineno}"
         frame = frame.f_back
     return None
