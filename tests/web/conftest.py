@@ -1,5 +1,7 @@
 import pytest
 
+from frameweave.tools.web import WebScoper
+
 from .servers import PageServer, SearchServer
 
 
@@ -19,3 +21,17 @@ def site():
 def service():
     with SearchServer("tavily") as server:
         yield server
+
+
+@pytest.fixture
+async def scoper_of(service, site):
+    """Makes scopers that can reach `service` and `site`, and nothing else."""
+    made = []
+
+    def make(**options):
+        made.append(WebScoper(service.provider(attempts=1), reader=site.reader(), **options))
+        return made[-1]
+
+    yield make
+    for scoper in made:
+        await scoper.aclose()

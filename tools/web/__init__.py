@@ -1,6 +1,9 @@
 """From a question to sourced web context. Providers and the reader need the `web` extra."""
 
+from .cache import MemoryCache, WebCache
 from .errors import PageError, ProviderError
+from .packfiles import read_pack
+from .planner import plan_queries
 from .providers import (
     PROVIDERS,
     Brave,
@@ -14,11 +17,24 @@ from .providers import (
 )
 from .queries import QueryLimits
 from .reader import Page, PageReader
+from .requests import WebOptions, WebPack, WebQuestion, WebRequest
+from .results import (
+    WebContext,
+    WebEvent,
+    WebFailure,
+    WebFinding,
+    WebPackResult,
+    WebPlan,
+    WebResult,
+    WebSource,
+)
+from .scoper import WebScoper
 from .urls import normalize_url
 
 __all__ = [
     "PROVIDERS",
     "Brave",
+    "MemoryCache",
     "Page",
     "PageError",
     "PageReader",
@@ -27,9 +43,25 @@ __all__ = [
     "QueryLimits",
     "SearXNG",
     "Tavily",
+    "WebCache",
+    "WebContext",
+    "WebEvent",
+    "WebFailure",
+    "WebFinding",
     "WebHit",
     "WebHits",
+    "WebOptions",
+    "WebPack",
+    "WebPackResult",
+    "WebPlan",
     "WebQuery",
+    "WebQuestion",
+    "WebRequest",
+    "WebResult",
+    "WebScoper",
+    "WebSource",
     "Wikipedia",
     "normalize_url",
+    "plan_queries",
+    "read_pack",
 ]

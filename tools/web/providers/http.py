@@ -3,6 +3,7 @@
 import os
 import random
 import re
+import ssl
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -204,9 +205,11 @@ def _new_client(base_url: str, user_agent: str) -> "httpx2.AsyncClient":
     }
     # A proxy from the environment could not reach a service on this machine.
     local = host_of(base_url) in ("localhost", "127.0.0.1", "::1")
+    # Loading the system's certificates is slow, and plain HTTP has no use for them.
+    verify = base_url.startswith("https:") or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     # Redirects are not followed: they would hand the key and the query to another host.
     return httpx2.AsyncClient(
-        headers=headers, timeout=None, trust_env=not local, follow_redirects=False
+        headers=headers, timeout=None, verify=verify, trust_env=not local, follow_redirects=False
     )
 
 

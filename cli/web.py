@@ -1,0 +1,196 @@
+"""`frameweave web`: gather sourced web context for a question, or for a pack of them."""
+
+import asyncio
+from contextlib import AsyncExitStack
+from json import loads
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from cyclopts import Parameter
+from msgspec.structs import replace
+
+from frameweave.frames import InputError, UsageError
+from frameweave.tools.web import (
+    PROVIDERS,
+    MemoryCache,
+    PageReader,
+    WebContext,
+    WebOptions,
+    WebPackResult,
+    WebPlan,
+    WebResult,
+    WebScoper,
+    read_pack,
+)
+
+from ._terminal import print_json, safe, warn
+
+Outcome = WebResult | WebPackResult | WebPlan | dict[str, WebPlan]
+
+
+def command(
+    question: str | None = None,
+    /,
+    *,
+    provider: Literal["tavily", "brave", "searxng", "wikipedia"] | None = None,
+    base_url: str | None = None,
+    pack: Path | None = None,
+    plan: bool = False,
+    record: str | None = None,
+    template: list[str] | None = None,
+    hint: list[str] | None = None,
+    include_domain: list[str] | None = None,
+    exclude_domain: list[str] | None = None,
+    prefer_domain: list[str] | None = None,
+    freshness_days: int | None = None,
+    topic: Literal["general", "news", "finance"] | None = None,
+    max_queries: int | None = None,
+    max_sources: int | None = None,
+    fetch_pages: Annotated[bool | None, Parameter(negative="--no-fetch-pages")] = None,
+    allow_origin: list[str] | None = None,
+    db: str | None = None,
+    ttl: float = 86_400,
+    force_web: bool = False,
+    timeout: float = 20,
+    json: bool = False,
+) -> int:
+    """Gather sourced web context for a question.
+
+    Args:
+        question: What to find out. It may hold {{field}} templates.
+        provider: The search service. Keys are read from TAVILY_API_KEY and BRAVE_API_KEY.
+        base_url: Where the service is. searxng needs it.
+        pack: A JSON file of several questions, in place of QUESTION.
+        plan: Show the queries and send nothing.
+        record: Known facts, as a JSON object.
+        template: A query to send in place of the planned ones. May be repeated.
+        hint: Words to add to a query. May be repeated.
+        include_domain: Keep only sources in this domain. May be repeated.
+        exclude_domain: Drop sources in this domain. May be repeated.
+        prefer_domain: Put sources in this domain first. May be repeated.
+        freshness_days: Look for pages of the last so many days.
+        topic: The kind of source to search.
+        max_queries: Queries for each question; 3 by default.
+        max_sources: Sources for each question; 10 by default.
+        fetch_pages: Read the best pages. By default a pack does, and one question does not.
+        allow_origin: An origin to read even though it is not public. May be repeated.
+        db: A store in which to remember results.
+        ttl: Seconds for which a remembered result is used.
+        force_web: Search even if the answer is remembered, or in the pack's snapshot.
+        timeout: Seconds for each request and each page.
+        json: Print the result as JSON.
+    """
+    if (question is None) == (pack is None):
+        raise UsageError("give either a QUESTION or --pack FILE")
+    if provider is None and not plan:
+        raise UsageError(f"choose a --provider: {', '.join(PROVIDERS)}")
+    facts, questions = _facts(record), None if pack is None else read_pack(pack)
+    if questions is not None:
+        shared = {**(questions.record or {}), **facts}
+        questions = replace(questions, record=shared, force_web=force_web or questions.force_web)
+    options = WebOptions(
+        query_templates=template,
+        hints=hint,
+        include_domains=include_domain,
+        exclude_domains=exclude_domain,
+        preferred_domains=prefer_domain,
+        freshness_days=freshness_days,
+        topic=topic,
+        max_queries=max_queries,
+        max_sources=max_sources,
+        fetch_pages=fetch_pages,
+    )
+    if questions is not None:
+        merged = (questions.options or WebOptions()).overlay(options)
+        questions = replace(questions, options=merged)
+
+    async def run() -> Outcome:
+        if plan or provider is None:
+            limits = PROVIDERS[provider].limits if provider else None
+            async with WebScoper(query_limits=limits) as scoper:
+                if questions is not None:
+                    return await scoper.plan_many(questions)
+                return await scoper.plan(question or "", record=facts, options=options)
+        async with AsyncExitStack() as stack:
+            reader = PageReader(allow_origins=allow_origin or (), timeout=timeout)
+            service = PROVIDERS[provider](base_url=base_url, timeout=timeout)
+            scoper = WebScoper(service, reader=reader, cache=await _cache(stack, db, ttl))
+            await stack.enter_async_context(scoper)
+            if questions is not None:
+                return await scoper.search_many(questions)
+            return await scoper.search(
+                question or "", record=facts, options=options, force_web=force_web
+            )
+
+    outcome = asyncio.run(run())
+    if json:
+        print_json(outcome)
+    return _report(outcome, quiet=json)
+
+
+def _facts(record: str | None) -> dict[str, Any]:
+    try:
+        facts = loads(record or "{}")
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"--record is not JSON: {error}") from None
+    if not isinstance(facts, dict):
+        raise InputError('--record takes a JSON object, such as {"product": "log4j"}')
+    return facts
+
+
+async def _cache(stack: AsyncExitStack, db: str | None, ttl: float) -> MemoryCache | None:
+    if db is None:
+        return None
+    from frameweave.stores import open_store
+
+    store = await stack.enter_async_context(open_store(db))
+    return MemoryCache(store.memory, ttl=ttl)
+
+
+def _report(outcome: Outcome, *, quiet: bool, label: str = "") -> int:
+    """Print the outcome unless `quiet`, warn of what failed, and give the exit status."""
+    if isinstance(outcome, WebPackResult | dict):
+        parts = outcome if isinstance(outcome, dict) else outcome.results
+        statuses: list[int] = []
+        for name, part in parts.items():
+            if not quiet:
+                print("\n" * bool(statuses) + safe(f"== {name} =="))
+            statuses.append(_report(part, quiet=quiet, label=f"{name}: "))
+        return min(statuses)
+    lines, warnings, status = _of_plan(outcome) if isinstance(outcome, WebPlan) else _of(outcome)
+    for line in () if quiet else lines:
+        print(safe(line))
+    for warning in warnings:
+        warn(label + warning)
+    return status
+
+
+def _of_plan(plan: WebPlan) -> tuple[list[str], list[str], int]:
+    if not plan.queries:
+        return [], list(plan.warnings) or ["no query is left to send"], 2
+    about = f"(intent {plan.intent}, strategy {plan.strategy}, shape {plan.shape})"
+    return [*plan.queries, about], list(plan.warnings), 0
+
+
+def _of(result: WebResult) -> tuple[list[str], list[str], int]:
+    if (error := result.error) is not None:
+        return [], [f"{error.reason}: {error.message}"], 2 if error.reason == "no_queries" else 1
+    if (known := result.resolved_from) is not None:
+        return [f"{known.mapped_property} = {known.value!r} (from the snapshot)"], [], 0
+    assert result.context is not None
+    lines = _context_lines(result.context)
+    if result.status == "resolved_from_cache":
+        lines.append(f"(remembered from {result.context.meta.retrieved_at:%Y-%m-%d %H:%M} UTC)")
+    unread = [source.fetch_error.message for source in result.context.sources if source.fetch_error]
+    return lines, [*result.context.meta.warnings, *unread], 0
+
+
+def _context_lines(context: WebContext) -> list[str]:
+    if not context.sources:
+        return ["Nothing was found."]
+    numbers = {source.id: f"[{n}]" for n, source in enumerate(context.sources, 1)}
+    lines = [context.summary or "", ""] if context.summary_origin == "provider" else []
+    for finding in context.findings:
+        marks = "".join(numbers[name] for name in finding.source_ids)
+        lines.append(f"- {' '.join(finding.text.split())} {marks} ({finding.origin})")
+    return [*lines, "", *(f"{numbers[s.id]} {s.title}  {s.url}" for s in context.sources)]

@@ -1,0 +1,136 @@
+"""What a scoper answers."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from frameweave.frames import ErrorInfo
+
+Status = Literal["resolved_from_snapshot", "resolved_from_cache", "web", "miss"]
+Reason = Literal["no_queries", "no_adapter", "search_failed", "not_eligible", "error"]
+
+
+class WebPlan(Struct, frozen=True):
+    """The queries to send. `intent`, `strategy` and `shape` describe them and are not sent."""
+
+    queries: tuple[str, ...]
+    intent: str = "general"
+    strategy: str = "direct"
+    shape: str = "text"
+    warnings: tuple[str, ...] = ()
+
+
+class WebSource(Struct, frozen=True):
+    """A page. `id` depends only on `url`, so it is the same in every result."""
+
+    id: str
+    url: str
+    domain: str
+    title: str
+    published_at: datetime | None = None
+    snippet: str | None = None
+    fetched: bool = False
+    fetch_error: ErrorInfo | None = None
+
+
+class WebFinding(Struct, frozen=True):
+    """An exact part of a fetched page's text, or a provider's snippet, which need not be one."""
+
+    text: str
+    source_ids: tuple[str, ...]
+    origin: Literal["snippet", "page"]
+
+
+class WebMeta(Struct, frozen=True):
+    """How a context came about.
+
+    `discovered_count` is the distinct, allowed pages that were found; `source_count` is how many
+    of those were kept; `evidence_count` is how many of those were read.
+    """
+
+    request_id: str
+    queries_used: tuple[str, ...]
+    retrieved_at: datetime
+    source_count: int
+    evidence_count: int
+    discovered_count: int
+    intent: str
+    strategy: str
+    shape: str
+    timing_ms: float
+    warnings: tuple[str, ...] = ()
+
+
+class WebContext(Struct, frozen=True):
+    """What the web has on a question. Each of a finding's `source_ids` is in `sources`."""
+
+    summary: str | None
+    summary_origin: Literal["provider", "derived"] | None
+    findings: tuple[WebFinding, ...]
+    sources: tuple[WebSource, ...]
+    meta: WebMeta
+    raw: dict[str, Any] | None = None
+
+
+class WebFailure(Struct, frozen=True):
+    """Why a question has no context. For `search_failed`, `cause` is the provider's error."""
+
+    reason: Reason
+    message: str
+    cause: ErrorInfo | None = None
+
+
+class ResolvedFrom(Struct, frozen=True):
+    mapped_property: str
+    value: Any
+
+
+class WebResult(Struct, frozen=True):
+    """One question's outcome: a `context`, a value from the snapshot, or an `error`."""
+
+    request_id: str
+    ok: bool
+    status: Status
+    context: WebContext | None = None
+    resolved_from: ResolvedFrom | None = None
+    error: WebFailure | None = None
+
+
+class PackScope(Struct, frozen=True):
+    """A question in brief. `duplicate_of` names the earlier one whose outcome it shares."""
+
+    question: str
+    purpose: str | None
+    status: Status
+    summary: str | None
+    duplicate_of: str | None
+
+
+class PackOverview(Struct, frozen=True):
+    primary_question_id: str
+    primary: WebContext | None
+    scopes: dict[str, PackScope]
+
+
+class WebPackResult(Struct, frozen=True):
+    """The outcomes by id, in the pack's order. `ok` is false only if every question missed."""
+
+    request_id: str
+    ok: bool
+    results: dict[str, WebResult]
+    pack: PackOverview
+
+
+class WebEvent(Struct, frozen=True):
+    """A question is about to enter a phase."""
+
+    phase: Literal["plan", "search", "fetch", "map"]
+    request_id: str
+    question: str
+
+
+def miss(
+    request_id: str, reason: Reason, message: str, cause: ErrorInfo | None = None
+) -> WebResult:
+    return WebResult(request_id, False, "miss", error=WebFailure(reason, message, cause))
