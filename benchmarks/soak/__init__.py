@@ -1,0 +1,1 @@
+"""A whole host under random faults. Run `python -m benchmarks.soak --help`."""
