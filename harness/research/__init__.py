@@ -1,0 +1,28 @@
+"""Research whose every quote can be checked, and which goes on where it was stopped."""
+
+from .grant import Grant
+from .knowledge import import_knowledge
+from .report import Checkpoint, Evidence, Failure, Finding, Location, Report
+from .request import ResearchRequest, read_request
+from .targets import Row, SqlTarget, Target, TextTarget
+from .verifying import verify_report
+from .workflow import Research
+
+__all__ = [
+    "Checkpoint",
+    "Evidence",
+    "Failure",
+    "Finding",
+    "Grant",
+    "Location",
+    "Report",
+    "Research",
+    "ResearchRequest",
+    "Row",
+    "SqlTarget",
+    "Target",
+    "TextTarget",
+    "import_knowledge",
+    "read_request",
+    "verify_report",
+]

@@ -1,0 +1,40 @@
+"""BM25 over the few texts of one run, with the store's own rules for words."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+
+from frameweave.stores.analysis import query_terms, terms
+
+K1, B = 1.2, 0.75
+
+
+class Ranker:
+    """Scores `texts`, which it knows by their positions, for any of the `queries`."""
+
+    def __init__(self, texts: Iterable[str], queries: Iterable[str]) -> None:
+        wanted = {term for query in queries for term in query_terms(query)}
+        self._counts: defaultdict[str, dict[int, int]] = defaultdict(dict)
+        self._lengths: list[int] = []
+        for index, text in enumerate(texts):
+            found = terms(text)
+            self._lengths.append(len(found))
+            for term, count in Counter(filter(wanted.__contains__, found)).items():
+                self._counts[term][index] = count
+
+    def scores(self, query: str) -> defaultdict[int, float]:
+        """A positive score for each text that has a word of the query."""
+        scores: defaultdict[int, float] = defaultdict(float)
+        size, total = len(self._lengths), sum(self._lengths)
+        for term in dict.fromkeys(query_terms(query)):
+            counts = self._counts[term]
+            weight = math.log(1 + (size - len(counts) + 0.5) / (len(counts) + 0.5))
+            for index, count in counts.items():
+                length = self._lengths[index] * size / total
+                scores[index] += weight * count * (K1 + 1) / (count + K1 * (1 - B + B * length))
+        return scores
+
+    def holding(self, query: str) -> set[int]:
+        """The texts that have every word of the query."""
+        holders = [set(self._counts[term]) for term in query_terms(query)]
+        return set.intersection(*holders) if holders else set()

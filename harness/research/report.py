@@ -1,0 +1,113 @@
+"""What a run gives back, and the rule that every quote must meet."""
+
+from collections.abc import Iterable, Iterator
+from hashlib import sha256
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+Label = Literal["document", "knowledge-internal", "knowledge-external", "web"]
+Stage = Literal["queries", "evidence"]
+Status = Literal["completed", "partial", "no-evidence"]
+
+
+class Location(Struct, frozen=True, omit_defaults=True):
+    """Where a text stands in its source. Each kind of source fills in its own fields.
+
+    `start` and `end` count characters of the snapshot, as a slice does. Lines, pages and
+    `start_column` count from 1, and both ends count.
+    """
+
+    start: int | None = None
+    end: int | None = None
+    start_line: int | None = None
+    end_line: int | None = None
+    start_column: int | None = None
+    page: int | None = None
+    key: str | None = None
+    target: str | None = None
+    table: str | None = None
+    row: str | None = None
+    column: str | None = None
+    url: str | None = None
+
+
+class Evidence(Struct, frozen=True):
+    """A passage that `queries` found. `snapshot` is the SHA-256 of its source's archived text."""
+
+    id: str
+    source: Label
+    uri: str
+    title: str
+    text: str
+    location: Location
+    snapshot: Annotated[str, Meta(pattern=r"^[0-9a-f]{64}\Z")]
+    queries: tuple[str, ...]
+
+
+class Finding(Struct, frozen=True):
+    """An exact quote from the evidence whose `id` is `source_id`."""
+
+    source_id: str
+    quote: str
+
+
+class Failure(Struct, frozen=True):
+    """A source that could not be read."""
+
+    source: Label
+    uri: str
+    code: str
+    message: str
+
+
+class Report(Struct, frozen=True):
+    """A finished run. Its quotes are what the sources say, which need not be true."""
+
+    request_id: str
+    status: Status
+    question: str
+    queries: tuple[str, ...]
+    evidence: tuple[Evidence, ...]
+    findings: tuple[Finding, ...]
+    failures: tuple[Failure, ...]
+
+
+class Checkpoint(Struct, frozen=True, kw_only=True):
+    """A run that was told to stop once `stage` was committed."""
+
+    status: Literal["checkpoint"] = "checkpoint"
+    stage: Stage
+
+
+def digest(text: str) -> str:
+    return sha256(text.encode()).hexdigest()
+
+
+def status_of(evidence: tuple[Evidence, ...], failures: tuple[Failure, ...]) -> Status:
+    return "partial" if failures else "completed" if evidence else "no-evidence"
+
+
+def bad_quotes(findings: Iterable[Finding], evidence: Iterable[Evidence]) -> Iterator[str]:
+    """What is wrong with each finding that is not an exact, non-empty part of its evidence."""
+    texts = {item.id: item.text for item in evidence}
+    for number, finding in enumerate(findings, 1):
+        if finding.source_id not in texts:
+            yield f"finding {number} cites {finding.source_id[:40]!r}, which is not in the evidence"
+        elif not finding.quote.strip():
+            yield f"the quote of finding {number} is empty"
+        elif finding.quote not in texts[finding.source_id]:
+            yield f"the quote of finding {number} is not an exact part of {finding.source_id!r}"
+
+
+def place_of(evidence: Evidence) -> str:
+    """Where the evidence stands, in words."""
+    at = evidence.location
+    parts = [at.key or at.target or evidence.uri]
+    if at.page is not None:
+        parts.append(f"page {at.page}")
+    elif at.start_line is not None:
+        one = at.start_line == at.end_line
+        parts.append(f"line {at.start_line}" if one else f"lines {at.start_line}-{at.end_line}")
+    named = ("table", at.table), ("row", at.row), ("column", at.column or at.start_column)
+    return ", ".join(parts + [f"{name} {value}" for name, value in named if value is not None])

@@ -1,0 +1,169 @@
+"""Research as a library call and as a tool."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping
+from contextlib import AbstractAsyncContextManager, nullcontext
+from pathlib import Path
+from typing import Any, get_args, overload
+
+from msgspec.structs import replace
+
+from frameweave.combinators import Call, Duplex
+from frameweave.frames import (
+    CallError,
+    Capabilities,
+    InputError,
+    ToolCall,
+    ToolSpec,
+    UsageError,
+    WrongTypeError,
+)
+from frameweave.frames.checks import check_callable, check_choice
+from frameweave.stores import Store, open_store
+from frameweave.stores.context import ContextCache, LocalCache
+from frameweave.tools.router import unknown_tool
+from frameweave.tools.web import Provider
+
+from ..bt import BehaviourTree
+from .grant import Grant, admit, call_schema
+from .report import Checkpoint, Report, Stage, digest
+from .request import ResearchRequest
+from .stages import Board, Stages
+from .targets import Target
+
+DESCRIPTION = (
+    "Search documents, knowledge bases or the web, and report exact quotes with the places they "
+    "stand. The status is no-evidence if nothing matches."
+)
+NOTHING_GRANTED = Grant()
+
+_Folder = str | os.PathLike[str]
+_Asked = ResearchRequest | Mapping[str, Any]
+
+
+class Research(Duplex):
+    """Answers a request with a `Report`. Asked again, it goes on from its last commit.
+
+    All of a run's state is in the store, so any process that has the same store, and the documents
+    if they are yet to be read, can finish it. Runners that race get the same report.
+
+    Args:
+        store: an open store, or an address to open along with this duplex.
+        folder: where documents are. Nothing outside it is read.
+        out: where tool calls publish, each in `out/TENANT/ID`.
+        model: plans queries and picks quotes. Without one, they are ranked by their words.
+        cache: holds context. The default is a `LocalCache`.
+        targets: external knowledge, by name.
+        providers: the search engines that a request may name.
+        grant: what a tool call may reach. None trusts callers with every tenant, key and origin.
+    """
+
+    kind = "research"
+    accepts = (ToolCall,)
+    idempotent = True
+
+    def __init__(
+        self,
+        store: Store | str | os.PathLike[str],
+        *,
+        folder: _Folder | None = None,
+        out: _Folder | None = None,
+        model: Duplex | None = None,
+        cache: ContextCache | None = None,
+        targets: Mapping[str, Target] | None = None,
+        providers: Iterable[Provider] = (),
+        grant: Grant | None = NOTHING_GRANTED,
+        name: str = "research",
+        description: str = DESCRIPTION,
+        max_concurrency: int = 8,
+        timeout: float | None = None,
+    ) -> None:
+        if not isinstance(store, Store | str | os.PathLike):
+            raise WrongTypeError(f"store must be a store or an address, not {type(store).__name__}")
+        if not isinstance(grant, Grant | None):
+            raise WrongTypeError(f"grant must be a Grant or None, not {type(grant).__name__}")
+        cache = LocalCache() if cache is None else cache
+        check_callable("the cache's put", getattr(cache, "put", None))
+        for key, target in (targets := dict(targets or {})).items():
+            check_callable(f"the search of the target {key!r}", getattr(target, "search", None))
+        self._store = store
+        self._out = _absolute(out)
+        self._grant = grant
+        self.description = description
+        engines = {provider.name: provider for provider in providers}
+        stages = Stages(_absolute(folder), model, cache, targets, engines)
+        self._schema = call_schema(grant, stages.engines)
+        self._tree = BehaviourTree(
+            stages.tree(), blackboard=Board, name=name, uses=stages.uses, transitions=False
+        )
+        super().__init__(
+            name=name, max_concurrency=max_concurrency, timeout=timeout, uses=self._tree.uses
+        )
+
+    @overload
+    async def run(
+        self, request: _Asked, *, out: _Folder | None = None, stop_after: None = None
+    ) -> Report: ...
+
+    @overload
+    async def run(
+        self, request: _Asked, *, out: _Folder | None = None, stop_after: Stage
+    ) -> Checkpoint: ...
+
+    async def run(
+        self, request: _Asked, *, out: _Folder | None = None, stop_after: Stage | None = None
+    ) -> Report | Checkpoint:
+        """Run the host's own request, which `grant` does not limit, and publish it in `out`.
+
+        Raises `InputError` for a request that cannot run, and `CallError` for a run that failed.
+        Either way, and if it is cancelled, what was committed stays for the next run.
+        """
+        if not isinstance(request, ResearchRequest):
+            request = ResearchRequest.parse(request)
+        async with self.lifespan() as store:
+            return await self._run(store, request, _absolute(out), stop_after, None)
+
+    def lifespan(self) -> AbstractAsyncContextManager[Store]:  # type: ignore[override]
+        given = self._store
+        return nullcontext(given) if isinstance(given, Store) else open_store(given)
+
+    async def handle(self, request: ToolCall, call: Call) -> Report | Checkpoint:
+        if request.name != self.name:
+            raise unknown_tool(request.name, [self.name])
+        fields = dict(request.arguments)
+        stop_after = fields.pop("stop_after", None) or fields.pop("stopAfter", None)
+        try:
+            return await self._run(call.state, admit(fields, self._grant), None, stop_after, call)
+        except (InputError, UsageError) as error:
+            raise CallError("invalid_arguments", str(error)) from None
+
+    def describe(self, state: Any = None) -> Capabilities:
+        spec = ToolSpec(self.name, self.description, self._schema, idempotent=True)
+        return replace(super().describe(state), tools=(spec,))
+
+    async def _run(
+        self,
+        store: Store,
+        request: ResearchRequest,
+        out: Path | None,
+        stop_after: Stage | None,
+        call: Call | None,
+    ) -> Report | Checkpoint:
+        if stop_after is not None:
+            check_choice("stop_after", stop_after, get_args(Stage))
+        if out is None and self._out is not None:
+            out = self._out / _folder_name(request.tenant) / _folder_name(request.id)
+        board = Board(request, store.memory.for_tenant(request.tenant), out, stop_after)
+        (await self._tree.run(board, call=call)).unwrap()
+        return board.report if stop_after is None else Checkpoint(stage=stop_after)
+
+
+def _absolute(folder: _Folder | None) -> Path | None:
+    return None if folder is None else Path(folder).absolute()
+
+
+def _folder_name(name: str) -> str:
+    """Different for different names, also where a file system ignores case."""
+    safe = re.sub(r"[^a-z0-9_-]", "_", name.lower())[:64]
+    return name if safe == name else f"{safe}.{digest(name)[:16]}"
