@@ -1,6 +1,7 @@
 """`frameweave web`: gather sourced web context for a question, or for a pack of them."""
 
 import asyncio
+import warnings
 from contextlib import AsyncExitStack
 from json import loads
 from pathlib import Path
@@ -122,7 +123,10 @@ def command(
                 question or "", record=facts, options=options, force_web=force_web
             )
 
-    outcome = asyncio.run(run())
+    with warnings.catch_warnings():
+        # Importing trafilatura warns about a downloader of its own, which we do not use.
+        warnings.filterwarnings("ignore", "SOCKS support in urllib3")
+        outcome = asyncio.run(run())
     if json:
         print_json(outcome)
     return _report(outcome, quiet=json)
@@ -157,11 +161,11 @@ def _report(outcome: Outcome, *, quiet: bool, label: str = "") -> int:
                 print("\n" * bool(statuses) + safe(f"== {name} =="))
             statuses.append(_report(part, quiet=quiet, label=f"{name}: "))
         return min(statuses)
-    lines, warnings, status = _of_plan(outcome) if isinstance(outcome, WebPlan) else _of(outcome)
+    lines, faults, status = _of_plan(outcome) if isinstance(outcome, WebPlan) else _of(outcome)
     for line in () if quiet else lines:
         print(safe(line))
-    for warning in warnings:
-        warn(label + warning)
+    for fault in faults:
+        warn(label + fault)
     return status
 
 

@@ -10,7 +10,7 @@ from .servers import KEY, tavily_error
 
 PACK = {
     "snapshot": {"patchStatus": "corrigé"},
-    "options": {"maxQueries": 1},
+    "options": {"maxQueries": 1.0},
     "questions": [
         {"id": "known", "question": "Patched?", "mappedProperty": "patchStatus"},
         {"id": "when", "question": "When was {{cveId}} fixed?", "record": {"cveId": "X1"}},

@@ -167,6 +167,12 @@ async def test_a_page_of_very_many_elements_keeps_all_its_text(site):
     assert page.text.split("\n") == list(map(str, range(MAX_ELEMENTS)))
 
 
+async def test_text_after_unclosed_tags_is_not_silently_lost(site):
+    lines = [f"<font>line {n}<br>" for n in range(2100)]
+    assert (await read(site, Reply("".join(lines[:600])))).text.endswith("line 599")
+    assert "nested too deeply" in (await refusal(site, Reply("".join(lines)))).message
+
+
 async def test_a_trickling_body_times_out(site):
     error = await refusal(site, Reply(site.trickle()), timeout=0.1)
     assert (error.code, error.retryable) == ("timeout", True)

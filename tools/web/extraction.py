@@ -12,6 +12,9 @@ MAX_ELEMENTS = 20_000
 
 PDF, HTML, TEXT = "application/pdf", "text/html", "text/plain"
 
+# Below about this depth trafilatura loses text, so there too all text is kept.
+_MAX_DEPTH = 200
+
 _UNLABELLED = ("", "application/octet-stream", "binary/octet-stream")
 _DECLARED = re.compile(
     rb"<(?:meta|\?xml)[^<>]{0,200}?(?:charset|encoding)\s*=\s*[\"']?([\w-]+)", re.I
@@ -106,15 +109,20 @@ def _main_text(markup: str) -> tuple[str, str]:
         from lxml import etree, html  # type: ignore[import-untyped]
 
     # A parser of our own, as trafilatura's is shared by all threads.
-    parser = html.HTMLParser(encoding="utf-8", remove_comments=True, remove_pis=True)
+    # Tags that are never closed nest, and without `huge_tree` all past 256 levels is dropped.
+    parser = html.HTMLParser(
+        encoding="utf-8", remove_comments=True, remove_pis=True, huge_tree=True
+    )
     try:
         tree = html.document_fromstring(markup.encode(), parser)
     except etree.LxmlError:
         return "", ""
+    if any("Excessive depth" in entry.message for entry in parser.error_log):
+        raise InputError("its tags are nested too deeply")
     title = " ".join((tree.findtext(".//title") or "").split())
     # On a short page, trafilatura falls back to all the text there is.
     etree.strip_elements(tree, "nav", "footer", with_tail=False)
-    if sum(1 for _ in tree.iter()) <= MAX_ELEMENTS:
+    if sum(1 for _ in tree.iter()) <= MAX_ELEMENTS and not tree.xpath("*" + "/*" * _MAX_DEPTH):
         return title, (trafilatura.extract(tree, include_comments=False) or "").strip()
     etree.strip_elements(tree, "head", "script", "style", with_tail=False)
     for element in tree.iter(*_BLOCKS, "td", "th"):

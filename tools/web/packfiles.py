@@ -21,7 +21,7 @@ def read_pack(path: str | Path) -> WebPack:
 
     try:
         data = json.loads(read_text(path, MAX_PACK_BYTES))
-        return msgspec.convert(_renamed(data, WebPack), WebPack)
+        return msgspec.convert(_renamed(data, WebPack), WebPack, strict=False)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
     except RecursionError:
