@@ -11,6 +11,7 @@ from anyio.lowlevel import checkpoint
 from msgspec.structs import replace
 
 from frameweave.frames import Interim, Progress, Reply, Request, UsageError, WrongTypeError
+from frameweave.frames.buffer import Buffer
 
 from .nodes import Details
 from .tasks import Task, Timer
@@ -27,21 +28,22 @@ class Call:
     """What a handler can do while it works on `request`."""
 
     __slots__ = (
-        "_answered", "_context", "_deadline", "_details", "_dispatcher", "_on_progress", "_outer",
-        "_received", "_reply", "_task", "_ticked", "_ticks", "_timers", "request",
+        "_context", "_deadline", "_details", "_dispatcher", "_on_progress", "_outer",
+        "_received", "_recipient", "_reply", "_task", "_ticked", "_ticks", "_timers",
+        "request",
     )  # fmt: skip
 
     def __init__(
         self,
         dispatcher: "Dispatcher",
         request: Request[Any],
-        answered: anyio.Event | None = None,
+        recipient: anyio.Event | Buffer,
         on_progress: OnProgress | None = None,
     ) -> None:
         self.request = request
         self._dispatcher = dispatcher
-        # Without a caller who waits on `answered`, what the call sends goes to the outbox.
-        self._answered = answered
+        # A caller who waits for the reply alone, or a buffer for all that the call sends.
+        self._recipient = recipient
         self._on_progress = on_progress
         self._context = copy_context()
         self._received = dispatcher.tasks.now()
@@ -81,9 +83,7 @@ class Call:
         Its progress is passed up, and this call's ticks and remaining time are passed down.
         """
         connection = self.connection(duplex)
-        inner = Call(connection._dispatcher, request or self.request, anyio.Event(), self.emit)
-        inner._outer = self
-        return await connection._await_reply(inner, self.remaining)
+        return await connection._call(request or self.request, self.remaining, self.emit, self)
 
     async def progress(
         self, message: str = "", *, done: float | None = None, total: float | None = None
@@ -110,13 +110,14 @@ class Call:
             frame = replace(frame, call_id=request.call_id, stream_id=request.stream_id)
         if clock() > dispatcher.meter.due:
             await checkpoint()
-        if self._answered is None:
-            await dispatcher.outbox.room()
+        recipient = self._recipient
+        if isinstance(recipient, Buffer):
+            await recipient.room()
         if self._reply is not None:
             return
         dispatcher.frames_out += 1
-        if self._answered is None:
-            dispatcher.outbox.push(frame)
+        if isinstance(recipient, Buffer):
+            recipient.push(frame)
         elif self._on_progress is not None:
             outcome = self._on_progress(frame)
             if outcome is not None and inspect.isawaitable(outcome):

@@ -18,7 +18,7 @@ from frameweave.frames import (
     TopologyScan,
     WrongTypeError,
 )
-from frameweave.frames.buffer import SLICE
+from frameweave.frames.buffer import SLICE, Buffer
 from frameweave.frames.checks import check_seconds
 
 from .call import Call, OnProgress
@@ -60,28 +60,50 @@ class Connection:
                 too, the shorter holds.
             on_progress: gets each `Progress` or `Delta`. If it is async, the handler waits for it.
         """
-        if not isinstance(request, Request):
-            raise WrongTypeError(
-                f"call() takes a request such as ToolCall, not {type(request).__name__}"
-            )
-        call = Call(self._dispatcher, request, anyio.Event(), on_progress)
-        return cast(R, await self._await_reply(call, timeout))
+        _check_call(request, timeout)
+        return cast(R, await self._call(request, timeout, on_progress))
 
-    async def _await_reply(self, call: Call, timeout: float | None) -> Reply[Any]:
-        dispatcher, own_timeout = self._dispatcher, call.request.timeout
-        if timeout is None or (own_timeout is not None and own_timeout < timeout):
-            timeout = own_timeout
-        assert call._answered is not None
-        dispatcher.admit(call, timeout)
+    @asynccontextmanager
+    async def stream(
+        self, request: Request[Any], *, timeout: float | None = None
+    ) -> AsyncIterator[Receiver]:
+        """Send a request, and read what it gives: its progress, then its final reply.
+
+        A slow reader holds up this call only. Leaving the block early cancels the call.
+        """
+        _check_call(request, timeout)
+        frames = Buffer()
+        call = Call(self._dispatcher, request, frames)
+        self._dispatcher.admit(call, timeout)
         try:
-            await call._answered.wait()
+            yield Receiver(frames)
+        finally:
+            frames.close()
+            await self._give_up(call)
+
+    async def _call(
+        self,
+        request: Request[Any],
+        timeout: float | None,
+        on_progress: OnProgress | None,
+        outer: Call | None = None,
+    ) -> Reply[Any]:
+        answered = anyio.Event()
+        call = Call(self._dispatcher, request, answered, on_progress)
+        call._outer = outer
+        self._dispatcher.admit(call, timeout)
+        try:
+            await answered.wait()
         except BaseException:
-            dispatcher.stop(call, CANCELLED)
-            if call._task is not None:
-                await call._task.join(self._grace)
+            await self._give_up(call)
             raise
         assert call._reply is not None
         return call._reply
+
+    async def _give_up(self, call: Call) -> None:
+        self._dispatcher.stop(call, CANCELLED)
+        if call._task is not None:
+            await call._task.join(self._grace)
 
     async def send(self, frame: Frame) -> None:
         """Send a request or a control frame. Replies come out of `async for` and `receive`.
@@ -102,7 +124,7 @@ class Connection:
         if dispatcher.outbox.ended:
             raise ClosedError(f"the connection to {dispatcher.duplex.name!r} has been closed")
         if isinstance(frame, Request):
-            dispatcher.admit(Call(dispatcher, frame), frame.timeout)
+            dispatcher.admit(Call(dispatcher, frame, dispatcher.outbox))
         elif isinstance(frame, TopologyScan):
             dispatcher.outbox.push(replace(frame, path=(*frame.path, dispatcher.duplex.name)))
         else:
@@ -145,6 +167,15 @@ class Connection:
             dispatcher.refuse(CLOSED)
             dispatcher.outbox.end()
             await dispatcher.tasks.close(self._grace)
+
+
+def _check_call(request: object, timeout: object) -> None:
+    if not isinstance(request, Request):
+        raise WrongTypeError(
+            f"a call takes a request such as ToolCall, not {type(request).__name__}"
+        )
+    if timeout is not None and not isinstance(timeout, int | float):
+        raise WrongTypeError(f"timeout must be a number of seconds, not {timeout!r}")
 
 
 @asynccontextmanager
@@ -191,7 +222,7 @@ async def serve_as_stage(ports: Ports) -> None:
 
     async def pass_on(frame: Frame) -> None:
         if isinstance(frame, Request):
-            dispatcher.admit(Call(dispatcher, frame), frame.timeout)
+            dispatcher.admit(Call(dispatcher, frame, dispatcher.outbox))
             return
         dispatcher.outbox.push(frame)
         if frame.is_control:

@@ -64,12 +64,14 @@ class Dispatcher:
         self._answered = Recent(_IDS_REMEMBERED)
         self._changed: anyio.Event | None = None
 
-    def admit(self, call: Call, timeout: float | None) -> None:
+    def admit(self, call: Call, timeout: float | None = None) -> None:
         """Start the call, queue it, or answer it at once."""
         self.frames_in += 1
         if self.observer is not None:
             self.observer.call_began(call)
         request = call.request
+        if timeout is None or (request.timeout is not None and request.timeout < timeout):
+            timeout = request.timeout
         error = self.refusal or self._objection(request, timeout)
         if error is not None:
             self._deliver(call, None, error)
@@ -237,10 +239,13 @@ class Dispatcher:
         if self.observer is not None:
             self.observer.call_ended(call)
         self.frames_out += 1
-        if call._answered is None:
-            self.outbox.push(reply)
-        else:
-            call._answered.set()
+        recipient = call._recipient
+        if not isinstance(recipient, Buffer):
+            recipient.set()
+            return
+        recipient.push(reply)
+        if recipient is not self.outbox:
+            recipient.end()
 
     def _notify(self) -> None:
         if self._changed is not None:

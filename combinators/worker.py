@@ -85,6 +85,8 @@ class Worker:
                 frames = frames()
                 own(frames, cleanup)
             chain.head.details = getattr(frames, "scan_details", None)
+            if hasattr(frames, "placed_at"):
+                frames.placed_at(chain.head)  # A durable source follows its frames downstream.
             await read_source(frames, chain, cleanup)
         elif isinstance(part, Operator):
             await part.run(Ports(self, cleanup))

@@ -18,9 +18,11 @@ from fastapi import Body, Depends, FastAPI, HTTPException, Path
 from fastapi.sse import EventSourceResponse, ServerSentEvent
 
 from frameweave.combinators import History
-from frameweave.frames import Frame, ModelCall, Receiver, Text, ToolCall, channel, encode
+from frameweave.frames import ModelCall, Receiver, Text, ToolCall, encode
 from frameweave.harness import Agent
 from frameweave.testing import ScriptedModel
+
+Turn = tuple[Receiver, History]
 
 
 def create_app(agent: Agent, *, max_conversations: int = 10_000) -> FastAPI:
@@ -44,38 +46,26 @@ def create_app(agent: Agent, *, max_conversations: int = 10_000) -> FastAPI:
     async def take_turn(
         conversation: Annotated[str, Path(max_length=100)],
         text: Annotated[str, Body(embed=True, min_length=1, max_length=20_000)],
-    ) -> AsyncIterator[Receiver]:
+    ) -> AsyncIterator[Turn]:
         if conversation in in_a_turn:
             raise HTTPException(409, "this conversation is in the middle of a turn")
         history = history_of(conversation)
         history.apply(Text(text, "user"))
         request = ModelCall(history.messages, stream_id=conversation)
-        sender, receiver = channel(32)
-
-        async def send(frame: Frame) -> None:
-            history.apply(frame)
-            await sender.send(frame)  # This waits for a slow client.
-
-        async def converse() -> None:
-            try:
-                await send(await app.state.agent.call(request, on_progress=send))
-            finally:
-                sender.close()
-
         in_a_turn.add(conversation)
-        turn = asyncio.create_task(converse())
-        turn.add_done_callback(lambda _: in_a_turn.discard(conversation))
         try:
-            yield receiver
+            async with app.state.agent.stream(request) as frames:
+                yield frames, history
         finally:
-            turn.cancel()
-            await asyncio.wait([turn])
+            in_a_turn.discard(conversation)
 
     @app.post("/chat/{conversation}", response_class=EventSourceResponse)
     async def chat(
-        frames: Annotated[Receiver, Depends(take_turn)],
+        turn: Annotated[Turn, Depends(take_turn)],
     ) -> AsyncIterable[ServerSentEvent]:
-        async for frame in frames:
+        frames, history = turn
+        async for frame in frames:  # A slow client holds up its own turn only.
+            history.apply(frame)
             yield ServerSentEvent(event=frame.type, raw_data=encode(frame).decode())
 
     return app

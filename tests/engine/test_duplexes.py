@@ -127,6 +127,17 @@ async def test_raw_progress_waits_for_its_reader_but_a_cancel_does_not():
         await conn.send(request)
 
 
+async def test_one_calls_frames_can_be_streamed_without_holding_up_another():
+    worker = Worker()
+    async with worker.open() as conn, conn.stream(ToolCall("unread", {"progress": 5000})):
+        async with conn.stream(ToolCall("read", {"progress": 2})) as frames:
+            assert [frame.type async for frame in frames] == ["PROGRESS", "PROGRESS", "TOOL_RESULT"]
+        async with conn.stream(slow("left")):
+            await rest()
+        assert worker.cleaned == ["read", "left"]
+    assert [frame async for frame in conn] == []
+
+
 async def test_abort_ends_one_stream_and_its_queued_calls_never_run():
     worker = Worker(max_concurrency=1)
     async with worker.open() as conn:
