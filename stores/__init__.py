@@ -1,5 +1,6 @@
 """Search stores, filters, ingest and memory."""
 
+from .context import Context, ContextCache, LocalCache
 from .documents import Box, Document, Fact, Passage, Period, Section
 from .embedding import Embedder
 from .errors import EmbeddingMismatchError, StoreFormatError, StoreUnavailableError
@@ -27,6 +28,7 @@ from .filters import (
 )
 from .memory import Memory, MemoryRecord
 from .opening import open_store
+from .redis_cache import RedisCache
 from .results import Hit, Plan, SearchQuery, SearchReply, SearchResult, StoreInfo
 from .retriever import Retriever
 from .store import Store
@@ -43,6 +45,8 @@ from .trees import TreeStore
 
 __all__ = [
     "Box",
+    "Context",
+    "ContextCache",
     "Document",
     "Embedder",
     "EmbeddingMismatchError",
@@ -50,11 +54,13 @@ __all__ = [
     "Filter",
     "FilterParseError",
     "Hit",
+    "LocalCache",
     "Memory",
     "MemoryRecord",
     "Passage",
     "Period",
     "Plan",
+    "RedisCache",
     "Retriever",
     "SearchQuery",
     "SearchReply",
