@@ -1,0 +1,264 @@
+"""Serves a duplex to remote callers."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager, suppress
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import anyio
+from msgspec.structs import replace
+
+from frameweave.frames import (
+    CallError,
+    Capabilities,
+    DecodeError,
+    EncodeError,
+    Frame,
+    Request,
+    ToolCall,
+    ToolSpec,
+    WrongTypeError,
+    decode,
+    encode,
+    new_id,
+)
+from frameweave.frames.checks import check_seconds
+
+from ..call import Call
+from ..connection import Connection
+from ..dispatch import CANCELLED
+from ..duplex import Duplex
+from ..tasks import log
+from . import protocol as wire
+from .client import Address, Msg, NatsError, Session, check_types, connect
+from .slots import Slots
+
+if TYPE_CHECKING:
+    from ..topology import Topology
+
+
+@asynccontextmanager
+async def serve(
+    duplex: Duplex,
+    url: str,
+    subject: str,
+    *,
+    types: Iterable[type[Frame]] = (),
+    drain: float = 30,
+    **options: Any,
+) -> AsyncIterator["Worker"]:
+    """Answer calls to `remote(url, subject)` for the length of an `async with` block.
+
+    The workers on a subject share its calls. Each runs at most its duplex's `max_concurrency`.
+
+    Args:
+        types: request classes of your own, if the duplex's `accepts` does not list them.
+        drain: seconds that running calls get to finish, when the block ends without an error.
+            Callers treat those left as they do the calls of a worker that died.
+        options: passed to `nats.connect`, such as `user`, `password`, `token` and `tls`.
+    """
+    if not isinstance(duplex, Duplex):
+        raise WrongTypeError(f"serve() takes a duplex, not {type(duplex).__name__}")
+    check_seconds("drain", drain, zero=True)
+    address, known = Address(url, subject, options), check_types(types)
+    known = check_types((*known, *duplex.accepts))
+    async with duplex.open() as connection, connect(address) as session:
+        worker = Worker(session, connection, known)
+        await worker._start()
+        yield worker
+        await worker._drain(drain)
+
+
+class _Job:
+    """A call that is running here."""
+
+    def __init__(self, run: wire.Run) -> None:
+        self.caller, self.attempt, self.patience = run.sender, run.attempt, run.patience
+        self.call: Call | None = None
+        self.sent = self.seen = self.ticks = 0
+        self.silent = 0.0
+        self.room = asyncio.Event()
+        self.wanted = True
+
+
+class Worker:
+    """Made by `async with serve(...)`."""
+
+    def __init__(
+        self, session: Session, connection: Connection, types: tuple[type[Frame], ...]
+    ) -> None:
+        self._session = session
+        self._connection = connection
+        self._dispatcher = connection._dispatcher
+        self._types = types
+        self._me = session.client.new_inbox()
+        self._slots = Slots(self._dispatcher.duplex.max_concurrency, self._grant)
+        self._jobs: dict[str, dict[int, _Job]] = {}
+        self._changed = asyncio.Event()
+        self._group: Any = None
+        self._warned = False
+
+    def scan(self) -> "Topology":
+        """Describe the served duplex and its running calls, as they are now."""
+        return self._connection.scan()
+
+    async def wait(self) -> None:
+        """Wait for as long as the worker can serve, then raise a `CallError` that says why not."""
+        while (refusal := self._dispatcher.refusal) is None:
+            self._session.check_open()
+            await asyncio.sleep(wire.BEAT)
+        raise CallError(refusal.code, refusal.message, refusal.retryable)
+
+    async def _start(self) -> None:
+        session, subject = self._session, self._session.address.subject
+        await session.listen(self._me, self._receive)
+        await session.listen(wire.all_workers(subject), self._receive)
+        self._group = await session.listen(subject, self._receive, wire.QUEUE)
+        session.every(wire.BEAT, self._beat)
+        with suppress(NatsError):
+            await session.client.flush()
+
+    async def _drain(self, seconds: float) -> None:
+        self._slots.closed = True
+        with suppress(NatsError):
+            await self._group.unsubscribe()
+        with anyio.move_on_after(seconds):
+            while self._jobs:
+                self._changed.clear()
+                await self._changed.wait()
+
+    def _send(self, caller: str, message: wire.Message) -> None:
+        self._session.send(caller, wire.pack(message))
+
+    def _grant(self, caller: str, slot: int) -> None:
+        self._send(caller, wire.Grant(self._me, slot))
+
+    def _receive(self, raw: Msg) -> None:
+        match message := wire.unpack(raw.data):
+            case wire.Ask():
+                if not self._slots.ask(message.sender):
+                    self._send(message.sender, wire.Full(self._me))
+            case wire.Run():
+                self._admit(message)
+            case wire.Want():
+                self._slots.want(message.sender, message.count)
+            case wire.Release():
+                self._slots.release(message.slot)
+            case wire.Update() | wire.Stop() | wire.Ping():
+                self._steer(self._jobs.get(message.sender, {}), message)
+            case wire.Inquire():
+                self._send(message.sender, wire.Offer(self._me, self._capabilities()))
+            case _:
+                report = log.debug if self._warned else log.warning
+                report("ignored a message on %r that is not from remote()", raw.subject)
+                self._warned = True
+
+    def _capabilities(self) -> Capabilities:
+        duplex = self._dispatcher.duplex
+        offered = duplex.describe(self._dispatcher.state)
+        if type(duplex).describe is Duplex.describe and issubclass(ToolCall, duplex.accepts):
+            # A router mounts such a duplex as one tool, but cannot see from afar that it is one.
+            spec = ToolSpec(duplex.name, "", {"type": "object"}, offered.idempotent)
+            return replace(offered, tools=(spec,))
+        return offered
+
+    def _admit(self, run: wire.Run) -> None:
+        if self._dispatcher.refusal is not None:
+            self._slots.closed = True
+        if not self._slots.take(run.slot):
+            self._send(run.sender, wire.Refused(self._me, run.attempt))
+            return
+        job = self._jobs.setdefault(run.sender, {})[run.attempt] = _Job(run)
+        self._session.tasks.spawn(partial(self._work, job, run), "nats call")
+
+    async def _work(self, job: _Job, run: wire.Run) -> None:
+        try:
+            await self._answer(job, run)
+        finally:
+            jobs = self._jobs[job.caller]
+            del jobs[job.attempt]
+            if not jobs:
+                del self._jobs[job.caller]
+            self._slots.give_back()
+            self._changed.set()
+
+    async def _answer(self, job: _Job, run: wire.Run) -> None:
+        try:
+            request = decode(run.frame, types=self._types)
+        except DecodeError as error:
+            self._fail(job, "invalid_arguments", f"to the worker, the request is {error}")
+            return
+        if not isinstance(request, Request):
+            self._fail(job, "invalid_arguments", f"{request.type} is not a request")
+        if not job.wanted or not isinstance(request, Request):
+            return
+        if request.call_id in self._dispatcher.calls:
+            request = replace(request, call_id=new_id())  # Callers choose their ids separately.
+        call = job.call = Call(self._dispatcher, request, anyio.Event(), partial(self._emit, job))
+        call._ticks = job.ticks
+        self._output(job, await self._connection._await_reply(call, run.timeout))
+        # A handler that is still cleaning up holds its slot, so no other call could start in it.
+        while call._task is not None and not call._task.done:
+            await call._task.join(wire.BEAT)
+
+    async def _emit(self, job: _Job, frame: Frame) -> None:
+        while job.sent - job.seen >= wire.WINDOW:
+            job.room.clear()
+            await job.room.wait()
+        self._output(job, frame)
+
+    def _output(self, job: _Job, frame: Frame) -> None:
+        if not job.wanted:
+            return
+        try:
+            data = encode(frame)
+        except EncodeError as error:
+            self._fail(job, self._dispatcher.duplex.error_code, str(error))
+            return
+        if len(data) > self._session.max_frame:
+            self._fail(job, "too_large", self._session.oversize(f"the {frame.type} frame", data))
+            return
+        job.sent += 1
+        self._send(job.caller, wire.Output(self._me, job.attempt, job.sent, data))
+
+    def _fail(self, job: _Job, code: str, reason: str) -> None:
+        self._send(job.caller, wire.Failed(self._me, job.attempt, code, reason[:1000]))
+        self._stop(job)
+
+    def _stop(self, job: _Job) -> None:
+        job.wanted = False
+        if job.call is not None:
+            self._dispatcher.stop(job.call, CANCELLED)
+
+    def _steer(self, jobs: dict[int, _Job], message: wire.Update | wire.Stop | wire.Ping) -> None:
+        if isinstance(message, wire.Ping):
+            for number, running in jobs.items():
+                if number in message.attempts:
+                    self._update(running, *message.attempts[number])
+                else:
+                    self._stop(running)
+            sent = {n: jobs[n].sent if n in jobs else None for n in message.attempts}
+            self._send(message.sender, wire.Pong(self._me, sent))
+        elif job := jobs.get(message.attempt):
+            if isinstance(message, wire.Stop):
+                self._stop(job)
+            else:
+                self._update(job, message.seen, message.ticks)
+
+    def _update(self, job: _Job, seen: int, ticks: int) -> None:
+        job.silent, job.seen = 0, seen
+        job.room.set()
+        if job.call is not None and ticks > job.ticks:
+            job.call._ticks += ticks - job.ticks - 1
+            job.call._tick()
+        job.ticks = ticks
+
+    def _beat(self) -> None:
+        self._slots.closed = self._slots.closed or self._dispatcher.refusal is not None
+        self._slots.beat()
+        for jobs in self._jobs.values():
+            for job in jobs.values():
+                if job.silent >= job.patience:
+                    self._stop(job)
+                job.silent += wire.BEAT
