@@ -24,6 +24,8 @@ RANKED_PASSAGES = 5000
 """A branch with none of the best so many passages below it counts as not matching."""
 
 K1, B = 1.2, 0.75
+UNSEEN_PASSAGES = 100
+"""Added to a tree's size in an IDF, or in a small tree one chance word outweighs all the rest."""
 SECTION_SHARE = 0.5
 VECTOR_WEIGHT = 0.6
 PHRASE_WEIGHT = 0.3
@@ -185,7 +187,7 @@ def _best_first(match: Match) -> tuple[float, int]:
 
 
 def _idf(holding: int, total: int) -> float:
-    return math.log(1 + (total - holding + 0.5) / (holding + 0.5))
+    return math.log(1 + (total + UNSEEN_PASSAGES - holding + 0.5) / (holding + 0.5))
 
 
 def _saturate(count: int, relative_length: float) -> float:

@@ -17,13 +17,13 @@ _FILLERS = """able across actually after again all allow already always another 
     much myself need never new next nothing now off often once one only other out over own people
     please possible put quick really right same say see several show simple since single someone
     something still sure take tell thing think through time try two under until up use usually via
-    want way well without work wrong yet"""
+    want way well without work wrong yet handle support"""
 _FILLER_TERMS = frozenset(terms(_FILLERS))
 
 FILLER_WEIGHT = 0.3
 PASSING_MENTION = 0.6
 """What a word counts for when the passage has it only once, and no title has it."""
-KNOWN_WORD = 0.5
+KNOWN_WORD = 0.45
 """What a missing word counts against a passage when other passages have it."""
 SMALL_TREE = 100
 """In a tree of fewer passages than this, a word's being rare or absent says little."""

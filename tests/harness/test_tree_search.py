@@ -111,7 +111,7 @@ async def test_the_default_evaluator_backs_up_from_a_passage_that_only_repeats_o
         document("glossary.md", {"Espalier": "Espalier, espalier, espalier."}),
         document("year.md", {"Spring": spring, **chores}),
     ]
-    query = "espalier quince medlar damson Norway"
+    query = "espalier quince medlar damson Norway Sweden"
     async with open_store(":memory:") as store:
         await store.put(documents)
         first = await TreeSearch(store, evaluator=lambda candidate: True).ask(query)
