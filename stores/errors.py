@@ -12,7 +12,7 @@ class EmbeddingMismatchError(InputError):
 
 
 class StoreUnavailableError(CallError):
-    """The database cannot do this now: it is closed, locked, full or read-only."""
+    """The database cannot do this now: it is closed, down, locked, full or read-only."""
 
     def __init__(self, message: str, retryable: bool = False) -> None:
         super().__init__("unavailable", message, retryable)
@@ -20,3 +20,13 @@ class StoreUnavailableError(CallError):
 
     def __str__(self) -> str:
         return self.message
+
+
+def check_format(address: str, found: int, known: int, elsewhere: str) -> None:
+    """Refuse an index of another format. `elsewhere` is where to index again if it is older."""
+    if found != known:
+        fix = "upgrade frameweave" if found > known else f"index into {elsewhere}"
+        raise StoreFormatError(
+            f"{address} has {'a newer' if found > known else 'an older'} format "
+            f"({found}) than this frameweave reads ({known}): {fix}"
+        )

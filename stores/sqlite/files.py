@@ -10,7 +10,7 @@ from pathlib import Path
 
 from frameweave.frames import InputError
 
-from ..errors import StoreFormatError
+from ..errors import StoreFormatError, check_format
 
 MEMORY = ":memory:"
 APPLICATION_ID = int.from_bytes(b"fwv1")
@@ -94,12 +94,7 @@ def _is_index(address: str, path: Path, uri: str, has_log: bool) -> bool:
         return False
     if application != APPLICATION_ID:
         raise _not_an_index(address)
-    if version != FORMAT_VERSION:
-        fix = "upgrade frameweave" if version > FORMAT_VERSION else "index into a new file"
-        raise StoreFormatError(
-            f"{address} has {'a newer' if version > FORMAT_VERSION else 'an older'} format "
-            f"({version}) than this frameweave reads ({FORMAT_VERSION}): {fix}"
-        )
+    check_format(address, version, FORMAT_VERSION, "a new file")
     return True
 
 

@@ -1,18 +1,14 @@
 """Memory in the store's SQLite file."""
 
 import json
-import math
 from collections.abc import Mapping, Sequence
 from sqlite3 import Connection
 from typing import Any
 
 from msgspec.structs import asdict
 
-from ..memory_backend import StoredRecord
+from ..memory_backend import SWEEP, StoredRecord, term_weight
 from .database import Database
-
-SWEEP = 16
-"""Expired records that each write removes. It adds only one, so they cannot pile up."""
 
 _COLUMNS = "tenant, key, value, version, written_at, expires_at"
 _LIVE = "(expires_at IS NULL OR expires_at > :now)"
@@ -136,10 +132,7 @@ def _search(db: Connection, values: dict[str, Any]) -> list[tuple[StoredRecord, 
         f" WHERE tenant = :tenant AND length > 0 AND {_LIVE}",
         values,
     ).fetchone()
-    weights = {
-        term: math.log(1 + (total - count + 0.5) / (count + 0.5))
-        for term, count in db.execute(_TERM_COUNTS, values)
-    }
+    weights = {term: term_weight(count, total) for term, count in db.execute(_TERM_COUNTS, values)}
     ranking = db.execute(_RANKING, {**values, "weights": json.dumps(weights), "mean": mean})
     return [
         (record, score)

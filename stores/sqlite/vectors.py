@@ -9,19 +9,15 @@ from importlib.util import find_spec
 from sqlite3 import Connection
 from typing import Any
 
-from ..backend import Scored, Unembedded
-from ..rows import embedding_text
+from ..backend import Scored, State
+from ..sql.snapshot import STATE, to_state
 from ..vectors import Space, Vector
 from ..where import EVERYTHING, Where
-from .conditions import Sql
-from .encoding import split_path
-from .passages import state
+from .conditions import SqliteSql
 
 CACHE_BYTES = 512 * 2**20
 """More vectors than this are read from the file for each search."""
 BLOCK = 4096
-
-_SPACE = "(SELECT key FROM spaces WHERE model = :model AND dimensions = :dimensions)"
 
 _Block = tuple[Any, Any, Any]
 """Arrays of keys, documents and vectors."""
@@ -64,7 +60,8 @@ class VectorIndex:
         if load and self._cached[0] < version and self._loading.acquire(blocking=False):
             try:
                 self._cached = (-1, None)
-                fits = count_embedded(db, space, EVERYTHING) * space.dimensions * 4 <= CACHE_BYTES
+                counting = "SELECT count(*) FROM vectors WHERE space = (SELECT space FROM state)"
+                fits = db.execute(counting).fetchone()[0] * space.dimensions * 4 <= CACHE_BYTES
                 self._cached = (version, list(_read_blocks(db, EVERYTHING)) if fits else None)
             finally:
                 self._loading.release()
@@ -73,7 +70,7 @@ class VectorIndex:
 
 
 def _rows(db: Connection, where: Where) -> Any:
-    sql = Sql(where)
+    sql = SqliteSql(where)
     return db.execute(
         f"""SELECT p.key, p.document, vector FROM passages p CROSS JOIN vectors
             ON passage = p.key AND space = (SELECT space FROM state) WHERE {sql}""",
@@ -97,7 +94,7 @@ def _within(db: Connection, blocks: list[_Block], where: Where) -> Iterator[_Blo
     if where == EVERYTHING:
         yield from blocks
         return
-    sql = Sql(where)
+    sql = SqliteSql(where)
     rows = db.execute(f"SELECT p.key FROM passages p WHERE {sql}", sql.values)
     passing = np.fromiter((key for (key,) in rows), np.int64)
     for keys, documents, matrix in blocks:
@@ -113,27 +110,5 @@ def _rank_plainly(db: Connection, vector: Vector, where: Where, limit: int) -> l
     return heapq.nsmallest(limit, scored, key=lambda row: (-row.score, row.key))
 
 
-def count_embedded(db: Connection, space: Space, where: Where) -> int:
-    sql = Sql(where)
-    (count,) = db.execute(
-        f"""SELECT count(*) FROM passages p CROSS JOIN vectors
-            ON passage = p.key AND space = {_SPACE} WHERE {sql}""",
-        sql.bind(**space._asdict()),
-    ).fetchone()
-    return int(count)
-
-
-def unembedded(db: Connection, space: Space, after: int, limit: int) -> list[Unembedded]:
-    rows = db.execute(
-        f"""SELECT p.key, d.title, d.depth, b.path, t.text FROM passages p
-            CROSS JOIN texts t ON t.key = p.key CROSS JOIN documents d ON d.key = p.document
-            CROSS JOIN branches b ON b.key = p.parent
-            WHERE p.key > :after
-            AND NOT EXISTS (SELECT 1 FROM vectors WHERE passage = p.key AND space = {_SPACE})
-            ORDER BY p.key LIMIT :limit""",
-        {**space._asdict(), "after": after, "limit": limit},
-    )
-    return [
-        Unembedded(key, embedding_text(title, split_path(path)[depth:], text))
-        for key, title, depth, path, text in rows
-    ]
+def state(db: Connection) -> State:
+    return to_state(*db.execute(STATE).fetchone())

@@ -1,14 +1,12 @@
 """Changes to documents and vectors. Each function is the body of one transaction."""
 
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from sqlite3 import Connection
 
-from ..documents import Fact
-from ..rows import TITLE_REPEATS, BranchRow, DocumentRows
+from ..rows import TITLE_REPEATS, DocumentRows
+from ..sql.batch import Batch, Row, folders_of
 from ..vectors import Space, Vector, check_space
-from .encoding import join_path, span
-from .passages import state
+from .vectors import state
 
 
 def put(
@@ -21,9 +19,7 @@ def put(
         check_space(state(db).space, *space)
         db.execute("UPDATE state SET space = ?", (_space_key(db, space),))
     folders = _remove(db, (rows.document.doc_id for rows in documents))
-    batch = _Batch(db)
-    keys = [key for rows in documents for key in batch.add(rows)]
-    batch.write()
+    keys = _insert(db, documents)
     _prune(db, folders)
     if space is not None:
         put_vectors(db, space, dict(zip(keys, vectors, strict=True)))
@@ -91,87 +87,32 @@ def _prune(db: Connection, folders: Iterable[int]) -> None:
             (key,) = row
 
 
-class _Batch:
-    """Gives out keys and gathers rows, so that each table is written by one call."""
+def _insert(db: Connection, documents: Sequence[DocumentRows]) -> Collection[int]:
+    """Return the keys of the passages, in order."""
+    find = "SELECT key, trail FROM branches WHERE node_id = ? AND tree_id = ?"
+    folders = {name: row for name in folders_of(documents) for row in db.execute(find, name)}
+    batch = Batch(documents, db.execute("SELECT last_key FROM state").fetchone()[0], folders)
+    (first,) = db.execute("SELECT ifnull(max(key), 0) + 1 FROM facts").fetchone()
+    facts = [(key, *fact) for key, fact in enumerate(batch.facts, first)]
+    tables: dict[str, list[Row]] = {
+        **batch.tables,
+        "fields": [(key, name, b"" if v is None else v) for key, name, v in batch.fields],
+        "facts": facts,
+        "places": [(fact[0], *_edges(*fact[-4:])) for fact in facts if fact[-1] is not None],
+        "terms (rowid, titles, body)": [
+            (key, f" {' '.join(row.titles * TITLE_REPEATS)} ", f" {' '.join(row.body)} ")
+            for key, row in batch.passages.items()
+        ],
+    }
+    for table, rows in tables.items():
+        if rows:
+            db.executemany(f"INSERT INTO {table} VALUES ({', '.join('?' * len(rows[0]))})", rows)
+    db.execute("UPDATE state SET version = version + 1, last_key = ?", (batch.last_key,))
+    return batch.passages.keys()
 
-    def __init__(self, db: Connection) -> None:
-        self._db = db
-        self._rows: defaultdict[str, list[tuple[object, ...]]] = defaultdict(list)
-        self._folders: dict[tuple[str, str], tuple[int, str]] = {}
-        self._last_key: int = db.execute("SELECT last_key FROM state").fetchone()[0]
-        self._last_fact: int = db.execute("SELECT ifnull(max(key), 0) FROM facts").fetchone()[0]
 
-    def add(self, rows: DocumentRows) -> list[int]:
-        """Return the keys of the document's passages."""
-        doc = rows.document
-        depth = len(doc.path)
-        placed: dict[str | None, tuple[int | None, str]] = {None: (None, "")}
-        for branch in rows.branches[:depth]:
-            placed[branch.node_id] = self._folder(doc.tree_id, branch, placed[branch.parent_id])
-        key = self._last_key + 1
-        self._last_key = key + rows.passages[-1].position
-        for branch in rows.branches[depth:]:
-            above = placed[branch.parent_id]
-            placed[branch.node_id] = self._branch(
-                key + branch.position, key, doc.tree_id, branch, above
-            )
-        about = (doc.origin, doc.fingerprint, doc.source, doc.title, rows.metadata)
-        self._rows["documents"].append((key, self._last_key, doc.doc_id, depth, *about))
-        self._rows["fields"] += [(key, name, b"" if v is None else v) for name, v in rows.fields]
-        for fact in doc.facts:
-            self._fact(key, fact)
-        for row in rows.passages:
-            own, text = key + row.position, row.passage
-            self._rows["passages"].append((own, key, placed[row.parent_id][0], len(row.body)))
-            self._rows["texts"].append((own, text.start_line, text.end_line, text.page, text.text))
-            self._rows["terms (rowid, titles, body)"].append(
-                (own, f" {' '.join(row.titles * TITLE_REPEATS)} ", f" {' '.join(row.body)} ")
-            )
-        return [key + row.position for row in rows.passages]
-
-    def write(self) -> None:
-        for table, rows in self._rows.items():
-            if rows:
-                marks = ", ".join("?" * len(rows[0]))
-                self._db.executemany(f"INSERT INTO {table} VALUES ({marks})", rows)
-        self._db.execute("UPDATE state SET version = version + 1, last_key = ?", (self._last_key,))
-
-    def _folder(
-        self, tree_id: str, branch: BranchRow, above: tuple[int | None, str]
-    ) -> tuple[int, str]:
-        name = (branch.node_id, tree_id)
-        if name not in self._folders:
-            find = "SELECT key, trail FROM branches WHERE node_id = ? AND tree_id = ?"
-            if (found := self._db.execute(find, name).fetchone()) is None:
-                self._last_key += 1
-                found = self._branch(self._last_key, None, tree_id, branch, above)
-            self._folders[name] = found
-        return self._folders[name]
-
-    def _branch(
-        self,
-        key: int,
-        document: int | None,
-        tree_id: str,
-        row: BranchRow,
-        above: tuple[int | None, str],
-    ) -> tuple[int, str]:
-        """Return its key and trail."""
-        parent, trail = above[0], f"{above[1]}{key}/"
-        place = (key, parent, document, tree_id, row.node_id, row.kind, row.position, row.length)
-        title = row.path[-1] if row.path else ""
-        self._rows["branches"].append((*place, trail, join_path(row.path), title, row.summary))
-        return key, trail
-
-    def _fact(self, document: int, fact: Fact) -> None:
-        self._last_fact += 1
-        time = span(fact.time.start, fact.time.end) if fact.time else (None, None)
-        corners: tuple[float | None, ...] = (None,) * 4
-        if box := fact.place:
-            corners = (box.min_x, box.min_y, box.max_x, box.max_y)
-            x = (box.min_x, box.max_x) if box.min_x <= box.max_x else (-180, 180)
-            # The R*Tree rounds to 32 bits, and takes a tiny number to 0; so leave a margin.
-            edges = (x[0] - 1e-6, x[1] + 1e-6, box.min_y - 1e-6, box.max_y + 1e-6)
-            self._rows["places"].append((self._last_fact, *edges))
-        row = (self._last_fact, document, fact.relation, fact.entity, *time, *corners)
-        self._rows["facts"].append(row)
+def _edges(min_x: float, min_y: float, max_x: float, max_y: float) -> tuple[float, ...]:
+    if min_x > max_x:
+        min_x, max_x = -180, 180
+    # The R*Tree rounds to 32 bits, and takes a tiny number to 0; so leave a margin.
+    return (min_x - 1e-6, max_x + 1e-6, min_y - 1e-6, max_y + 1e-6)

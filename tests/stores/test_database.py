@@ -8,7 +8,7 @@ from contextlib import closing
 import pytest
 
 from frameweave.stores import StoreUnavailableError, open_store
-from frameweave.stores.sqlite import files, passages
+from frameweave.stores.sqlite import files, full_text, vectors
 from frameweave.stores.sqlite.database import READERS, Database
 from frameweave.testing.store_checks.common import found, note
 
@@ -48,7 +48,7 @@ async def test_a_cancelled_search_stops_and_frees_its_connection(address, monkey
         await store.put([note("a", "tape")])
         with monkeypatch.context() as patch:
             for _ in range(READERS + 1):
-                patch.setattr(passages, "rank_text", endless := Endless())
+                patch.setattr(full_text, "rank_text", endless := Endless())
                 await endless.cancel(store.search("tape"))
         assert await found(store, "tape") == ["a"]
 
@@ -61,13 +61,13 @@ async def test_a_cancelled_write_is_undone(address):
         endless(db)
 
     await endless.cancel(database.write(write))
-    assert (await database.write(passages.state)).version == 0
+    assert (await database.write(vectors.state)).version == 0
     await database.aclose()
 
 
 async def test_closing_ends_a_running_search_and_every_thread(address, monkeypatch):
     before = set(threading.enumerate())
-    monkeypatch.setattr(passages, "rank_text", endless := Endless())
+    monkeypatch.setattr(full_text, "rank_text", endless := Endless())
     async with open_store(address) as store:
         search = asyncio.create_task(store.search("tape"))
         await endless.started.wait()
@@ -81,7 +81,7 @@ async def test_closing_ends_a_running_search_and_every_thread(address, monkeypat
 
 
 async def test_a_slow_search_holds_up_neither_searches_nor_writes(tmp_path, monkeypatch):
-    monkeypatch.setattr(passages, "rank_text", endless := Endless())
+    monkeypatch.setattr(full_text, "rank_text", endless := Endless())
     async with open_store(tmp_path / "x.db") as store:
         slow = asyncio.create_task(store.search("tape"))
         await endless.started.wait()

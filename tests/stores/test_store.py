@@ -24,7 +24,7 @@ from frameweave.stores import (
 from frameweave.stores.resolver import _predicates_in
 from frameweave.stores.rows import MAX_METADATA_BYTES, MAX_PASSAGE_LENGTH, MAX_TREE_DEPTH
 from frameweave.stores.search import MAX_LIMIT
-from frameweave.stores.sqlite import trees as sqlite_trees
+from frameweave.stores.sqlite import full_text
 from frameweave.stores.trees import CACHED_QUESTIONS, MAX_PAGE
 from frameweave.stores.vectors import MAX_DIMENSIONS
 from frameweave.testing import check_duplex
@@ -194,13 +194,13 @@ async def test_a_bad_tree_query_is_answered(store, options):
 
 async def test_a_walk_ranks_once_and_the_cache_is_bounded(store, monkeypatch):
     asked = []
-    postings = sqlite_trees.postings
+    postings = full_text.postings
 
     def counted(db, term, where):
         asked.append(term)
         return postings(db, term, where)
 
-    monkeypatch.setattr(sqlite_trees, "postings", counted)
+    monkeypatch.setattr(full_text, "postings", counted)
     async with store.trees.open() as conn:
         for node_id in (None, "7#0", "8#0"):
             (await conn.call(TreeQuery("main", "children", node_id, "tape"))).unwrap()

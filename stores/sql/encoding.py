@@ -1,19 +1,10 @@
-"""How times, paths and lists are spelled in the file and in queries."""
+"""How times, paths and node ids are spelled in tables and in queries."""
 
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 
-import msgspec
-
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _FOREVER = 2**63 - 1
-
-EACH = "(SELECT value FROM json_each(?))"
-"""The items of a `json_list`. One parameter holds any number, and the statement is reused."""
-
-
-def json_list(items: Iterable[object]) -> str:
-    return msgspec.json.encode(list(items)).decode()
 
 
 def span(start: datetime | None, end: datetime | None) -> tuple[int, int]:
@@ -31,15 +22,6 @@ def join_path(path: Iterable[str]) -> str:
 
 def split_path(path: str) -> tuple[str, ...]:
     return tuple(name.replace("%2F", "/").replace("%25", "%") for name in path.split("/")[1:-1])
-
-
-def match_any(terms: Iterable[str]) -> str:
-    """FTS5 syntax. A term holds no quote, so in quotes it is only text."""
-    return " OR ".join(f'"{term}"' for term in terms)
-
-
-def match_all(terms: Iterable[str]) -> str:
-    return " ".join(f'"{term}"' for term in terms)
 
 
 def split_node_id(node_id: str) -> tuple[str, int] | None:

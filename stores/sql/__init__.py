@@ -1,0 +1,1 @@
+"""What the SQL backends share: the layout of their tables, and the queries that read them."""
