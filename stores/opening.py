@@ -6,7 +6,9 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from frameweave.frames import UsageError, WrongTypeError
+from frameweave.frames.errors import needs_extra
 
+from .addresses import is_postgres
 from .backend import Backend
 from .embedding import Embedder
 from .filters import FilterLike
@@ -28,11 +30,11 @@ async def open_store(
 ) -> AsyncIterator[Store]:
     """Open a store for the length of an `async with` block.
 
-    A file that is no index, or one of a newer format, raises `StoreFormatError` and is left as it
-    was. Other processes may have the same store open.
+    A file or schema that is no index, or one of a newer format, raises `StoreFormatError` and is
+    left as it was. Other processes may have the same store open.
 
     Args:
-        address: the path of a SQLite file, or `":memory:"`.
+        address: the path of a SQLite file, `":memory:"`, or a `postgresql://` address.
         embedder: embeds passages as they are put, and queries.
         scope: a filter applied to everything that is read. Nothing can lift it.
         predicates: the functions that `predicate(name=...)` may name. Each is called in a thread,
@@ -51,7 +53,16 @@ async def open_store(
 async def _connect(address: str | os.PathLike[str], create: bool) -> Backend:
     if not isinstance(address, str | os.PathLike):
         raise WrongTypeError(f"a store's address must be a path, not {type(address).__name__}")
-    if isinstance(address, str) and (url := re.match(r"([a-z][a-z0-9+]+)://", address)):
-        # Only the scheme is repeated, since the rest may hold a password.
-        raise UsageError(f"no store opens {url[1]}:// addresses: give a path or ':memory:'")
-    return await SqliteBackend.open(os.fspath(address), create=create)
+    address = os.fspath(address)
+    if is_postgres(address):
+        with needs_extra("postgres"):
+            from .postgres.backend import PostgresBackend
+        return await PostgresBackend.open(address, create=create)
+    # Only the scheme is repeated, since the rest may hold a password.
+    if url := re.match(r"\s*([a-z][a-z0-9+]+)://", address, re.IGNORECASE):
+        raise UsageError(
+            f"no store opens {url[0]} addresses: give a path, ':memory:' or postgresql://..."
+        )
+    if re.match("postgres(ql)?:/", address):
+        raise UsageError("a postgresql:// address needs both slashes: give it as a str, not a Path")
+    return await SqliteBackend.open(address, create=create)
