@@ -85,7 +85,8 @@ async def command(
             finally:
                 if scan:
                     out = sys.stderr if json or queries else sys.stdout
-                    print(f"\n{safe(str(answers.scan()))}", file=out)
+                    drawing = answers.scan().to_text(ascii_only=safe("●█╮") != "●█╮")
+                    print(f"\n{safe(drawing)}", file=out)
     return int(failed)
 
 

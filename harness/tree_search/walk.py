@@ -75,8 +75,10 @@ class Walk:
         return Candidate(self.query, self.path[:-1], self.here.node, page.terms, page.passages)
 
     def accept(self) -> None:
-        leaf = self.here.node
-        self.answer = Answer("found", leaf.text, titles(self.path[:-1]), leaf.citations, leaf)
+        leaf, path = self.here.node, titles(self.path[:-1])
+        # A record may have a title and no text.
+        text = leaf.text or "".join(path[-1:])
+        self.answer = Answer("found", text, path, leaf.citations, leaf)
 
     def leave(self) -> None:
         """Give up on this node for good, and go to its parent."""

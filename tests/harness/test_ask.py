@@ -65,6 +65,11 @@ def test_every_format_is_cited_by_line(ask, folder, question, source, line):
     assert cited == {"source": source, "start_line": line, "end_line": line}
 
 
+def test_a_record_without_text_answers_with_its_title(ask, tmp_path):
+    (tmp_path / "rows.csv").write_text("id,title\n1,Grafting quince\n2,Pruning figs\n")
+    assert json.loads(ask(tmp_path, "figs", "--json").out)["text"] == "Pruning figs"
+
+
 def test_no_evidence_is_not_a_failure(ask, folder):
     assert json.loads(ask(folder, "Who painted the Mona Lisa?", "--json").out) == NOTHING
     assert ask(folder, "Who painted the Mona Lisa?").out.startswith("No evidence")

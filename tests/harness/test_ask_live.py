@@ -15,9 +15,9 @@ pytestmark = pytest.mark.live
 
 @pytest.mark.parametrize("query", ["How do I descale the kettle?", "Who painted the Mona Lisa?"])
 async def test_every_reply_of_a_real_model_can_be_used(query):
-    if not (url := os.environ.get("FRAMEWEAVE_LIVE_URL")):
-        pytest.skip("set FRAMEWEAVE_LIVE_URL to an OpenAI-compatible server")
-    model = load_model(os.environ.get("FRAMEWEAVE_LIVE_MODEL", "local"), url)
+    if not (url := os.environ.get("FRAMEWEAVE_LLAMA_URL")):
+        pytest.skip("set FRAMEWEAVE_LLAMA_URL to a llama.cpp server")
+    model = load_model("local", f"{url}/v1")
     async with open_store(":memory:") as store:
         await store.put(MANUAL)
         answer = await TreeSearch(store, model=model).ask(query)
