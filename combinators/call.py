@@ -10,7 +10,15 @@ import anyio
 from anyio.lowlevel import checkpoint
 from msgspec.structs import replace
 
-from frameweave.frames import Interim, Progress, Reply, Request, UsageError, WrongTypeError
+from frameweave.frames import (
+    CallError,
+    Interim,
+    Progress,
+    Reply,
+    Request,
+    UsageError,
+    WrongTypeError,
+)
 from frameweave.frames.buffer import Buffer
 
 from .nodes import Details
@@ -28,8 +36,8 @@ class Call:
     """What a handler can do while it works on `request`."""
 
     __slots__ = (
-        "_context", "_deadline", "_details", "_dispatcher", "_on_progress", "_outer",
-        "_received", "_recipient", "_reply", "_task", "_ticked", "_ticks", "_timers",
+        "_callers_error", "_context", "_deadline", "_details", "_dispatcher", "_on_progress",
+        "_outer", "_received", "_recipient", "_reply", "_task", "_ticked", "_ticks", "_timers",
         "request",
     )  # fmt: skip
 
@@ -51,6 +59,7 @@ class Call:
         self._reply: Reply[Any] | None = None
         self._task: Task | None = None
         self._timers: tuple[Timer, ...] = ()
+        self._callers_error: Exception | None = None
         self._outer: Call | None = None
         self._ticks = 0
         self._ticked: anyio.Event | None = None
@@ -119,9 +128,19 @@ class Call:
         if isinstance(recipient, Buffer):
             recipient.push(frame)
         elif self._on_progress is not None:
-            outcome = self._on_progress(frame)
+            await self._tell(self._on_progress, frame)
+
+    async def _tell(self, on_progress: OnProgress, frame: Interim) -> None:
+        """A fault in the caller's function is the caller's to see, and not the handler's."""
+        try:
+            outcome = on_progress(frame)
             if outcome is not None and inspect.isawaitable(outcome):
                 await outcome
+        except Exception as error:
+            if self._reply is None:
+                self._callers_error = error
+                self._dispatcher.cancel(self.request.call_id)
+            await checkpoint()
 
     async def tick(self) -> None:
         """Wait for a `Tick`. Each one sent since the request is counted, so none is missed."""
@@ -129,6 +148,8 @@ class Call:
             await self._outer.tick()
             return
         while not self._ticks:
+            if self._dispatcher.ticks_ended:
+                raise CallError("closed", "the input ended while the call waited for a Tick")
             if self._ticked is None or self._ticked.is_set():
                 self._ticked = anyio.Event()
             await self._ticked.wait()
@@ -143,5 +164,8 @@ class Call:
 
     def _tick(self) -> None:
         self._ticks += 1
+        self._wake()
+
+    def _wake(self) -> None:
         if self._ticked is not None:
             self._ticked.set()

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from msgspec.structs import replace
@@ -168,7 +169,8 @@ class Chain(Meter):
         made = f", made at {node.part.origin}" if node.part.origin else ""
         note = f"in frameweave stage {node.name!r}{made}"
         if note not in getattr(self.failure, "__notes__", ()):
-            self.failure.add_note(note)
+            with suppress(AttributeError, TypeError):  # A frozen dataclass takes no note.
+                self.failure.add_note(note)
 
     def _not_a_frame(self, first: int, value: object) -> WrongTypeError:
         node = self._producer(first)

@@ -1,7 +1,6 @@
 """An open duplex: calls from any number of tasks, or raw frames in and out."""
 
-from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AbstractAsyncContextManager
 from time import perf_counter as clock
 from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
@@ -23,10 +22,7 @@ from frameweave.frames.checks import check_seconds
 
 from .call import Call, OnProgress
 from .dispatch import CANCELLED, CLOSED, Dispatcher
-from .inlets import read_buffer
-from .lifespan import hosted
 from .topology.snapshot import snapshot_connection
-from .worker import Ports
 
 if TYPE_CHECKING:
     from .duplex import Duplex
@@ -39,9 +35,8 @@ class Connection:
     """Made by `async with duplex.open()`. Every request gets exactly one final reply."""
 
     def __init__(self, duplex: "Duplex", grace: float) -> None:
-        self._dispatcher = Dispatcher(duplex)
+        self._dispatcher = Dispatcher(duplex, grace)
         self._replies = Receiver(self._dispatcher.outbox)
-        self._grace = grace
         self._due = 0.0
 
     async def call(
@@ -59,27 +54,20 @@ class Connection:
             timeout: seconds for the whole call, waiting included. If the request has a `timeout`
                 too, the shorter holds.
             on_progress: gets each `Progress` or `Delta`. If it is async, the handler waits for it.
+                If it raises, the call is cancelled and the exception is raised here.
         """
         _check_call(request, timeout)
         return cast(R, await self._call(request, timeout, on_progress))
 
-    @asynccontextmanager
-    async def stream(
+    def stream(
         self, request: Request[Any], *, timeout: float | None = None
-    ) -> AsyncIterator[Receiver]:
+    ) -> AbstractAsyncContextManager[Receiver]:
         """Send a request, and read what it gives: its progress, then its final reply.
 
         A slow reader holds up this call only. Leaving the block early cancels the call.
         """
         _check_call(request, timeout)
-        frames = Buffer()
-        call = Call(self._dispatcher, request, frames)
-        self._dispatcher.admit(call, timeout)
-        try:
-            yield Receiver(frames)
-        finally:
-            frames.close()
-            await self._give_up(call)
+        return _Streaming(self, request, timeout)
 
     async def _call(
         self,
@@ -94,6 +82,8 @@ class Connection:
         self._dispatcher.admit(call, timeout)
         try:
             await answered.wait()
+            if call._callers_error is not None:
+                raise call._callers_error
         except BaseException:
             await self._give_up(call)
             raise
@@ -103,7 +93,7 @@ class Connection:
     async def _give_up(self, call: Call) -> None:
         self._dispatcher.stop(call, CANCELLED)
         if call._task is not None:
-            await call._task.join(self._grace)
+            await call._task.join(self._dispatcher.tasks.grace)
 
     async def send(self, frame: Frame) -> None:
         """Send a request or a control frame. Replies come out of `async for` and `receive`.
@@ -166,7 +156,7 @@ class Connection:
         finally:
             dispatcher.refuse(CLOSED)
             dispatcher.outbox.end()
-            await dispatcher.tasks.close(self._grace)
+            await dispatcher.tasks.close()
 
 
 def _check_call(request: object, timeout: object) -> None:
@@ -178,57 +168,19 @@ def _check_call(request: object, timeout: object) -> None:
         raise WrongTypeError(f"timeout must be a number of seconds, not {timeout!r}")
 
 
-@asynccontextmanager
-async def connect(duplex: "Duplex", *, drain: float, grace: float) -> AsyncIterator[Connection]:
-    connection = Connection(duplex, grace)
-    dispatcher = connection._dispatcher
-    async with AsyncExitStack() as stack:
-        for used in duplex.uses:
-            dispatcher.used[used] = await stack.enter_async_context(used.open(grace=grace))
-        if duplex._has_lifespan():
-            await stack.enter_async_context(hosted(dispatcher, grace))
-        try:
-            await duplex.opened(dispatcher.state, dispatcher.used)
-            yield connection
-        except BaseException:
-            await connection.aclose()
-            raise
-        await connection.aclose(drain=drain)
+class _Streaming:
+    def __init__(
+        self, connection: Connection, request: Request[Any], timeout: float | None
+    ) -> None:
+        self._connection = connection
+        self._frames = Buffer()
+        self._call = Call(connection._dispatcher, request, self._frames)
+        self._timeout = timeout
 
+    async def __aenter__(self) -> Receiver:
+        self._connection._dispatcher.admit(self._call, self._timeout)
+        return Receiver(self._frames)
 
-async def serve_as_stage(ports: Ports) -> None:
-    """Requests are answered. Every other frame goes on at once, ahead of replies not yet made."""
-    duplex: Duplex = ports.node.part.subject  # type: ignore[attr-defined]
-    connection = await ports.cleanup.enter_async_context(duplex.open(grace=ports.grace))
-    ports.node.connection = connection
-    dispatcher = connection._dispatcher
-    buffer, outbox = ports.buffer, dispatcher.outbox
-    ports.node.holding = lambda: bool(
-        dispatcher.calls or outbox.frames or not outbox.handover.parked
-    )
-
-    async def take_input() -> None:
-        while await buffer.wait():
-            # Looked at before it is taken, so that a scan shows it waiting on the edge.
-            if isinstance(buffer.frames[0], Request):
-                await dispatcher.room()
-            elif not buffer.frames[0].is_control:
-                await outbox.room()
-            if buffer.frames:
-                await pass_on(buffer.take())
-            await ports.pace()
-        await dispatcher.idle()
-        outbox.end(buffer.error)
-
-    async def pass_on(frame: Frame) -> None:
-        if isinstance(frame, Request):
-            dispatcher.admit(Call(dispatcher, frame, dispatcher.outbox))
-            return
-        dispatcher.outbox.push(frame)
-        if frame.is_control:
-            dispatcher.obey(frame)
-            await dispatcher.outbox.room()
-
-    intake = ports.spawn(take_input)
-    ports.cleanup.callback(intake.cancel)
-    await read_buffer(dispatcher.outbox, ports.chain)
+    async def __aexit__(self, *_: object) -> None:
+        self._frames.close()
+        await self._connection._give_up(self._call)

@@ -6,6 +6,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import anyio
+from msgspec.structs import replace
 
 from frameweave.frames import (
     Abort,
@@ -19,19 +20,20 @@ from frameweave.frames import (
     Tick,
 )
 from frameweave.frames.buffer import CAPACITY, Buffer
-from frameweave.frames.errors import loud
+from frameweave.frames.errors import loud, sole
 
 from .call import Call
 from .nodes import Details
 from .observing import OBSERVER
 from .recent import Recent
-from .tasks import Meter, Tasks, log
+from .tasks import Meter, Tasks, log, on_asyncio
 
 if TYPE_CHECKING:
     from .connection import Connection
     from .duplex import Duplex
 
 _IDS_REMEMBERED = 1024
+_NUMBER = (int, float)
 
 CANCELLED = ErrorInfo("cancelled", "the call was cancelled")
 CLOSED = ErrorInfo("closed", "the connection was closed", retryable=True)
@@ -45,11 +47,11 @@ class Dispatcher:
     and ignores the rest. The call's slot is held until its handler has really stopped.
     """
 
-    def __init__(self, duplex: "Duplex") -> None:
+    def __init__(self, duplex: "Duplex", grace: float) -> None:
         self.duplex = duplex
         self.state: Any = None
         self.used: dict[Duplex, Connection] = {}
-        self.tasks = Tasks()
+        self.tasks = Tasks(grace)
         self.meter = Meter()
         self.observer = OBSERVER.get()
         self.outbox = Buffer()
@@ -58,6 +60,7 @@ class Dispatcher:
         self.running = 0
         self.frames_in = self.frames_out = 0
         self.refusal: ErrorInfo | None = None
+        self.ticks_ended = False
         self.last_details: Details | None = None
         # A cancel may overtake its call. One that comes too late must not hit a reused id.
         self._cancelled_early = Recent(_IDS_REMEMBERED)
@@ -70,7 +73,7 @@ class Dispatcher:
         if self.observer is not None:
             self.observer.call_began(call)
         request = call.request
-        if timeout is None or (request.timeout is not None and request.timeout < timeout):
+        if isinstance(request.timeout, _NUMBER) and (timeout is None or request.timeout < timeout):
             timeout = request.timeout
         error = self.refusal or self._objection(request, timeout)
         if error is not None:
@@ -127,6 +130,12 @@ class Dispatcher:
             for call in self._in_stream(frame.stream_id):
                 call._tick()
 
+    def end_ticks(self) -> None:
+        """No `Tick` can come any more, so a call that waits for one must not wait for ever."""
+        self.ticks_ended = True
+        for call in self.calls.values():
+            call._wake()
+
     def refuse(self, error: ErrorInfo) -> None:
         """Answer every call, now and from now on, with this error."""
         self.refusal = error
@@ -163,6 +172,8 @@ class Dispatcher:
             self._cancelled_early.discard(call_id)
             self._answered.add(call_id)
             return CANCELLED
+        if request.timeout is not None and not isinstance(request.timeout, _NUMBER):
+            return ErrorInfo("invalid_arguments", "timeout must be a number of seconds")
         if timeout is not None and not timeout > 0:
             return ErrorInfo("timeout", "the call had no time left when it came", retryable=True)
         if type(request) is Describe:
@@ -203,15 +214,11 @@ class Dispatcher:
                 return  # It was cancelled between being started and first running.
             if duplex.timeout is not None:
                 self._set_timer(call, duplex.timeout, f"no answer within {duplex.timeout:g} s")
-            value = await duplex.handle(call.request, call)
-            if type(value) is call.request.reply_type:
-                self.answer(call, value.value, value.error)
-            else:
-                self.answer(call, value, None)
+            self.answer(call, await duplex.handle(call.request, call), None)
         except BaseException as error:
             if call._reply is None:
                 self.answer(call, None, self._error_info(error))
-            if isinstance(error, KeyboardInterrupt):
+            if isinstance(error, KeyboardInterrupt) and on_asyncio():
                 raise
         finally:
             self.running -= 1
@@ -220,8 +227,7 @@ class Dispatcher:
                 self._notify()
 
     def _error_info(self, error: BaseException) -> ErrorInfo:
-        while isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:
-            error = error.exceptions[0]
+        error = sole(error)
         if isinstance(error, CallError):
             return ErrorInfo(error.code, error.message, error.retryable)
         # The reply has no room for a traceback, and its author will want one.
@@ -231,11 +237,7 @@ class Dispatcher:
         return ErrorInfo(self.duplex.error_code, f"{type(error).__name__}{detail}")
 
     def _deliver(self, call: Call, value: Any, error: ErrorInfo | None) -> None:
-        request = call.request
-        reply: Reply[Any] = request.reply_type(
-            request.call_id, value, error, stream_id=request.stream_id
-        )
-        call._reply = reply
+        reply = call._reply = _reply_to(call.request, value, error)
         if self.observer is not None:
             self.observer.call_ended(call)
         self.frames_out += 1
@@ -255,3 +257,15 @@ class Dispatcher:
     async def _change(self) -> None:
         self._changed = self._changed or anyio.Event()
         await self._changed.wait()
+
+
+def _reply_to(request: Request[Any], value: Any, error: ErrorInfo | None) -> Reply[Any]:
+    kind, call_id, stream_id = request.reply_type, request.call_id, request.stream_id
+    if type(value) is kind:
+        reply: Reply[Any] = replace(value, call_id=call_id, stream_id=stream_id)
+        return reply
+    try:
+        return kind(call_id, value, error, stream_id=stream_id)
+    except Exception:
+        # A host's reply class has fields that only its handler can fill.
+        return Reply(call_id, value, error, stream_id=stream_id)

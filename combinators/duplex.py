@@ -2,14 +2,17 @@
 
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from functools import partial
 from typing import Any, Literal
 
 from frameweave.frames import Capabilities, Request, WrongTypeError
 from frameweave.frames.checks import check_choice, check_count, check_seconds
 
 from .call import Call
-from .connection import Connection, connect, serve_as_stage
+from .connection import Connection
+from .duplex_stage import serve_as_stage
 from .flow import Stage
+from .opening import Opening
 from .parts import Operator
 from .tasks import GRACE
 
@@ -62,13 +65,13 @@ class Duplex(Stage):
         self.timeout = None if timeout is None else check_seconds("timeout", timeout)
         self.max_queue = None if max_queue is None else check_count("max_queue", max_queue, least=0)
         self.uses = tuple(dict.fromkeys(uses))
-        super().__init__(Operator(self.kind, name, serve_as_stage, subject=self))
+        super().__init__(Operator(self.kind, name, partial(serve_as_stage, self), subject=self))
 
     async def handle(self, request: Any, call: Call) -> Any:
         """Return the reply's value, or raise `CallError` to choose its error.
 
         Each call runs in a task of its own, and is cancelled once if its answer is no longer
-        wanted. Returning a frame of the request's `reply_type` passes on its value or error.
+        wanted. A frame of the request's `reply_type` is taken as the reply itself.
         """
         raise NotImplementedError(f"{type(self).__name__} must define handle(request, call)")
 
@@ -94,7 +97,7 @@ class Duplex(Stage):
         answered with `closed`, and their handlers get `grace` seconds to clean up.
         """
         check_seconds("drain", drain, zero=True)
-        return connect(self, drain=drain, grace=check_seconds("grace", grace))
+        return Opening(self, drain, check_seconds("grace", grace))
 
     def _has_lifespan(self) -> bool:
         return type(self).lifespan is not Duplex.lifespan

@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterable, Callable, Iterable, Mapping
 from contextlib import AbstractAsyncContextManager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from frameweave.frames import Frame, WrongTypeError
 
@@ -104,8 +104,16 @@ def check_flow(user: str, flow: object) -> Flow:
     return flow
 
 
-def _checked(stage: object) -> Stage:
+def _checked(stage: Any) -> Stage:
+    if getattr(stage, "__module__", None) == "aiostream.core" and callable(stage):
+        from .custom import stage as wrap  # That module is built on this one.
+
+        return wrap(stage, name="aiostream")
     if not isinstance(stage, Stage):
-        hint = ": call it if it makes a stage, or wrap it in transform()" if callable(stage) else ""
+        hint = (
+            ": call it if it makes a stage, or wrap it in transform() or stage()"
+            if callable(stage)
+            else ""
+        )
         raise WrongTypeError(f"only a stage can follow `|`, not {type(stage).__name__}{hint}")
     return stage

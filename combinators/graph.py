@@ -8,7 +8,7 @@ from frameweave.frames.buffer import Buffer
 from .flow import Flow, Site
 from .loops import find_loops
 from .nodes import Link, Names, Node
-from .parts import Fork, Part, Source, Sync
+from .parts import Fork, Operator, Part, Source, Sync
 from .worker import Worker
 
 MAX_FUSED = 64
@@ -40,12 +40,19 @@ class Graph:
                     if (site, branch) not in self._read:
                         yield node, branch
 
-    def make_steps(self) -> None:
+    def prepare(self) -> None:
+        """Make the state of a run. Anything that can refuse it does so before a task starts."""
         for node in self.nodes:
             if isinstance(node.part, Sync):
                 node.step = node.part.make()
+        self._claim_sources()
+        for node in self.nodes:
+            if isinstance(node.part, Operator) and node.part.prepare is not None:
+                node.part.prepare()
+        for loop in self.loops:
+            loop.watch()
 
-    def claim_sources(self) -> None:
+    def _claim_sources(self) -> None:
         """Refuse a graph that cannot run. Only if it can are its one-shot sources used up."""
         for node, branch in self.unread_branches():
             raise UsageError(
@@ -112,6 +119,7 @@ class Graph:
         if chain.fork is None:
             chain.buffers = [Buffer()]
         buffer = chain.buffers[flow._branch]
+        buffer.name = f"the buffer from {upstream.name!r} to {node.name!r}"
         Link(upstream, node, buffer)
         return buffer
 

@@ -2,17 +2,18 @@
 
 import inspect
 from collections import deque
-from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Iterator, Sequence
+from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Iterator
 from contextlib import AsyncExitStack
 from typing import Any
 
 import anyio
 from anyio.streams.memory import MemoryObjectReceiveStream
 
-from frameweave.frames import Frame, Receiver, TopologyScan, WrongTypeError
+from frameweave.frames import ClosedError, Frame, Receiver, TopologyScan, WrongTypeError
 from frameweave.frames.buffer import Buffer, Handover
 
 from .chain import Chain
+from .nodes import Node, reach
 from .parts import Step
 from .recent import Recent
 
@@ -31,6 +32,8 @@ async def read_source(frames: Any, chain: Chain, cleanup: AsyncExitStack) -> Non
     """Feed a source that `own` has been called on."""
     if isinstance(frames, Receiver):
         await read_buffer(frames._buffer, chain)
+        if frames._buffer.closed:
+            raise ClosedError("the stream that this source reads was closed before its end")
     elif isinstance(frames, MemoryObjectReceiveStream):
         await _read_memory_stream(frames, chain)
     elif isinstance(frames, AsyncIterable):
@@ -96,11 +99,12 @@ async def _read_memory_stream(stream: MemoryObjectReceiveStream[Frame], chain: C
 class Merge:
     """Takes one frame from each input that has any, round and round."""
 
-    def __init__(self, buffers: Sequence[Buffer], gather: Callable[[], Step] | None) -> None:
+    def __init__(self, node: Node, gather: Callable[[], Step] | None) -> None:
+        buffers = self._open = {link.buffer: link.source for link in node.inputs if link.buffer}
+        self._failure: BaseException | None = None
         self.handover = Handover()
         self.gatherers = {buffer: gather() for buffer in buffers} if gather else {}
         self._ready: deque[Buffer] = deque()
-        self._open = len(buffers)
         self._scans = Recent(_SCANS_REMEMBERED)
         for buffer in buffers:
             buffer.ready, buffer.handover = self._ready, self.handover
@@ -111,6 +115,8 @@ class Merge:
             while not self._ready:
                 await self.handover.wait()
             await loop(self._drain())
+        if self._failure is not None:
+            raise self._failure
 
     def _drain(self) -> Iterator[Frame]:
         ready, gatherers = self._ready, self.gatherers
@@ -135,10 +141,20 @@ class Merge:
                 yield frame
 
     def _ending(self, buffer: Buffer) -> list[Frame]:
-        if buffer.error is not None:
-            raise buffer.error
-        self._open -= 1
-        return self.gatherers[buffer].finish() if self.gatherers else []
+        if self._open.pop(buffer, None) is None:
+            return []
+        if buffer.error is not None and self._failure is None:
+            self._fail(buffer.error)
+        return self.gatherers[buffer].finish() if self.gatherers and self._failure is None else []
+
+    def _fail(self, error: BaseException) -> None:
+        """Inputs below the node that failed still hold frames from before it. Drop the others."""
+        self._failure = error
+        for buffer, feeder in list(self._open.items()):
+            upstream = reach([feeder], lambda n: (k.source for k in n.inputs if not k.back))
+            if not any(n.failed and n.worker and n.worker.chain.failure is error for n in upstream):
+                del self._open[buffer]
+                buffer.close()
 
     @staticmethod
     def _gathered(step: Step, frame: Frame) -> list[Frame]:

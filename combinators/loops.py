@@ -1,13 +1,13 @@
 """Feedback loops, and knowing when one has come to rest."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
 from frameweave.frames import ProtocolError, Receiver, Sender, UsageError, WrongTypeError
 from frameweave.frames.buffer import Buffer
 
 from .branching import Condition, as_predicate
 from .flow import Stage
-from .nodes import Link, Node
+from .nodes import Link, Node, reach
 from .parts import Operator, Source
 from .worker import Ports, Worker
 
@@ -52,8 +52,8 @@ class Loop:
 
     def watch(self) -> None:
         """From now on, check for rest each time one of the loop's tasks stops to wait."""
-        upstream = _workers(_reach(self._exits, lambda node: (k.source for k in node.inputs)))
-        downstream = _workers(_reach([self._entry], lambda node: (k.target for k in node.outputs)))
+        upstream = _workers(reach(self._exits, lambda node: (k.source for k in node.inputs)))
+        downstream = _workers(reach([self._entry], lambda node: (k.target for k in node.outputs)))
         self._inside = [worker for worker in upstream if worker in downstream]
         self._outside = [worker for worker in upstream if worker not in downstream]
         for worker in upstream:
@@ -105,17 +105,6 @@ def _at_rest(worker: Worker) -> bool:
     waiting = inlets[0].handover.parked and not all(buffer.ended for buffer in inlets)
     busy = head.work or (head.holding is not None and head.holding())
     return bool(waiting) and not busy and not any(buffer.frames for buffer in inlets)
-
-
-def _reach(start: Iterable[Node], onward: Callable[[Node], Iterable[Node]]) -> Iterable[Node]:
-    seen = dict.fromkeys(start)
-    stack = list(seen)
-    while stack:
-        for node in onward(stack.pop()):
-            if node not in seen:
-                seen[node] = None
-                stack.append(node)
-    return seen
 
 
 def _workers(nodes: Iterable[Node]) -> dict[Worker, None]:

@@ -69,7 +69,8 @@ def map_async(
         capacity: how many finished results may wait behind a slow one before no new call starts.
         retry: when and how often to try a failed call again.
         dead_letter: a channel for frames whose last try failed, which then do not fail the flow.
-            Each has `error` and `attempts` in its metadata. The stage closes it when it stops.
+            Each has `error` and `attempts` in its metadata. It is closed when the last running
+            stage that writes to it stops.
     """
     check_callable("fn", fn)
     if inspect.isasyncgenfunction(fn):
@@ -84,13 +85,14 @@ def map_async(
     async def run(ports: Ports) -> None:
         ports.node.limit = concurrency
         if dead_letter is not None:
-            ports.cleanup.callback(dead_letter.close)
+            ports.cleanup.callback(dead_letter._release)
         if concurrency == 1:
             await _one_by_one(ports, call)
         else:
             await _Overlap(ports, call, concurrency, bound, ordered).run()
 
-    return Stage(Operator("map_async", name or name_of(fn), run))
+    hold = None if dead_letter is None else dead_letter._hold
+    return Stage(Operator("map_async", name or name_of(fn), run, prepare=hold))
 
 
 def _guarded(fn: Function, retry: Backoff | None, dead_letter: Sender | None) -> Function:

@@ -123,3 +123,15 @@ class Names:
             name = f"{wanted}#{self._uses[wanted]}"
         self._uses[name] = 1
         return name
+
+
+def reach(start: Iterable[Node], onward: Callable[[Node], Iterable[Node]]) -> Iterable[Node]:
+    """These nodes, and all that `onward` leads to from them."""
+    seen = dict.fromkeys(start)
+    stack = list(seen)
+    while stack:
+        for node in onward(stack.pop()):
+            if node not in seen:
+                seen[node] = None
+                stack.append(node)
+    return seen

@@ -111,7 +111,8 @@ class Sync(Part):
 class Operator(Part):
     """A stage that waits, and so has a task of its own and a buffer in front of it.
 
-    `subject` is whatever `run` needs to know, such as the duplex that it serves.
+    `subject` is whatever `run` needs to know, such as the duplex that it serves. `prepare` is
+    called for each run, before any of its tasks starts.
     """
 
     def __init__(
@@ -121,10 +122,12 @@ class Operator(Part):
         run: "Callable[[Ports], Awaitable[None]]",
         *,
         subject: Any = None,
+        prepare: Callable[[], None] | None = None,
     ) -> None:
         super().__init__(kind, name)
         self.run = run
         self.subject = subject
+        self.prepare = prepare
 
 
 class Fork(Part):

@@ -1,8 +1,8 @@
 """Runs a graph for the length of an `async with` block."""
 
-from collections.abc import AsyncIterator, Sequence
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractAsyncContextManager
+from typing import TYPE_CHECKING, Generic, TypeVar
 
 from frameweave.frames import Frame, Receiver, UsageError
 from frameweave.frames.buffer import current_task
@@ -17,6 +17,8 @@ from .topology.snapshot import snapshot
 
 if TYPE_CHECKING:
     from .topology import Topology
+
+T = TypeVar("T")
 
 
 class Output(Receiver):
@@ -68,36 +70,47 @@ def run(*flows: Flow, grace: float = GRACE) -> AbstractAsyncContextManager[tuple
     """
     if not flows:
         raise UsageError("run() needs at least one flow")
-    return _running([check_flow("run()", flow) for flow in flows], None, grace)
+    return _Running([check_flow("run()", flow) for flow in flows], None, grace, tuple)
 
 
-@asynccontextmanager
-async def stream(flow: Flow, name: str | None, grace: float) -> AsyncIterator[Output]:
-    async with _running([flow], name, grace) as (out,):
-        yield out
+def stream(flow: Flow, name: str | None, grace: float) -> AbstractAsyncContextManager[Output]:
+    return _Running([flow], name, grace, next)
 
 
-@asynccontextmanager
-async def _running(
-    flows: Sequence[Flow], name: str | None, grace: float
-) -> AsyncIterator[tuple[Output, ...]]:
-    check_seconds("grace", grace)
-    graph = Graph(flows, name)
-    graph.make_steps()
-    graph.claim_sources()
-    for loop in graph.loops:
-        loop.watch()
-    tasks = Tasks()
-    buffers = [link.buffer for reader in graph.readers for link in reader.inputs if link.buffer]
-    if observer := OBSERVER.get():
-        observer.graph_began(graph)
-    try:
+class _Running(Generic[T]):
+    """The block that owns a run.
+
+    It is no generator, since a loop that shuts down closes all open ones at once, and a host's own
+    may then be waiting to close this.
+    """
+
+    def __init__(
+        self,
+        flows: Sequence[Flow],
+        name: str | None,
+        grace: float,
+        present: Callable[[Iterator[Output]], T],
+    ) -> None:
+        self._flows = flows
+        self._name = name
+        self._grace = check_seconds("grace", grace)
+        self._present = present
+
+    async def __aenter__(self) -> T:
+        graph = self._graph = Graph(self._flows, self._name)
+        graph.prepare()
+        tasks = self._tasks = Tasks(self._grace)
+        self._outputs = [Output(reader, graph, tasks) for reader in graph.readers]
+        self._observer = OBSERVER.get()
+        if self._observer is not None:
+            self._observer.graph_began(graph)
         for worker in graph.workers:
-            worker.start(tasks, grace)
-        yield tuple(Output(reader, graph, tasks) for reader in graph.readers)
-    finally:
-        if observer:
-            observer.graph_ended(graph)
-        for buffer in buffers:
-            buffer.close()
-        await tasks.close(grace)
+            worker.start(tasks)
+        return self._present(iter(self._outputs))
+
+    async def __aexit__(self, *_: object) -> None:
+        if self._observer is not None:
+            self._observer.graph_ended(self._graph)
+        for output in self._outputs:
+            output.close()
+        await self._tasks.close()

@@ -7,8 +7,7 @@ are the loop's own tasks, each cancelled once, and `Tasks.close` gives them thei
 
 import asyncio
 import logging
-from collections.abc import Callable, Coroutine, Generator, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Coroutine, Generator
 from contextvars import Context, copy_context
 from time import perf_counter as clock
 from types import coroutine
@@ -76,42 +75,50 @@ class Task:
     """One task of a group. Its job always starts, so the job's own clean-up always runs."""
 
     __slots__ = (
-        "_finishing", "_group", "_handle", "_over", "cancelled", "done", "name", "native",
-        "started",
+        "_deadline", "_finishing", "_forced", "_group", "_over", "_scopes", "cancelled", "done",
+        "name", "native", "started",
     )  # fmt: skip
 
     def __init__(self, group: "Tasks", name: str) -> None:
         self._group = group
-        self._handle: asyncio.Task[None] | anyio.CancelScope
-        self.native: object
-        self._finishing = False
+        self.native: Any
+        # On trio: the scope that cancels, and within it the one that shields the clean-up.
+        self._scopes: tuple[anyio.CancelScope, anyio.CancelScope] | None = None
+        self._deadline: Timer | None = None
         self._over: anyio.Event | None = None
         self.name = name
-        self.started = self.cancelled = self.done = False
+        self.started = self.cancelled = self.done = self._finishing = self._forced = False
 
     def cancel(self) -> None:
         """Cancel the job, unless that has been done or it is already cleaning up."""
         if self.cancelled or self.done:
             return
         self.cancelled = True
-        handle = self._handle
-        if isinstance(handle, asyncio.Task) and (
-            not self.started or handle is asyncio.current_task()
-        ):
-            # Now would skip the job's `finally`, or land in the middle of it.
-            handle.get_loop().call_soon(self._interrupt)
-        else:
+        if self._scopes is not None:
+            self._scopes[0].cancel()
+            return
+        self._start_grace()
+        if self.started and self.native is not asyncio.current_task():
             self._interrupt()
-
-    @contextmanager
-    def finishing(self) -> Iterator[None]:
-        """Mark the job's clean-up, which only the group's deadline may interrupt."""
-        self._finishing = True
-        if isinstance(self._handle, asyncio.Task):
-            yield
         else:
-            with anyio.CancelScope(shield=True) as self._handle:
-                yield
+            # Now would skip the job's `finally`, or land in the middle of it.
+            self.native.get_loop().call_soon(self._interrupt)
+
+    def finishing(self) -> None:
+        """Say that the job is now cleaning up, which only the end of its grace may interrupt."""
+        self._finishing = True
+        if self._scopes is None:
+            self._start_grace()
+        else:
+            self._scopes[1].shield = True
+            self._scopes[1].deadline = self._group.now() + self._group.grace
+
+    def force(self) -> None:
+        """Cancel a job that has had its time to stop."""
+        if not self._forced:
+            self._forced = True
+            log.warning("%r did not stop within %g s", self.name, self._group.grace)
+        (self.native if self._scopes is None else self._scopes[1]).cancel()
 
     async def join(self, seconds: float) -> bool:
         """Wait for the job to end, even if the waiter is cancelled meanwhile."""
@@ -120,9 +127,12 @@ class Task:
             await _wait_shielded(self._over, seconds)
         return self.done
 
+    def _start_grace(self) -> None:
+        self._deadline = self._deadline or self._group.call_later(self._group.grace, self.force)
+
     def _interrupt(self) -> None:
         if not self._finishing:
-            self._handle.cancel()
+            self.native.cancel()
 
     async def _run(self, job: Job, meter: Meter | None) -> None:
         self.started = True
@@ -133,20 +143,24 @@ class Task:
         finally:
             self.done = True
             self._group.discard(self)
+            if self._deadline is not None:
+                self._deadline.cancel()
             if self._over is not None:
                 self._over.set()
 
-    async def _run_on_trio(self, scope: anyio.CancelScope, job: Job, meter: Meter | None) -> None:
-        with scope:
+    async def _run_on_trio(self, job: Job, meter: Meter | None) -> None:
+        assert self._scopes is not None
+        with self._scopes[0], self._scopes[1]:
             await self._run(job, meter)
 
 
 class Tasks:
     """A group of tasks that any task may close. Jobs report their own errors."""
 
-    __slots__ = ("_loop", "_running", "now")
+    __slots__ = ("_loop", "_running", "grace", "now")
 
-    def __init__(self) -> None:
+    def __init__(self, grace: float = GRACE) -> None:
+        self.grace = grace
         self._running: dict[Task, None] = {}
         self._loop = _asyncio_loop()
         self.now: Callable[[], float] = (
@@ -161,15 +175,15 @@ class Tasks:
         if self._loop is not None:
             # Made directly, since a host's eager task factory would run the job before its
             # owner has the handle.
-            task.native = task._handle = asyncio.Task(
+            task.native = asyncio.Task(
                 task._run(job, meter), loop=self._loop, name=f"frameweave:{name}", context=context
             )
         else:
             from trio.lowlevel import spawn_system_task
 
-            task._handle = scope = anyio.CancelScope()
+            task._scopes = anyio.CancelScope(), anyio.CancelScope()
             task.native = spawn_system_task(
-                task._run_on_trio, scope, job, meter,
+                task._run_on_trio, job, meter,
                 name=f"frameweave:{name}", context=copy_context() if context is None else context,
             )  # fmt: skip
         return task
@@ -194,14 +208,15 @@ class Tasks:
         for task in list(self._running):
             task.cancel()
 
-    async def close(self, grace: float = GRACE) -> None:
+    async def close(self) -> None:
         """Cancel every task and wait for its clean-up, even if the caller is cancelled."""
         self.cancel()
         try:
-            await self._join_all(grace)
+            await self._join_all(self.grace)
         finally:
-            if self._running:
-                await self._force(grace)
+            for task in list(self._running):
+                task.force()
+            await self._join_all(_LAST_CHANCE)
 
     async def _join_all(self, seconds: float) -> None:
         deadline = self.now() + seconds
@@ -216,13 +231,6 @@ class Tasks:
                 interruption = error
         if interruption is not None:
             raise interruption
-
-    async def _force(self, grace: float) -> None:
-        names = ", ".join(sorted({repr(task.name) for task in self._running}))
-        log.warning("%s did not stop within %g s of being cancelled", names, grace)
-        for task in list(self._running):
-            task._handle.cancel()
-        await self._join_all(_LAST_CHANCE)
 
 
 def on_asyncio() -> bool:

@@ -10,12 +10,13 @@ from anyio.lowlevel import checkpoint
 
 from frameweave.frames import Frame, Receiver
 from frameweave.frames.buffer import Buffer
+from frameweave.frames.errors import sole
 
 from .chain import Chain, Enough
 from .inlets import Merge, own, read_buffer, read_source
 from .nodes import Node
 from .parts import Join, Operator, Source
-from .tasks import GRACE, Job, Task, Tasks
+from .tasks import GRACE, Job, Task, Tasks, log
 
 Phase = Literal["ready", "running", "finished", "cancelled"]
 
@@ -29,15 +30,16 @@ class Worker:
         self.merge: Merge | None = None
         self.phase: Phase = "ready"
         self.grace = GRACE
+        self._stray_cancel = False
         self._task: Task
 
-    def start(self, tasks: Tasks, grace: float) -> None:
+    def start(self, tasks: Tasks) -> None:
         head = self.chain.head
         if isinstance(head.part, Join):
-            self.merge = Merge(self.inlets, head.part.gather)
+            self.merge = Merge(head, head.part.gather)
         for buffer in self.chain.buffers:
             buffer.on_detach = self._stop_if_unread
-        self.phase, self.grace = "running", grace
+        self.phase, self.grace = "running", tasks.grace
         self._task = tasks.spawn(self._run, next(self.chain.members()).name, meter=self.chain)
 
     def _stop_if_unread(self) -> None:
@@ -50,8 +52,8 @@ class Worker:
         try:
             failure = await self._pump(cleanup)
         finally:
-            with self._task.finishing():
-                await self._wind_up(cleanup, failure)
+            self._task.finishing()
+            await self._wind_up(cleanup, failure)
 
     async def _pump(self, cleanup: AsyncExitStack) -> BaseException | None:
         """Read to the end, then let the steps release what they hold. Returns the failure."""
@@ -67,8 +69,10 @@ class Worker:
             except Enough as enough:
                 first = enough.position + 1
             except BaseException as error:
-                if self._task.cancelled and isinstance(error, anyio.get_cancelled_exc_class()):
-                    raise
+                if isinstance(error, anyio.get_cancelled_exc_class()):
+                    if self._task.cancelled:
+                        raise
+                    self._stray_cancel = chain.failure is None
                 failure, first = self._explain(error), max(chain.failed_at + 1, first or 0)
             for buffer in self.inlets:
                 buffer.close()
@@ -108,16 +112,23 @@ class Worker:
         return chain.failure
 
     async def _wind_up(self, cleanup: AsyncExitStack, failure: BaseException | None) -> None:
-        """A failure is passed on at once. A clean end waits, in case the clean-up fails."""
+        """A failure is passed on at once. A clean end waits, in case the clean-up fails.
+
+        So does a cancel that was not ours. It may come from a task group that a generator holds
+        across its `yield`, and closing the generator then gives the real error.
+        """
         stopped = self._task.cancelled
         for buffer in self.inlets:
             buffer.close()
-        if failure is not None:
+        if failure is not None and not self._stray_cancel:
             self._end(failure)
         try:
-            await cleanup.aclose()
-        except Exception as error:
-            failure = failure or self._explain(error)
+            error = await _close(cleanup)
+            if error is not None and (failure is None or self._stray_cancel):
+                self.chain.failure = None
+                failure = self._explain(error)
+            if error is not None and self.chain.unread():
+                log.warning("the clean-up of %r failed", self._task.name, exc_info=error)
         finally:
             self.phase = "cancelled" if stopped or failure else "finished"
             self._end(failure)
@@ -125,6 +136,19 @@ class Worker:
     def _end(self, failure: BaseException | None) -> None:
         for buffer in self.chain.buffers:
             buffer.end(failure)
+
+
+async def _close(cleanup: AsyncExitStack) -> BaseException | None:
+    """Run the clean-up, and return its error."""
+    try:
+        await cleanup.aclose()
+    except BaseExceptionGroup as group:
+        # A generator's task group wraps even the GeneratorExit that closes it.
+        _, rest = group.split((GeneratorExit, anyio.get_cancelled_exc_class()))
+        return None if rest is None else sole(rest)
+    except Exception as error:
+        return error
+    return None
 
 
 class Ports:
@@ -137,10 +161,10 @@ class Ports:
         self.chain = worker.chain
         self.cleanup = cleanup
         self.grace = worker.grace
-        self.tasks = self.node.tasks = Tasks()
+        self.tasks = self.node.tasks = Tasks(worker.grace)
         self.feed = worker.chain.loop()
         """Send an iterable of frames on, waiting for room as needed."""
-        cleanup.push_async_callback(self.tasks.close, worker.grace)
+        cleanup.push_async_callback(self.tasks.close)
 
     async def emit(self, frame: Frame) -> None:
         await self.feed((frame,))

@@ -92,10 +92,12 @@ class Buffer:
 
     __slots__ = (
         "_taken_at_overflow", "blocked", "capacity", "closed", "dropped", "ended", "error",
-        "frames", "handover", "on_detach", "overflow", "ready", "senders", "taken", "writers",
+        "frames", "handover", "name", "on_detach", "overflow", "ready", "senders", "taken",
+        "writers",
     )  # fmt: skip
 
     def __init__(self, capacity: int = CAPACITY, overflow: Overflow = "block") -> None:
+        self.name = "a channel"
         self.capacity = capacity
         self.overflow = overflow
         self.frames: Run = deque()
@@ -211,7 +213,7 @@ class Buffer:
         if self.overflow == "fail":
             self.end(
                 BufferOverflowError(
-                    f"a buffer of {self.capacity} frames overflowed: read it faster, raise its "
+                    f"{self.name} overflowed at {self.capacity} frames: read it faster, raise its "
                     "capacity, or choose another overflow policy"
                 )
             )

@@ -31,6 +31,7 @@ class Sender(ObjectSendStream[Frame]):
     def __init__(self, buffer: Buffer) -> None:
         self._buffer = buffer
         self._closed = False
+        self._holders = 0
         # While a feedback stage writes here too, that stage decides when the channel ends.
         self._on_close: Callable[[], None] = buffer.end
         self._checked: type = Frame
@@ -102,6 +103,15 @@ class Sender(ObjectSendStream[Frame]):
         exc_tb: TracebackType | None,
     ) -> None:
         self.__exit__(exc_type, exc_val, exc_tb)
+
+    def _hold(self) -> None:
+        """For stages that share this end: the last to `_release` it closes it."""
+        self._holders += 1
+
+    def _release(self) -> None:
+        self._holders -= 1
+        if not self._holders:
+            self.close()
 
     def _check(self, item: Frame) -> None:
         if not isinstance(item, Frame):

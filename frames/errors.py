@@ -79,6 +79,13 @@ def needs_extra(extra: str) -> Iterator[None]:
         ) from None
 
 
+def sole(error: BaseException) -> BaseException:
+    """The exception itself, if a task group has wrapped just one."""
+    while isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:
+        error = error.exceptions[0]
+    return error
+
+
 def loud(error: BaseException) -> BaseException:
     """Wrap an exception that a reader would take for a clean end, or for its own cancellation."""
     quiet = (StopIteration, StopAsyncIteration, anyio.EndOfStream, CancelledError, GeneratorExit)

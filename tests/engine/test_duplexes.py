@@ -181,11 +181,12 @@ async def test_a_handler_that_ignores_cancellation_is_answered_and_keeps_its_slo
                     await anyio.sleep(3)
                 except asyncio.CancelledError:
                     await anyio.sleep(2)
-            return anyio.current_time()
+            return anyio.current_time() - began
 
+    began = anyio.current_time()
     async with Deaf(max_concurrency=1).open() as conn:
         assert outcome(await conn.call(ToolCall("t"), timeout=1)) == "timeout"
-        assert anyio.current_time() == pytest.approx(1)
+        assert anyio.current_time() - began == pytest.approx(1)
         assert outcome(await conn.call(ToolCall("t"))) == pytest.approx(6)
 
 

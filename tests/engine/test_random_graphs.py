@@ -126,7 +126,7 @@ def test_a_failure_arrives_as_itself_after_whole_earlier_frames(backend, shape, 
         run_virtually(backend, main)
     assert caught.value is failure
     assert all(lane == list(range(len(lane))) for lane in by_way(got).values())
-    assert max(map(len, by_way(got).values()), default=0) == count
+    assert [len(lane) for lane in by_way(got).values()] == [count] * (ways(shape) if count else 0)
 
 
 @backends
