@@ -32,6 +32,11 @@ _STARTS_UNSPACED = re.compile(f"[{_UNSPACED}]").match
 # Accents, Hebrew and Arabic vowel points, and characters that cannot be seen.
 _MARKS = "\u00ad\u0300-\u036f\u05b0-\u05bd\u064b-\u065f\u200c\u200d\u2060\ufeff"
 _MARK = re.compile(f"[{_MARKS}]")
+# Unicode does not split these into a letter and an accent, but people type them as plain letters.
+_PLAIN = str.maketrans(
+    {"ø": "o", "ł": "l", "đ": "d", "ð": "d", "ħ": "h", "ŧ": "t", "æ": "ae", "œ": "oe", "þ": "th"}
+    | {"\u0131": "i", "\u2019": "'", "\u02bc": "'", "\u02bb": "'"}
+)
 _CLITIC = re.compile(r"(?<=\w)'(?:(?:s|d|m|re|ve|ll)\b|(?=t\b))")
 _AS_WRITTEN = re.compile(
     rf"{_SYMBOLIC}|[{_UNSPACED}]+|(?:{_LETTER}|[{_MARKS}])+(?:['\u2019]t\b)?", re.IGNORECASE
@@ -115,7 +120,7 @@ def _fold(text: str) -> str:
     if text.isascii():
         return text.lower()
     bare = _MARK.sub("", unicodedata.normalize("NFKD", text).casefold())
-    return unicodedata.normalize("NFC", bare).replace("\u2019", "'")
+    return unicodedata.normalize("NFC", bare).translate(_PLAIN)
 
 
 def _words(text: str, *, singles: bool) -> list[str]:
