@@ -18,7 +18,7 @@ from .memory import MemoryRecord
 from .results import Hit, Mode, SearchQuery
 from .search import check_search
 from .store import Store
-from .vectors import Space, check_space
+from .vectors import check_space
 
 FilterBuilder: TypeAlias = Callable[[str, Mapping[str, Any]], MaybeAwaitable[FilterLike | None]]
 
@@ -174,11 +174,10 @@ class Retriever:
         """None leaves it to the store, which has its own embedder or says what is missing."""
         if self._embedder is None or not query_terms(query):
             return None
-        info = await self._store.info()
-        if info.model is None or info.dimensions is None:
+        if (stored := await self._store._space()) is None:
             return None
         # Given a bare vector, the store could check only its width.
-        check_space(Space(info.model, info.dimensions), self._embedder.model)
+        check_space(stored, self._embedder.model)
         (vector,) = await self._embedder.embed([query])
         return vector
 
