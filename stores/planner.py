@@ -9,9 +9,7 @@ from collections.abc import Awaitable, Callable
 from typing import TypeAlias
 
 from .backend import PassageReader, Scored
-from .filters import (
-    Filter,
-)
+from .filters import Filter
 from .resolver import Resolver, conjuncts, has_predicate, keys_of
 from .results import PlanStep
 from .where import EVERYTHING, Keys, Where, all_of

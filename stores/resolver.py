@@ -8,12 +8,13 @@ from typing import TypeAlias
 from frameweave.frames import UsageError
 
 from .analysis import query_terms, required_terms
-from .backend import PassageReader, Scored
+from .backend import Scored, Snapshot
 from .filters import (
     AndFilter,
     FieldFilter,
     Filter,
     GraphFilter,
+    HeadingFilter,
     NotFilter,
     OrFilter,
     PredicateFilter,
@@ -23,6 +24,7 @@ from .filters import (
     TreeFilter,
 )
 from .filters.arguments import did_you_mean
+from .headings import under_heading
 from .results import Hit
 from .where import EVERYTHING, NOTHING, AllOf, AnyOf, Keys, Not, Terms, Where, all_of
 
@@ -34,7 +36,7 @@ PREDICATE_BATCH = 256
 class Resolver:
     """Resolves filters against one snapshot, within one scope."""
 
-    def __init__(self, reader: PassageReader, predicates: Predicates, scope: Sequence[Filter]):
+    def __init__(self, reader: Snapshot, predicates: Predicates, scope: Sequence[Filter]):
         self._reader = reader
         self._predicates = predicates
         self._scope = scope
@@ -66,6 +68,8 @@ class Resolver:
                 return Not(await self.resolve(part, among))
             case TextFilter():
                 return await self._text(filter)
+            case HeadingFilter(query):
+                return await under_heading(self._reader, query, among)
             case PredicateFilter():
                 return await self._passing(filter, among)
             case TemporalFilter():

@@ -1,7 +1,7 @@
 """Conditions as a backend gets them: filters with the scope added and the host's part done.
 
-Words have become terms, and predicates and `text(limit=)` have become sets of keys. A bare time
-or place has become a `GraphFilter`. What is left, a database can answer by itself.
+Words have become terms, and predicates, headings and `text(limit=)` have become sets of keys. A
+bare time or place has become a `GraphFilter`. What is left, a database can answer by itself.
 """
 
 from typing import TypeAlias

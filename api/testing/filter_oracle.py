@@ -19,6 +19,7 @@ from frameweave.stores.filters import (
     FieldFilter,
     Filter,
     GraphFilter,
+    HeadingFilter,
     NotFilter,
     OrFilter,
     PredicateFilter,
@@ -38,6 +39,7 @@ class Row(Struct, frozen=True):
     title: str
     text: str
     path: tuple[str, ...]
+    headings: tuple[str, ...]
     ancestors: tuple[str, ...]
     metadata: Mapping[str, Any]
     facts: tuple[Fact, ...]
@@ -84,8 +86,9 @@ class FilterOracle:
     def _holds(self, condition: Filter, row: Row) -> bool:
         match condition:
             case TextFilter(query):
-                needed = required_terms(query)
-                return bool(needed) and row.terms.issuperset(needed)
+                return _has_words(query, row.terms)
+            case HeadingFilter(query):
+                return any(_has_words(query, terms(heading)) for heading in row.headings)
             case TreeFilter():
                 return _is_at(condition, row)
             case FieldFilter():
@@ -112,11 +115,17 @@ def _rows(document: Document) -> Iterable[Row]:
             title=document.title,
             text=placed.passage.text,
             path=placed.path,
+            headings=headings,
             ancestors=placed.ancestors,
             metadata=document.metadata,
             facts=document.facts,
             terms=frozenset(term for text in searched for term in terms(text)),
         )
+
+
+def _has_words(query: str, present: Iterable[str]) -> bool:
+    needed = set(required_terms(query))
+    return bool(needed) and needed.issubset(present)
 
 
 def _is_at(place: TreeFilter, row: Row) -> bool:

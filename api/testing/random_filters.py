@@ -120,12 +120,16 @@ def _corners(rng: Random) -> tuple[float, float, float, float]:
 
 def _condition(rng: Random, document: Document) -> filters.Filter:
     makers = (_text, _field, _field, _graph, _graph, _temporal, _spatial, _predicate, None, None)
-    make = rng.choice(makers)
+    make = rng.choice((*makers, _heading))
     return make(rng) if make else _tree(rng, document)
 
 
 def _text(rng: Random) -> filters.Filter:
     return filters.text_filter(rng.choice(QUERIES), limit=rng.choice((None, None, None, 1, 5)))
+
+
+def _heading(rng: Random) -> filters.Filter:
+    return filters.heading_filter(rng.choice((*_TITLES, "tapes", "a tape", "?!")))
 
 
 def _field(rng: Random) -> filters.Filter:

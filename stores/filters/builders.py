@@ -10,6 +10,7 @@ from .conditions import (
     Comparison,
     FieldFilter,
     GraphFilter,
+    HeadingFilter,
     PredicateFilter,
     SpaceRelation,
     SpatialFilter,
@@ -23,6 +24,11 @@ from .conditions import (
 def text_filter(query: str, *, limit: int | None = None) -> TextFilter:
     """Passages that have every word of `query`; with `limit`, the best so many of them."""
     return TextFilter(query, limit)
+
+
+def heading_filter(query: str) -> HeadingFilter:
+    """Passages under a heading that has every word of `query`, in any document."""
+    return HeadingFilter(query)
 
 
 def graph_filter(

@@ -38,6 +38,19 @@ class TextFilter(Filter, frozen=True):
         _normalise(self, arguments.as_limit, "limit")
 
 
+class HeadingFilter(Filter, frozen=True):
+    """Passages at any depth below a section whose title has every word of `query`.
+
+    Any document will do. The names of folders and files, and a document's own title, are not
+    headings. Words are compared as for `TextFilter`, and a query with none selects nothing.
+    """
+
+    query: str
+
+    def __post_init__(self) -> None:
+        arguments.as_text("query", self.query)
+
+
 class TemporalFilter(Filter, frozen=True):
     """Passages of documents with a fact whose time stands in `relation` to `[start, end)`.
 

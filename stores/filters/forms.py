@@ -24,6 +24,7 @@ _BOX = ("min_x", "min_y", "max_x", "max_y", "relation")
 _COMPARISONS = ("eq", "ne", "lt", "lte", "gt", "gte", "in", "contains", "exists")
 FORMS = {
     "text": Form(builders.text_filter, ("query", "limit"), 1, 1),
+    "heading": Form(builders.heading_filter, ("query",), 1, 1),
     "field": Form(builders.field_filter, ("name", *_COMPARISONS), 1, 1),
     "graph": Form(builders.graph_filter, ("entity", "relation", "temporal", "spatial")),
     "tree": Form(builders.tree_filter, ("tree_id", "path", "prefix", "node_id"), 1),
@@ -36,6 +37,9 @@ FORMS = {
     "located_in": Form(builders.located_in, _BOX, 4),
 }
 _SYNONYMS = {"citesdoc": "cites", "le": "lte", "ge": "gte", "predicate": "name"}
+# The builders' names in code, which whoever has read some code may write in the DSL.
+_SYNONYMS |= {f"{name}filter": name for name in (*FORMS, "not")}
+_SYNONYMS |= {"andfilters": "and", "orfilters": "or"}
 
 
 def find_name(word: object, choices: Collection[str], what: str) -> str:

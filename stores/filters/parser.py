@@ -46,6 +46,7 @@ class _Reader:
                 raise FilterParseError.at(self.text, pair.span, rule, fix=hint)
             (operand,) = pair.children
             operands += operand.children if operand.kind == "list" else (operand,)
+        operands = [operand for operand in operands if not _is_null(operand)]
         if name == "not" and len(operands) != 1:
             fix = "To rule out several, write not(or(a, b))." if operands else None
             raise ArgumentError(None, "not takes exactly one filter", fix)
@@ -126,6 +127,10 @@ class _Reader:
         return FilterParseError.at(
             self.text, span, error.rule, expected=error.expected, fix=error.fix
         )
+
+
+def _is_null(node: Node) -> bool:
+    return node.kind == "NAME" and _WORDS.get(node.value.lower(), True) is None
 
 
 def _short(word: str) -> str:

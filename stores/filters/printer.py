@@ -12,6 +12,7 @@ from .arguments import MAX_LENGTH
 from .conditions import (
     FieldFilter,
     GraphFilter,
+    HeadingFilter,
     PredicateFilter,
     SpatialFilter,
     TemporalFilter,
@@ -40,6 +41,8 @@ def _condition(filter: Filter) -> str:
     match filter:
         case TextFilter(query, limit):
             return _call("text", query, limit=limit)
+        case HeadingFilter(query):
+            return _call("heading", query)
         case FieldFilter(name, op, value):
             return _call("field", name, **{op: value})
         case PredicateFilter(name, args):

@@ -23,6 +23,7 @@ FILTER_SYNTAX = """\
 text("a b") has every word; text("a b", limit=5) is the five best such passages
 field("status", eq="Final") compares metadata: eq, ne, lt, lte, gt, gte, in=[...], contains, exists
 leaf_scope(path="folder/file.md/Heading") is everything under that folder, file or heading
+heading("Rationale") is everything under a heading with these words, in any document
 cites("doc id") is the documents that cite that one
 written_between("1975-01-01", "1976-01-01") has an exclusive end; null leaves an end open
 located_in(min_x=5.9, min_y=45.8, max_x=10.5, max_y=47.8) is a box; x is longitude

@@ -22,6 +22,7 @@ from .arguments import MAX_CONDITIONS, MAX_DEPTH, ArgumentError, as_list, brief
 from .conditions import (
     FieldFilter,
     GraphFilter,
+    HeadingFilter,
     PredicateFilter,
     SpatialFilter,
     TemporalFilter,
@@ -34,6 +35,7 @@ from .printer import plain_path, plain_time
 
 _SOURCES: dict[type[Filter], str] = {
     TextFilter: "text",
+    HeadingFilter: "heading",
     GraphFilter: "graph",
     TreeFilter: "tree",
     PredicateFilter: "predicate",

@@ -72,6 +72,7 @@ _args = st.none() | st.lists(json_values, max_size=2) | st.dictionaries(texts, j
 
 conditions = st.one_of(
     st.builds(filters.text_filter, texts, limit=_optional(st.integers(1, 10_000))),
+    st.builds(filters.heading_filter, texts),
     st.builds(lambda name, given: filters.field_filter(name, **given), names, _comparisons),
     st.builds(lambda given: filters.graph_filter(**given), _graphs),
     st.builds(lambda given, deep: filters.tree_filter(**given, prefix=deep), _trees, st.booleans()),

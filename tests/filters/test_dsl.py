@@ -37,6 +37,9 @@ def failure(text):
         ),
         ('or([cites("a"), citesDoc(docId="b")])', f.cites_doc("a") | f.cites_doc("b")),
         ("or()", f.or_filters()),
+        ('and(null, heading("Why"), None)', f.heading_filter("Why")),
+        ("or(null)", f.or_filters()),
+        ('andFilters(text_filter("a"), notFilter(or()))', f.text_filter("a") & ~f.or_filters()),
         ('leafScope("t", path=["a/b", "c"])', f.leaf_scope(tree_id="t", path=["a/b", "c"])),
         ('tree(node_id="n", prefix=true)', f.leaf_scope(node_id="n")),
         ('temporal(start="1975-01-01", end="1976-01-01")', f.temporal_filter(1975, 1976)),
@@ -113,7 +116,7 @@ def test_error_has_every_field_and_a_caret():
         ("spatial(minX=0, minY=91)", "semantic", "minY=91", "latitude"),
         ('not(text("a"), text("b"))', "semantic", "not", "not(or(a, b))"),
         ('and(status="x")', "semantic", 'status="x"', "field("),
-        ("and(null)", "semantic", "null", "expected a filter"),
+        ("and(true)", "semantic", "true", "expected a filter"),
         ('predicate("p", args={a: 1, a: 2})', "semantic", "a: 2", "given twice"),
         ('__import__("os")', "semantic", "__import__", "not a kind of filter"),
     ],
@@ -154,9 +157,13 @@ def test_only_text_is_parsed():
 def test_the_guide_shows_forms_that_parse():
     examples = [line[: line.index(")") + 1] for line in f.FILTER_SYNTAX.splitlines()]
     whole = [example for example in examples if "..." not in example]
-    assert len({parse_filter(example) for example in whole}) == 7
+    assert len({parse_filter(example) for example in whole}) == 8
 
 
 def test_lark_is_loaded_only_to_parse():
     code = "import sys, frameweave.stores.filters; sys.exit('lark' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_not_of_null_is_an_error():
+    assert failure("not(null)").rule == "not takes exactly one filter"

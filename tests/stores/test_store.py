@@ -18,6 +18,7 @@ from frameweave.stores import (
     SearchReply,
     Section,
     field_filter,
+    heading_filter,
     open_store,
     predicate_filter,
 )
@@ -227,3 +228,19 @@ def test_any_filter_and_its_negation_divide_the_store(filter):
         assert sorted(both) == ["a", "b"]
 
     asyncio.run(run())
+
+
+async def test_a_heading_is_found_in_any_document_and_at_any_depth():
+    deep = Section("Spec", (Section("2. Rejected ideas", (Section("One", (Passage("deep"),)),)),))
+    split = Section("Rejected", (Section("Ideas", (Passage("two headings"),)),))
+    async with open_store(":memory:") as store:
+        await store.put(
+            [
+                Document("a", (deep, split, Section("Rejected Idea", (Passage("near"),)))),
+                Document("b", (Section("REJECTED IDEAS", (Passage("other"),)),)),
+                Document("c", (Passage("rejected ideas"),), path=("rejected ideas", "c")),
+                Document("d", (Passage("titled"),), title="Rejected ideas"),
+            ]
+        )
+        result = await store.search(filter=heading_filter("rejected ideas"))
+    assert [hit.text for hit in result.hits] == ["deep", "near", "other"]
