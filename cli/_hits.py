@@ -8,7 +8,7 @@ from rich.text import Text
 from frameweave.stores.analysis import find_matches
 from frameweave.stores.results import Hit, SearchResult
 
-from ._terminal import safe, warn
+from ._terminal import safe
 
 EXCERPT_LENGTH = 300
 
@@ -26,8 +26,6 @@ def show(result: SearchResult, query: str) -> None:
             if line:
                 console.print(_highlighted(f"   {_one_line(line)}", query), soft_wrap=True)
         console.print()
-    if not result.hits:
-        warn("no hits")
 
 
 def _place(hit: Hit) -> str:

@@ -1,7 +1,7 @@
 """`frameweave index`: read files into an index."""
 
 import asyncio
-from collections.abc import Sequence
+import os
 from typing import Annotated
 
 from cyclopts import Parameter
@@ -11,6 +11,7 @@ from frameweave.stores import Embedder, Store, open_store
 from frameweave.stores.embeddings import load_embedder
 from frameweave.stores.embeddings.local import DEFAULT_MODEL
 from frameweave.stores.ingest import IndexProgress, IndexReport, index_paths
+from frameweave.stores.ingest.indexing import check_not_empty
 from frameweave.stores.ingest.walk import check_path
 from frameweave.stores.vectors import Space, check_space
 
@@ -43,18 +44,21 @@ def command(
     for path in paths:
         check_path(path)
 
+    # A run that is bound to fail must not leave an empty index behind.
+    is_new = "://" not in db and not os.path.exists(os.path.expanduser(db))
+    if is_new:
+        check_not_empty(paths)
+
     async def run() -> IndexReport:
+        stored = None if is_new or reembed else await _space_of(db)
+        default = DEFAULT_MODEL if embed or reembed or base_url else None
+        name = model or (stored.model if stored else default)
+        embedder = await _load(name, base_url, stored) if name else None
         async with open_store(db) as store:
-            info = await store.info()
-            default = DEFAULT_MODEL if embed or reembed or base_url else None
-            name = model or (None if reembed else info.model) or default
-            if name is None:
-                return await _index(store, paths)
-            embedder = load_embedder(name, base_url=base_url)
-            if info.model and info.dimensions and not reembed:
-                await _refuse_another(Space(info.model, info.dimensions), embedder)
-            await _embed(store, embedder)
-            return await _index(store, paths)
+            if embedder is not None:
+                await _embed(store, embedder)
+            with progress_bar() as on_progress:
+                return await index_paths(store, paths, on_progress=on_progress)
 
     report = asyncio.run(run())
     warn_skipped(report)
@@ -64,16 +68,20 @@ def command(
         print(_summary(report))
 
 
-async def _refuse_another(stored: Space, embedder: Embedder) -> None:
+async def _space_of(db: str) -> Space | None:
+    async with open_store(db) as store:
+        info = await store.info()
+    return Space(info.model, info.dimensions) if info.model and info.dimensions else None
+
+
+async def _load(name: str, base_url: str | None, stored: Space | None) -> Embedder:
+    """An embedder that has been seen to work, and to fit the vectors that are stored."""
+    embedder = load_embedder(name, base_url=base_url)
     # The name comes first, as it needs no download.
     check_space(stored, embedder.model)
     [probe] = await embedder.embed(["How wide is a vector?"])
     check_space(stored, embedder.model, len(probe))
-
-
-async def _index(store: Store, paths: Sequence[str]) -> IndexReport:
-    with progress_bar() as on_progress:
-        return await index_paths(store, paths, on_progress=on_progress)
+    return embedder
 
 
 async def _embed(store: Store, embedder: Embedder) -> None:

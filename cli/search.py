@@ -8,9 +8,11 @@ from msgspec.structs import asdict
 from frameweave.frames import FrameweaveError, UsageError
 from frameweave.stores.embedding import Embedder
 from frameweave.stores.embeddings import load_embedder
-from frameweave.stores.filters import as_filter
+from frameweave.stores.filters import Filter, as_filter
 from frameweave.stores.opening import open_store
+from frameweave.stores.resolver import conjuncts
 from frameweave.stores.results import Mode, SearchResult
+from frameweave.stores.store import Store
 
 from ._terminal import print_json, warn
 
@@ -77,6 +79,8 @@ def command(
                     from ._hits import show
 
                     show(result, text)
+                    if not result.hits:
+                        warn(await _why_no_hits(store, parsed))
 
     asyncio.run(run())
 
@@ -98,6 +102,14 @@ async def embedder_for(
         warn(f"searching by text only: {error}")
         return None
     return embedder
+
+
+async def _why_no_hits(store: Store, filter: Filter | None) -> str:
+    """Names a condition that no passage meets, as a mistyped field, id or path would be."""
+    for condition in conjuncts(filter):
+        if not (await store.search(filter=condition, limit=1)).hits:
+            return f"no hits: nothing in the index passes {condition}"
+    return "no hits"
 
 
 def _as_json(result: SearchResult) -> dict[str, Any]:

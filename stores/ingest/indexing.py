@@ -16,6 +16,7 @@ from .catalog import Catalog
 from .formats import RECORD_FORMATS, SUPPORTED, format_of
 from .reading import Parsed, Reading, line_of
 from .report import IndexNote, IndexProgress, IndexReport, Tally
+from .walk import Walk
 
 BATCH_PASSAGES = 500
 EMBEDDED_BATCH_PASSAGES = 128
@@ -64,6 +65,14 @@ async def index_paths(
         with CancelScope(shield=True):
             await run_sync(reading.close)
     return tally.report()
+
+
+def check_not_empty(paths: Sequence[PathName]) -> None:
+    """Raise what `index_paths` would for a new store, so that none is made in vain. It blocks."""
+    tally = Tally()
+    walk = Walk(tally)
+    if not any(next(walk.files(path)[1], None) for path in paths):
+        raise InputError(nothing_to_index(paths, tally.report()))
 
 
 def nothing_to_index(paths: Sequence[PathName], report: IndexReport) -> str:

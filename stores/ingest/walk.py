@@ -46,20 +46,23 @@ class Walk:
         self._tally = tally
         self._count = 0
 
-    def files(self, given: str | os.PathLike[str]) -> tuple[Path, list[Found]]:
+    def files(self, given: str | os.PathLike[str]) -> tuple[Path, Iterator[Found]]:
         """The real path of `given`, and its files in name order. It is never itself ignored."""
+        path = Path(check_path(given))
+        # A link to a file keeps its own name, which tells its format and is the one to cite.
+        path = path.resolve() if path.is_dir() else path.parent.resolve() / path.name
+        return path, self._under(path, given)
+
+    def _under(self, path: Path, given: object) -> Iterator[Found]:
         try:
-            path = Path(check_path(given)).resolve()
             if path.is_dir():
-                return path, list(self._tree(path))
-            # A link keeps its own name, which tells its format and is the one to cite.
-            path = Path(given).parent.resolve() / Path(given).name
-            if kind := format_of(path.name):
-                return path, [Found(path, kind, path.stat().st_size)]
+                yield from self._tree(path)
+            elif kind := format_of(path.name):
+                yield Found(path, kind, path.stat().st_size)
+            else:
+                self._tally.skipped.add(IndexNote(path.name, f"only {SUPPORTED} files are read"))
         except OSError as error:
             raise InputError(f"cannot read {given}: {reason_for(error)}") from None
-        self._tally.skipped.add(IndexNote(path.name, f"only {SUPPORTED} files are read"))
-        return path, []
 
     def _tree(self, root: Path) -> Iterator[Found]:
         pending = [(root, _inherited_rules(root))]

@@ -1,12 +1,15 @@
 import json
 import os
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 
 import pytest
 
 from frameweave.cli import _queries, main
 from frameweave.cli._terminal import WARNINGS_SHOWN
+from frameweave.stores.sqlite import files
 
 COMMAND = [sys.executable, "-c", "import sys, frameweave.cli as c; sys.exit(c.main())"]
 
@@ -109,11 +112,47 @@ def test_bad_usage_names_its_cause(run, arguments, message):
     assert message in run(*arguments, status=2).err
 
 
-@pytest.mark.parametrize("arguments", [["index", "nowhere"], ["search", "x"]])
-def test_a_mistyped_path_makes_no_index(tmp_path, monkeypatch, arguments):
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["search", "x"], "there is no index"),
+        (["index", "docs", "nowhere"], "nowhere does not exist"),
+        (["index", "empty"], "it is empty"),
+        (["index", "empty", "pictures"], "1 other format"),
+        (["index", "pictures/a.png"], "files are read"),
+        (["index", "docs", "--base-url", "http://localhost"], "name it openai:"),
+    ],
+)
+def test_a_refused_command_makes_no_index(tmp_path, monkeypatch, capsys, arguments, message):
     monkeypatch.chdir(tmp_path)
+    for folder in ("docs", "empty", "pictures"):
+        os.mkdir(folder)
+    for file in ("docs/a.md", "pictures/a.png"):
+        (tmp_path / file).write_text("words")
     assert main([*arguments, "--db", "x.db"]) == 2
-    assert os.listdir() == []
+    assert message in capsys.readouterr().err
+    assert sorted(os.listdir()) == ["docs", "empty", "pictures"]
+
+
+def test_an_emptied_folder_empties_its_index(run, tmp_path):
+    for file in (tmp_path / "docs").iterdir():
+        file.unlink()
+    assert "2 removed" in run("index", "docs").out
+
+
+def test_an_index_that_stays_locked_is_a_failure_with_a_message(run, tmp_path, monkeypatch):
+    monkeypatch.setattr(files, "LOCK_TIMEOUT", 0.01)
+    (tmp_path / "docs/c.md").write_text("More.")
+    with closing(sqlite3.connect("x.db")) as writer:
+        writer.execute("BEGIN IMMEDIATE")
+        out, err = run("index", "docs", status=1)
+    assert (out, err) == ("", "frameweave: another process has been writing to x.db for too long\n")
+
+
+def test_no_hits_names_a_condition_that_nothing_meets(run):
+    err = run("search", "value", "--filter", 'and(heading("More"), field("Year", eq=1975))').err
+    assert err == 'frameweave: no hits: nothing in the index passes field("Year", eq=1975)\n'
+    assert run("search", "zebra", "--filter", 'heading("More")').err == "frameweave: no hits\n"
 
 
 def test_an_ascii_terminal_gets_escapes_and_no_crash(run):
