@@ -195,9 +195,13 @@ class Worker:
             return
         if request.call_id in self._dispatcher.calls:
             request = replace(request, call_id=new_id())  # Callers choose their ids separately.
-        call = job.call = Call(self._dispatcher, request, anyio.Event(), partial(self._emit, job))
+        answered = anyio.Event()
+        call = job.call = Call(self._dispatcher, request, answered, partial(self._emit, job))
         call._ticks = job.ticks
-        self._output(job, await self._connection._await_reply(call, run.timeout))
+        self._dispatcher.admit(call, run.timeout)
+        await answered.wait()
+        assert call._reply is not None
+        self._output(job, call._reply)
         # A handler that is still cleaning up holds its slot, so no other call could start in it.
         while call._task is not None and not call._task.done:
             await call._task.join(wire.BEAT)
