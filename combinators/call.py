@@ -20,6 +20,7 @@ from frameweave.frames import (
     WrongTypeError,
 )
 from frameweave.frames.buffer import Buffer
+from frameweave.frames.waiting import Wakeup
 
 from .nodes import Details
 from .tasks import Task, Timer
@@ -45,7 +46,7 @@ class Call:
         self,
         dispatcher: "Dispatcher",
         request: Request[Any],
-        recipient: anyio.Event | Buffer,
+        recipient: Wakeup | Buffer,
         on_progress: OnProgress | None = None,
     ) -> None:
         self.request = request

@@ -19,6 +19,7 @@ from frameweave.frames import (
 )
 from frameweave.frames.buffer import SLICE, Buffer
 from frameweave.frames.checks import check_seconds
+from frameweave.frames.waiting import Wakeup
 
 from .call import Call, OnProgress
 from .dispatch import CANCELLED, CLOSED, Dispatcher
@@ -76,12 +77,13 @@ class Connection:
         on_progress: OnProgress | None,
         outer: Call | None = None,
     ) -> Reply[Any]:
-        answered = anyio.Event()
+        answered = Wakeup()
         call = Call(self._dispatcher, request, answered, on_progress)
         call._outer = outer
         self._dispatcher.admit(call, timeout)
         try:
-            await answered.wait()
+            # Even a refusal yields, so that a caller who retries at once cannot hog the loop.
+            await (checkpoint() if answered.is_set else answered)
             if call._callers_error is not None:
                 raise call._callers_error
         except BaseException:

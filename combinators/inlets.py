@@ -7,10 +7,12 @@ from contextlib import AsyncExitStack
 from typing import Any
 
 import anyio
+from anyio.lowlevel import checkpoint
 from anyio.streams.memory import MemoryObjectReceiveStream
 
 from frameweave.frames import ClosedError, Frame, Receiver, TopologyScan, WrongTypeError
-from frameweave.frames.buffer import Buffer, Handover
+from frameweave.frames.buffer import Buffer
+from frameweave.frames.waiting import Handover
 
 from .chain import Chain
 from .nodes import Node, reach
@@ -111,6 +113,7 @@ class Merge:
 
     async def read(self, chain: Chain) -> None:
         loop = chain.loop()
+        await checkpoint()  # So that every input has started before the first is served.
         while self._open:
             while not self._ready:
                 await self.handover.wait()

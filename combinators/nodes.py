@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from frameweave.frames.buffer import Buffer, current_task
+from frameweave.frames.buffer import Buffer
+from frameweave.frames.waiting import current_task
 
 from .parts import Part, Step
 from .tasks import Meter, Tasks

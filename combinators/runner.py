@@ -5,8 +5,8 @@ from contextlib import AbstractAsyncContextManager
 from typing import TYPE_CHECKING, Generic, TypeVar
 
 from frameweave.frames import Frame, Receiver, UsageError
-from frameweave.frames.buffer import current_task
 from frameweave.frames.checks import check_seconds
+from frameweave.frames.waiting import current_task
 
 from .flow import Flow, check_flow
 from .graph import Graph

@@ -9,19 +9,15 @@ The buffer keeps the run until each frame has really been taken. A memory stream
 it has handed to a reader who is then cancelled, but here that loses only a wake-up.
 """
 
-import asyncio
-import weakref
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from typing import Literal, get_args
 
-import anyio
 from anyio.lowlevel import checkpoint
-from anyio.streams.memory import MemoryObjectReceiveStream, MemoryObjectSendStream
 
 from .base import Frame
 from .errors import BufferOverflowError
+from .waiting import Handover, Run, Wakeup
 
 Overflow = Literal["block", "drop_oldest", "drop_newest", "fail"]
 OVERFLOWS: tuple[Overflow, ...] = get_args(Overflow)
@@ -29,62 +25,6 @@ CAPACITY = 256
 
 SLICE = 0.001
 """Seconds a task may work without letting the event loop run."""
-
-Run = deque[Frame]
-
-
-def current_task() -> object:
-    """The running task, as something to compare. anyio's own takes microseconds."""
-    try:
-        return asyncio.current_task()
-    except RuntimeError:
-        from trio.lowlevel import current_task as current_trio_task
-
-        return current_trio_task()
-
-
-class Handover:
-    """The memory stream on which a reader waits for a run. The inputs of a join share one."""
-
-    __slots__ = ("__weakref__", "_receive", "_send", "_sent", "parked")
-
-    def __init__(self) -> None:
-        self._send: MemoryObjectSendStream[Run] | None = None
-        self._receive: MemoryObjectReceiveStream[Run]
-        self._sent = False
-        self.parked = 0
-
-    def send(self, run: Run) -> None:
-        if self.parked and not self._sent and self._send is not None:
-            self._sent = True
-            try:  # noqa: SIM105 - `suppress` costs more than the send
-                self._send.send_nowait(run)
-            except anyio.WouldBlock:
-                pass  # A cancelled reader left a run in the stream, and that one will do.
-
-    async def wait(self) -> None:
-        """Wait to be sent a run. It may be empty by then, so the caller must look again."""
-        if self._send is None:
-            self._open()
-        self.parked += 1
-        try:
-            await self._receive.receive()
-        finally:
-            self.parked -= 1
-            self._sent = False
-
-    def _open(self) -> None:
-        self._send, self._receive = anyio.create_memory_object_stream(1)
-        # The streams hold no resources, but warn if they are collected while open.
-        weakref.finalize(self, _close, self._send, self._receive)
-
-
-def _close(send: MemoryObjectSendStream[Run], receive: MemoryObjectReceiveStream[Run]) -> None:
-    with suppress(RuntimeError):  # A reader may still be parked on a loop that has been closed.
-        try:
-            send.close()
-        finally:
-            receive.close()
 
 
 class Buffer:
@@ -104,7 +44,7 @@ class Buffer:
         self.handover = Handover()
         # Set by a join: the queue that this buffer enters whenever it has news.
         self.ready: deque[Buffer] | None = None
-        self.writers: deque[anyio.Event] = deque()
+        self.writers: deque[Wakeup] = deque()
         # Counts writers until they run again, so a woken one still holds its place.
         self.blocked = 0
         # The tasks that wait in a channel's `send`, by which a scan finds a hand-made cycle.
@@ -186,13 +126,13 @@ class Buffer:
     def _has_room(self) -> bool:
         return len(self.frames) < self.capacity or self.detached
 
-    async def _wait_for_turn(self, enqueue: Callable[[anyio.Event], None]) -> None:
-        turn = anyio.Event()
+    async def _wait_for_turn(self, enqueue: Callable[[Wakeup], None]) -> None:
+        turn = Wakeup()
         enqueue(turn)
         try:
-            await turn.wait()
+            await turn
         finally:
-            if not turn.is_set():
+            if not turn.is_set:
                 self.writers.remove(turn)
 
     async def _let_reader_catch_up(self) -> None:
@@ -261,6 +201,8 @@ class Buffer:
 
     async def wait(self) -> bool:
         """Wait for a frame, without taking it. False means that none will come."""
+        if self.blocked and not self.frames:
+            await checkpoint()  # The writer has just been woken, so one pass of the loop will do.
         while not self.frames:
             if self.ended or self.closed:
                 return False

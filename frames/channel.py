@@ -10,9 +10,10 @@ from anyio.abc import ObjectReceiveStream, ObjectSendStream
 from anyio.lowlevel import checkpoint
 
 from .base import Frame
-from .buffer import CAPACITY, OVERFLOWS, SLICE, Buffer, Overflow, current_task
+from .buffer import CAPACITY, OVERFLOWS, SLICE, Buffer, Overflow
 from .checks import check_choice, check_count
 from .errors import ClosedError, ReaderGoneError, WrongTypeError, loud
+from .waiting import current_task
 
 
 def channel(capacity: int = CAPACITY, *, overflow: Overflow = "block") -> "tuple[Sender, Receiver]":
