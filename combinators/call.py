@@ -46,7 +46,7 @@ class Call:
         self,
         dispatcher: "Dispatcher",
         request: Request[Any],
-        recipient: Wakeup | Buffer,
+        recipient: Wakeup | anyio.Event | Buffer,
         on_progress: OnProgress | None = None,
     ) -> None:
         self.request = request

@@ -78,7 +78,7 @@ def batch(size: int, *, timeout: float | None = None, name: str | None = None) -
         await flush()
         _end_as_input_did(ports)
 
-    return Stage(Operator("batch", name, run))
+    return Stage(Operator("batch", name, run, subject=timeout))
 
 
 def throttle(rate: float, *, burst: int = 1, name: str | None = None) -> Stage:
