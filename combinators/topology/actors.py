@@ -6,6 +6,7 @@ from how long something has lasted, so it is right from the moment a flow stops.
 
 from collections.abc import AsyncIterable, Iterable, Iterator
 from dataclasses import dataclass, field
+from time import perf_counter
 
 from frameweave.frames import Receiver
 from frameweave.frames.buffer import SLICE, Buffer
@@ -13,7 +14,11 @@ from frameweave.frames.buffer import SLICE, Buffer
 from ..graph import Graph
 from ..nodes import Node
 from ..parts import Source
+from ..tasks import Meter
 from ..worker import Worker
+
+_A_PASS = 0.02
+"""Seconds within which a task that is ready to run gets its next turn."""
 
 
 @dataclass(slots=True, eq=False)
@@ -68,6 +73,11 @@ def find_actors(graph: Graph) -> dict[Node, Actor]:
 def jammed(buffer: Buffer) -> bool:
     """Whether a writer waits, and has not been given room yet."""
     return bool(buffer.blocked) and len(buffer.frames) >= buffer.capacity and not buffer.detached
+
+
+def gave_way(meter: Meter) -> bool:
+    """Whether a task has just used up its time slice, and so is not waiting for anything."""
+    return meter.last > SLICE and perf_counter() - meter.due < 2 * meter.last + _A_PASS
 
 
 def channel_of(node: Node) -> Buffer | None:
@@ -138,8 +148,7 @@ def _worker_state(actor: Actor, worker: Worker) -> str:
     if isinstance(head.part, Source) and not actor.inlets:
         frames = head.part.frames
         never_waits = isinstance(frames, Iterable) and not isinstance(frames, AsyncIterable)
-        # A task that used up its time slice gave way by itself, and is not waiting for input.
-        return "busy" if never_waits or worker.chain.last > SLICE else "idle"
+        return "busy" if never_waits or gave_way(worker.chain) else "idle"
     return "idle"
 
 

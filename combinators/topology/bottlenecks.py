@@ -6,12 +6,11 @@ one, quick stages are caught at work too, so the suspects are then weighed by th
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-
-from frameweave.frames.buffer import SLICE
+from time import perf_counter
 
 from ..nodes import Node
 from ..parts import Operator, Sync
-from .actors import Actor, starts
+from .actors import Actor, gave_way, starts
 from .model import Finding
 from .wording import count, duration, made
 
@@ -24,6 +23,9 @@ ABANDONED = 1.0
 # Work this old, and this many times older than usual, is stuck however slow another stage is.
 _OVERDUE = 0.025
 _OVERDUE_FACTOR = 10
+
+# However many calls share an overdue wait, a stage this many times quicker is not its equal.
+_SHARED = 4
 
 # Whatever holds the event loop makes each await elsewhere last a few of its frames.
 _HOLDING_WEIGHT = 8
@@ -58,19 +60,22 @@ def find_bottlenecks(actors: Iterable[Actor], now: float, blame_duplex: Blame) -
 
 
 def _culprits(suspects: list[_Suspect]) -> list[_Suspect]:
-    # A slow stage may be blocked for an instant. It is cleared by whatever really holds it up.
-    free = [suspect for suspect in suspects if suspect.actor.state != "blocked"]
-    worst = max((max(suspect.cost, suspect.age) for suspect in free), default=0)
-    suspects = free + [
+    # A slow stage may be blocked or starved for an instant. It stays a suspect only if those at
+    # work are too quick to explain that.
+    busy = [suspect for suspect in suspects if suspect.actor.state == "busy"]
+    worst = max((max(suspect.cost, suspect.age) for suspect in busy), default=0)
+    loaded = any(suspect.pressure == 2 for suspect in busy)
+    paused = ("blocked", "idle") if loaded else ("blocked",)
+    suspects = busy + [
         suspect
         for suspect in suspects
-        if suspect.actor.state == "blocked" and suspect.usual > 2 * worst
+        if suspect.actor.state in paused and max(suspect.usual, suspect.cost) > 1.5 * worst
     ]
     # A reader that holds nobody up is worth naming only when nothing else is.
     suspects = [s for s in suspects if s.node.reading is None or s.pressure == 2] or suspects
     if not suspects:
         return []
-    worst = max(suspect.cost for suspect in suspects)
+    worst = max(max(s.cost, s.age / _SHARED if s.overdue else 0) for s in suspects)
     if worst < SLOW:
         pressure = max(suspect.pressure for suspect in suspects)
         return [s for s in suspects if s.pressure == pressure or s.overdue]
@@ -78,7 +83,7 @@ def _culprits(suspects: list[_Suspect]) -> list[_Suspect]:
 
 
 def _suspects(actor: Actor, now: float) -> Iterator[_Suspect]:
-    if actor.state not in ("busy", "blocked"):
+    if actor.state not in ("busy", "blocked", "idle"):
         return
     head = actor.head
     if head.reading is not None:
@@ -89,19 +94,32 @@ def _suspects(actor: Actor, now: float) -> Iterator[_Suspect]:
         for node in actor.nodes
         if isinstance(node.part, Sync) and (usual := _usual(node)) >= SLOW
     ]
+    assert head.worker is not None
+    if actor.state == "idle":
+        rested = perf_counter() - head.worker.chain.due
+        yield from (step for step in steps if rested < step.cost)
+        return
     if not isinstance(head.part, Operator):
         yield from steps
         return
-    # While an operator waits, the steps behind it are not running.
-    if not starts(head) or _gave_way(head):
-        yield from steps
-    yield from _operator(actor, now, holds_loop=not steps and _gave_way(head))
+    # The steps behind an operator run only as often as it gives them a frame.
+    wait = max(now - min(starts(head), default=now), _usual(head))
+    yield from (step for step in steps if step.cost > 2 * wait)
+    holds_loop = not steps and (gave_way(head.worker.chain) or gave_way(head.meter))
+    yield from _operator(actor, now, holds_loop=holds_loop)
 
 
 def _operator(actor: Actor, now: float, *, holds_loop: bool) -> Iterator[_Suspect]:
     node, inlet = actor.head, actor.inlets[0]
     usual = _usual(node)
     pending = starts(node) if actor.state == "busy" else []
+    if node.part.kind == "stage":
+        # A generator's times include its waits for room, so they tell only if it has had none.
+        outlets = [link.buffer for link in actor.nodes[-1].outputs if link.buffer]
+        if any(buffer.blocked for buffer in outlets):
+            return
+        if any(len(buffer.frames) >= max(1, buffer.capacity - 1) for buffer in outlets):
+            usual = 0
     if pending:
         age = now - min(pending)
         yield _Suspect(node, actor, age, usual, max(age, usual) / len(pending))
@@ -129,12 +147,6 @@ def _usual(node: Node) -> float:
     if node.samples < 2:
         return node.spent
     return (node.spent - node.longest) / (node.samples - 1)
-
-
-def _gave_way(node: Node) -> bool:
-    """Whether one of an operator's tasks used up its time slice when it last ran."""
-    assert node.worker is not None
-    return max(node.worker.chain.last, node.meter.last) > SLICE
 
 
 def _started(node: Node) -> bool:

@@ -83,7 +83,7 @@ class _Stalls:
         found = []
         for node, cause in _suspects(topology):
             # Taking on more work is no progress, for a node that has not finished what it had.
-            progress = node.frames_out, 0 if node.pending else node.frames_in
+            progress = node.frames_out, node.frames_in - node.pending
             still = earlier.get(node.name)
             if still is None or still.progress != progress:
                 still = _Standstill(progress, now)
