@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import msgspec
+
 from frameweave.frames import UsageError
 
 Schema = dict[str, Any]
@@ -50,6 +52,18 @@ def inline_definitions(schema: Schema, recursive: Schema) -> Schema:
         if recursive.setdefault(name, definition) != definition:
             raise UsageError(f"two different recursive types are named {name}: rename one")
     return inlined
+
+
+def inline_root(schema: Schema) -> Schema:
+    """Generators make the root a `$ref`, and servers want to find its `type` there."""
+    definitions = dict(schema.get("$defs", {}))
+    name = str(schema.get("$ref", "")).removeprefix("#/$defs/")
+    if name not in definitions:
+        return schema
+    root: Schema = definitions[name]
+    if f'"#/$defs/{name}"'.encode() not in msgspec.json.encode(definitions):
+        del definitions[name]
+    return root | ({"$defs": definitions} if definitions else {})
 
 
 def _enum_type(node: Schema) -> Schema:

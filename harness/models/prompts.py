@@ -1,20 +1,19 @@
 """Changes to a request that make it mean the same on every server."""
 
 import re
-from typing import Any
 from zlib import crc32
 
 import msgspec
 from msgspec.structs import replace
 
 from frameweave.frames import Message, ModelCall
-
-_PLAIN_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+from frameweave.tools.definition import NAME
+from frameweave.tools.schemas import inline_root
 
 
 def plain_name(name: str) -> str:
     """A tool's name or a call's id in the only characters that the big APIs take."""
-    if _PLAIN_NAME.fullmatch(name):
+    if NAME.fullmatch(name):
         return name
     checksum = crc32(name.encode(errors="replace"))
     return f"{re.sub(r'[^A-Za-z0-9_-]', '_', name)[:55]}_{checksum:08x}"
@@ -34,21 +33,8 @@ def show_schema(request: ModelCall) -> ModelCall:
     """Put the schema in the prompt: some servers ignore it, and some enforce it unseen."""
     if request.schema is None:
         return request
-    schema = _with_inline_root(request.schema)
+    schema = inline_root(request.schema)
     text = msgspec.json.encode(schema).decode()
     return instruct(
         replace(request, schema=schema), f"Answer in JSON that fits this schema: {text}"
     )
-
-
-def _with_inline_root(schema: dict[str, Any]) -> dict[str, Any]:
-    """Generators make the root a `$ref`, and servers want to find its `type` there."""
-    definitions = schema.get("$defs", {})
-    name = str(schema.get("$ref", "")).removeprefix("#/$defs/")
-    if name not in definitions:
-        return schema
-    if f'"#/$defs/{name}"'.encode() not in msgspec.json.encode(definitions):
-        rest = {key: value for key, value in definitions.items() if key != name}
-    else:
-        rest = definitions
-    return {**definitions[name], **({"$defs": rest} if rest else {})}
