@@ -110,15 +110,16 @@ class Tool(Generic[P, R]):
     async def _run(self, request: ToolCall, call: Call, threads: Threads) -> Any:
         args, kwargs = self._arguments.check(request.arguments)
         if self._is_async:
-            return await self._invoke(args, kwargs, call)
-        value = await threads.run(functools.partial(self._invoke, args, kwargs), request, call)
-        # A lambda, or a decorator with a plain wrapper, can hide an async function.
-        return await value if inspect.isawaitable(value) else value
-
-    def _invoke(self, args: list[Any], kwargs: dict[str, Any], call: Call | SyncCall) -> Any:
+            if self._call_parameter is not None:
+                kwargs[self._call_parameter] = call
+            return await self._function(*args, **kwargs)  # type: ignore[misc]
+        relay = None
         if self._call_parameter is not None:
-            kwargs[self._call_parameter] = call
-        return self._function(*args, **kwargs)
+            relay = kwargs[self._call_parameter] = SyncCall(request, threads.post)
+        work = functools.partial(self._function, *args, **kwargs)
+        value = await threads.run(self.name, work, call, relay)
+        # A lambda, or a decorator with a plain wrapper, can hide an async function.
+        return await value if hasattr(type(value), "__await__") else value
 
 
 def _is_async(function: Callable[..., Any]) -> bool:

@@ -61,6 +61,7 @@ class SyncCall:
 
     async def _relay(self, call: Call, job: "_Job") -> None:
         """Wait for the job. Progress is sent from here, so it is cancelled with the call."""
+        job.on_done = self._wake
         try:
             while not job.done:
                 self._news = anyio.Event()
@@ -73,23 +74,24 @@ class SyncCall:
                     self._report = None
                     self._passed_on.notify_all()
         finally:
-            self._ended = True
-            if self._report is not None:  # Only then can a thread be waiting.
-                with self._passed_on:
-                    self._passed_on.notify_all()
+            with self._passed_on:
+                self._ended = True
+                self._passed_on.notify_all()
 
 
 class _Job:
     """One run of a function, handed to a thread and back."""
 
-    def __init__(self, function: Callable[[SyncCall], Any], call: SyncCall) -> None:
-        self.call = call
-        self.done = False
-        self.seconds = 0.0
+    done = False
+    on_done: Callable[[], None] | None = None
+    seconds = 0.0
+    _value: Any = None
+    _error: BaseException | None = None
+
+    def __init__(self, name: str, function: Callable[[], Any]) -> None:
+        self.name = name
         self._function = function
         self._context = contextvars.copy_context()
-        self._value: Any = None
-        self._error: BaseException | None = None
         # Whichever takes `_first`, the thread as it ends or the loop as it stops waiting, settles
         # whether the loop has to be woken.
         self._first, self._running = threading.Lock(), threading.Lock()
@@ -99,17 +101,17 @@ class _Job:
         """In the thread: do the work, and say whether the loop is still waiting for it."""
         began = perf_counter()
         try:
-            self._value = self._context.run(self._function, self.call)
+            self._value = self._context.run(self._function)
         except BaseException as error:
             self._error = error
         self.seconds = perf_counter() - began
-        awaited = self._first.acquire(blocking=False)
+        awaited = self._first.acquire(False)
         self._running.release()
         return awaited
 
     def wait(self, seconds: float) -> bool:
         """On the loop: stand still for so long, and say whether the work was done."""
-        return self._running.acquire(timeout=seconds) or not self._first.acquire(blocking=False)
+        return self._running.acquire(True, seconds) or not self._first.acquire(False)
 
     def result(self) -> Any:
         if self._error is None:
@@ -131,39 +133,54 @@ class Threads:
     def __init__(self, limit: int) -> None:
         loop: Any = current_token().native_token
         self._run_soon = getattr(loop, "call_soon_threadsafe", None) or loop.run_sync_soon
+        self._limit = limit
         # Only the event loop touches these.
-        self._free = anyio.Semaphore(limit, fast_acquire=True)
         self._idle: list[_Inbox] = []
         self._inboxes: list[_Inbox] = []
         self._quick: set[str] = set()
+        self._freed: anyio.Event | None = None
 
-    async def run(self, function: Callable[[SyncCall], Any], request: ToolCall, call: Call) -> Any:
+    async def run(
+        self, name: str, function: Callable[[], Any], call: Call, relay: SyncCall | None
+    ) -> Any:
         """Call `function` in a thread, with the caller's context variables.
 
         If cancelled, return at once. The thread counts against the limit until it is really done.
+        `relay` is the call as the function knows it, if it asked for that.
         """
-        if self._free.value:
-            self._free.acquire_nowait()
-        else:
-            await self._free.acquire()
-        try:
-            inbox = self._idle.pop() if self._idle else self._start()
-        except RuntimeError:  # The system has no more threads to give.
-            self._free.release()
-            raise
-        job = _Job(function, SyncCall(request, self._post))
+        inbox = self._idle.pop() if self._idle else await self._another()
+        job = _Job(name, function)
         inbox.put(job)
-        if job.wait(QUICK if request.name in self._quick else 0):
+        if job.wait(QUICK if name in self._quick else 0):
             self._finish(inbox, job)
         else:
-            self._quick.discard(request.name)
-        await job.call._relay(call, job)
+            self._quick.discard(name)
+        if relay is not None:
+            await relay._relay(call, job)
+        elif not job.done:
+            done = anyio.Event()
+            job.on_done = done.set
+            await done.wait()
         return job.result()
+
+    def post(self, function: Callable[..., None], *args: Any) -> None:
+        """From any thread, have the event loop call `function`."""
+        with suppress(RuntimeError):  # The loop has ended, and nobody is left to tell.
+            self._run_soon(function, *args)
 
     def close(self) -> None:
         """Let each thread end as soon as it has nothing to do."""
         for inbox in self._inboxes:
             inbox.put(None)
+
+    async def _another(self) -> _Inbox:
+        """A new thread or, if stuck ones have used up the limit, the next to come free."""
+        if len(self._inboxes) < self._limit:
+            return self._start()
+        while not self._idle:
+            self._freed = self._freed or anyio.Event()
+            await self._freed.wait()
+        return self._idle.pop()
 
     def _start(self) -> _Inbox:
         inbox: _Inbox = SimpleQueue()
@@ -176,17 +193,16 @@ class Threads:
     def _work(self, inbox: _Inbox) -> None:
         while (job := inbox.get()) is not None:
             if not job.run():
-                self._post(self._finish, inbox, job)
+                self.post(self._finish, inbox, job)
             del job  # An idle thread must not keep the last result alive.
-
-    def _post(self, function: Callable[..., None], *args: Any) -> None:
-        with suppress(RuntimeError):  # The loop has ended, and nobody is left to tell.
-            self._run_soon(function, *args)
 
     def _finish(self, inbox: _Inbox, job: _Job) -> None:
         self._idle.append(inbox)
-        self._free.release()
+        if self._freed is not None:
+            self._freed.set()
+            self._freed = None
         if job.seconds < QUICK / 2:
-            self._quick.add(job.call.request.name)
+            self._quick.add(job.name)
         job.done = True
-        job.call._wake()
+        if job.on_done is not None:
+            job.on_done()
