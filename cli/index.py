@@ -8,6 +8,7 @@ from cyclopts import Parameter
 
 from frameweave.frames import UsageError
 from frameweave.stores import Embedder, Store, open_store
+from frameweave.stores.addresses import is_postgres
 from frameweave.stores.embeddings import load_embedder
 from frameweave.stores.embeddings.local import DEFAULT_MODEL
 from frameweave.stores.ingest import IndexProgress, IndexReport, index_paths
@@ -45,7 +46,7 @@ def command(
         check_path(path)
 
     # A run that is bound to fail must not leave an empty index behind.
-    is_new = "://" not in db and not os.path.exists(os.path.expanduser(db))
+    is_new = not is_postgres(db) and not os.path.exists(os.path.expanduser(db))
     if is_new:
         check_not_empty(paths)
 
