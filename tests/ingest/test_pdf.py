@@ -5,7 +5,7 @@ import pytest
 pytest.importorskip("pypdfium2", reason="needs the pdf extra")
 
 
-def make_pdf(pages, bookmarks=()):
+def make_pdf(pages, bookmarks=(), rotate=0, matrix="1 0 0 1 72 720"):
     """A PDF with these lines on each page, and a bookmark for each (title, page index)."""
     first_page, first_mark = 6, 6 + 2 * len(pages)
     kids = " ".join(f"{first_page + 2 * n} 0 R" for n in range(len(pages)))
@@ -17,10 +17,10 @@ def make_pdf(pages, bookmarks=()):
         f"<</First {first_mark} 0 R>>" if bookmarks else "<<>>",
     ]
     for lines in pages:
-        shown = "BT /F 12 Tf 14 TL 72 720 Td " + " ".join(f"({line}) '" for line in lines) + " ET"
+        shown = " ".join([f"BT /F 12 Tf 14 TL {matrix} Tm", *(f"({x}) '" for x in lines), "ET"])
         objects += [
             "<</Type/Page/Parent 2 0 R/MediaBox[0 0 612 792]/Resources<</Font<</F 3 0 R>>>>"
-            f"/Contents {len(objects) + 2} 0 R>>",
+            f"/Rotate {rotate}/Contents {len(objects) + 2} 0 R>>",
             f"<</Length {len(shown)}>>stream\n{shown}\nendstream",
         ]
     for n, (title, page) in enumerate(bookmarks, 1):
@@ -61,3 +61,25 @@ async def test_without_the_extra_the_other_files_are_indexed(folder, monkeypatch
     report = await folder.index({"a.md": "x", "b.pdf": make_pdf([["y"]])})
     assert report.added == 1
     assert "'pdf' extra" in report.reasons[0].reason
+
+
+@pytest.mark.parametrize("rotate", [0, 90, 180, 270])
+@pytest.mark.parametrize(
+    "matrix", ["1 0 0 1 300 400", "0 1 -1 0 300 400", "-1 0 0 -1 300 400", "0 -1 1 0 300 400"]
+)
+async def test_a_turned_page_is_read_in_order(folder, rotate, matrix):
+    lines = ["First we count", "then we sort", "and last we merge"]
+    pdf = make_pdf([lines], rotate=rotate, matrix=matrix)
+    assert await folder.passages("a.pdf", pdf) == [((), 1, 1, "\n".join(lines))]
+
+
+async def test_running_headers_and_page_numbers_are_left_out(folder):
+    pages = [["Annual report", f"Total {n}", str(n + 10)] for n in range(1, 5)]
+    texts = [text for *_, text in await folder.passages("a.pdf", make_pdf(pages))]
+    assert texts == ["Annual report\nTotal 1", "Total 2", "Total 3", "Total 4"]
+
+
+async def test_numbers_that_do_not_count_the_pages_stay(folder):
+    pages = [[f"Invoice {n}", str(n * n)] for n in range(1, 6)]
+    texts = [text for *_, text in await folder.passages("a.pdf", make_pdf(pages))]
+    assert texts == ["\n".join(page) for page in pages]

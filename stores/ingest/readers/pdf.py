@@ -1,10 +1,13 @@
 """PDF: the text of each page, under the headings that its bookmarks give."""
 
+import math
 import re
 import threading
 import unicodedata
 from bisect import bisect_left
+from collections import defaultdict
 from contextlib import closing
+from statistics import mode
 from typing import Any
 
 from frameweave.frames import InputError
@@ -20,6 +23,8 @@ with needs_extra("pdf"):
 _PDFIUM = threading.Lock()
 
 _CREATED = re.compile(r"(?:D:)?(\d{4})(\d\d)(\d\d)")
+_PAGE_NUMBER = re.compile(r"[0-9]{1,4}")
+_RUNNING_PAGES = 4
 _LIGATURE = re.compile("[\ufb00-\ufb06]")
 # PDFium marks the hyphen of a word that was broken over two lines with U+FFFE or U+0002.
 _UNSEEN = re.compile("[\ufffe\u00ad\0-\x08]")
@@ -36,16 +41,18 @@ def read(data: bytes) -> Outline:
 
 
 def _outline(pdf: Any) -> Outline:
-    lines: list[str] = []
-    pages: list[int] = []
+    texts: list[list[str]] = []
     size = 0
     for index in range(len(pdf)):
-        with closing(pdf[index]) as page, closing(page.get_textpage()) as characters:
-            text = _tidy(characters.get_text_range())
+        with closing(pdf[index]) as page:
+            text = _tidy(_text_of(page))
         if (size := size + len(text)) > FILE_LIMIT:
             raise InputError(f"it holds more than {FILE_LIMIT:,} characters")
-        lines += [*text.splitlines(), ""]
-        pages += [index + 1] * (len(lines) - len(pages))
+        texts.append(text.splitlines())
+    for edge in (0, -1):
+        _drop_running_line(texts, edge)
+    lines = [line for page in texts for line in (*page, "")]
+    pages = [number for number, page in enumerate(texts, 1) for _ in (*page, "")]
     if not any(map(str.strip, lines)):
         raise InputError("it has no text layer: run OCR on it first")
     details = pdf.get_metadata_dict(skip_empty=True)
@@ -61,6 +68,36 @@ def _outline(pdf: Any) -> Outline:
         title="" if title.lower() == "untitled" else title,
         fields=fields,
     )
+
+
+def _text_of(page: Any) -> str:
+    """PDFium orders lines as they are displayed, so a page that lies on its side is turned."""
+    with closing(page.get_textpage()) as characters:
+        count = characters.count_chars()
+        sample = range(0, count, count // 32 + 1)
+        angles = (pypdfium2.raw.FPDFText_GetCharAngle(characters, index) for index in sample)
+        turns = [-round(math.degrees(angle) / 90) % 4 * 90 for angle in angles]
+        if not turns or mode(turns) == page.get_rotation():
+            return str(characters.get_text_range())
+    page.set_rotation(mode(turns))
+    with closing(page.get_textpage()) as characters:
+        return str(characters.get_text_range())
+
+
+def _drop_running_line(pages: list[list[str]], edge: int) -> None:
+    """Remove a header or footer: the same line, or the page's number, on most pages.
+
+    The first copy of a line stays, so that no words are lost.
+    """
+    alike: defaultdict[str | int, list[list[str]]] = defaultdict(list)
+    for number, page in enumerate(pages):
+        if page:
+            line = page[edge].strip()
+            alike[int(line) - number if _PAGE_NUMBER.fullmatch(line) else line].append(page)
+    for line, having in alike.items():
+        if len(having) >= _RUNNING_PAGES and 2 * len(having) > len(pages):
+            for page in having[isinstance(line, str) :]:
+                del page[edge]
 
 
 def _tidy(text: str) -> str:
