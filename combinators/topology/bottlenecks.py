@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from time import perf_counter
 
+from frameweave.frames.buffer import Buffer
+
 from ..nodes import Node
 from ..parts import Operator, Sync
 from .actors import Actor, gave_way, starts
@@ -64,7 +66,7 @@ def _culprits(suspects: list[_Suspect]) -> list[_Suspect]:
     # work are too quick to explain that.
     busy = [suspect for suspect in suspects if suspect.actor.state == "busy"]
     worst = max((max(suspect.cost, suspect.age) for suspect in busy), default=0)
-    loaded = any(suspect.pressure == 2 for suspect in busy)
+    loaded = any(s.pressure == 2 or (s.pressure and s.usual >= SLOW) for s in busy)
     paused = ("blocked", "idle") if loaded else ("blocked",)
     suspects = busy + [
         suspect
@@ -118,7 +120,7 @@ def _operator(actor: Actor, now: float, *, holds_loop: bool) -> Iterator[_Suspec
         outlets = [link.buffer for link in actor.nodes[-1].outputs if link.buffer]
         if any(buffer.blocked for buffer in outlets):
             return
-        if any(len(buffer.frames) >= max(1, buffer.capacity - 1) for buffer in outlets):
+        if any(map(_has_been_full, outlets)):
             usual = 0
     if pending:
         age = now - min(pending)
@@ -147,6 +149,12 @@ def _usual(node: Node) -> float:
     if node.samples < 2:
         return node.spent
     return (node.spent - node.longest) / (node.samples - 1)
+
+
+def _has_been_full(buffer: Buffer) -> bool:
+    """Whether a writer may have been waiting for room in it a moment ago."""
+    depth = len(buffer.frames)
+    return depth >= max(1, buffer.capacity - 1) and buffer.taken + depth > buffer.capacity
 
 
 def _started(node: Node) -> bool:
