@@ -3,6 +3,7 @@
 import asyncio
 import json
 import signal
+import socket
 import sys
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -21,6 +22,7 @@ from frameweave.frames import CallError, ToolCall, UsageError, WrongTypeError
 from frameweave.tools import ToolRouter, tool
 from frameweave.tools.mcp import McpTools, mcp_server, serve_http
 from frameweave.tools.mcp.server import PENDING_LIMIT
+from frameweave.tools.mcp.transports import _listen
 
 PEER = [sys.executable, str(Path(__file__).with_name("mcp_peer.py"))]
 
@@ -177,3 +179,12 @@ async def test_a_tool_that_prints_leaves_the_stdio_stream_clean():
     assert reply["result"]["content"] == [{"type": "text", "text": "quiet"}]
     assert (rest, server.returncode) == (b"", 0)
     assert sorted(noise.split()) == [b"buffered", b"child", b"printed", b"raw"]
+
+
+def test_replies_over_http_are_not_held_back_for_an_acknowledgement():
+    with (
+        _listen(0) as listener,
+        socket.create_connection(listener.getsockname()),
+        listener.accept()[0] as accepted,
+    ):
+        assert accepted.getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY)

@@ -84,9 +84,13 @@ async def serve_http(router: Duplex, *, port: int = 0) -> AsyncIterator[str]:
 
 def _listen(port: int) -> socket.socket:
     try:
-        return socket.create_server((_LOOPBACK, port))
+        listener = socket.create_server((_LOOPBACK, port))
     except OSError as error:
         raise UsageError(f"cannot listen on port {port} ({error.strerror}): pick another") from None
+    # asyncio sets this only on sockets that it made. Without it, each reply's body waits 40 ms for
+    # its head to be acknowledged.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
 
 
 class _Guest(uvicorn.Server):
