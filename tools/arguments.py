@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Mapping
 from inspect import Parameter
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Annotated, Any, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, Optional, Union, get_args, get_origin, get_type_hints
 
 import msgspec
 from msgspec import UNSET, ValidationError
@@ -48,12 +48,22 @@ def _evaluate(parameter: Parameter, names: dict[str, Any]) -> Any:
     # One at a time, so that a return type imported only for type checkers does no harm.
     holder = SimpleNamespace(__annotations__={"hint": parameter.annotation})
     try:
-        return get_type_hints(holder, names, include_extras=True)["hint"]
+        hint = get_type_hints(holder, names, include_extras=True)["hint"]
     except NameError as error:
         raise UsageError(
             f"the annotation of {parameter.name!r} cannot be evaluated ({error}): "
             "import or define the type at the top level of the module"
         ) from None
+    return _nullable(hint) if parameter.default is None else hint
+
+
+def _nullable(hint: Any) -> Any:
+    """`limit: int = None` shows a model the default null, so null must be accepted."""
+    if get_origin(hint) is Annotated:
+        inner = get_args(hint)[0]
+        if _nullable(inner) == inner:
+            return hint
+    return hint if hint in (Any, object) else Optional[hint]  # noqa: UP045 - not all take `|`
 
 
 class Arguments:
@@ -187,12 +197,16 @@ def _default(value: Any) -> Schema:
     if value is Parameter.empty:
         return {}
     try:
-        return {"default": msgspec.json.decode(msgspec.json.encode(value))}
+        shown = msgspec.json.decode(msgspec.json.encode(value))
     except TypeError:
         return {}  # A sentinel, say. The argument is optional all the same.
+    # Infinity is written as null, which the argument would not take.
+    return {"default": shown} if shown is not None or value is None else {}
 
 
 def _annotated_text(hint: Any) -> str | None:
+    if get_origin(hint) is Union:
+        return next(filter(None, map(_annotated_text, get_args(hint))), None)
     notes = get_args(hint)[1:] if get_origin(hint) is Annotated else ()
     return next((note for note in notes if isinstance(note, str)), None)
 

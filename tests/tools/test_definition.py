@@ -362,3 +362,17 @@ def test_a_tool_accepts_just_what_its_schema_allows(arguments):
     except CallError:
         accepted = False
     assert accepted == jsonschema.Draft202012Validator(varied.spec.parameters).is_valid(arguments)
+
+
+@pytest.mark.parametrize(
+    "hint", [int, int | None, Annotated[int, "How many."], Annotated[int, msgspec.Meta(ge=1)]]
+)
+async def test_a_default_that_the_schema_shows_is_accepted(hint):
+    def find(limit: hint = None, within: float = float("inf")):
+        return limit
+
+    assert properties(find)["limit"]["default"] is None
+    assert "default" not in properties(find)["within"]
+    assert ("description" in properties(find)["limit"]) == ("How many." in repr(hint))
+    assert (await run(find, limit=None)).error is None
+    assert (await run(find, limit="1")).error.code == "invalid_arguments"
