@@ -34,13 +34,15 @@ class AnthropicModel(HttpModel):
     _sdk_name = "anthropic"
     _client_class = "AsyncAnthropic"
     _default_url = "https://api.anthropic.com"
+    _path = "/v1(?:/messages)?"
+    _reader = MessageReader
 
     async def _converse(self, request: ModelCall, draft: Draft, session: Session) -> None:
         body = {"model": self.model, "stream": True, "messages": _turns(request.messages)}
         system = [m.content for m in request.messages if m.role in _SYSTEM and m.content.strip()]
         if system:
             body["system"] = "\n\n".join(system)
-        await self._exchange(session.client, body | self._settings(request), MessageReader(draft))
+        await self._exchange(session.client, body | self._settings(request), draft)
 
     def _settings(self, request: ModelCall) -> dict[str, Any]:
         params = dict(request.params)

@@ -38,6 +38,11 @@ class Draft:
             request = self._call.request
             await self._call.emit(Delta(request.call_id, text, kind, stream_id=request.stream_id))
 
+    @property
+    def started(self) -> bool:
+        """Whether the caller has been sent any of the answer."""
+        return any(self._pieces.values())
+
     def count(self, text: str) -> None:
         """Charge text that is held elsewhere, such as unfinished arguments, to the limit."""
         self._size += len(text)

@@ -7,8 +7,14 @@ here, because the SDKs put no limit on its size.
 import json
 import os
 import re
-from collections.abc import AsyncGenerator, AsyncIterator, Mapping
-from contextlib import AbstractAsyncContextManager, aclosing, asynccontextmanager, suppress
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator, Mapping
+from contextlib import (
+    AbstractAsyncContextManager,
+    aclosing,
+    asynccontextmanager,
+    contextmanager,
+    suppress,
+)
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Unpack, cast
 from urllib.parse import urlsplit
@@ -38,6 +44,7 @@ MAX_ERROR_SHOWN = 600
 
 _CONNECT_TIMEOUT = 10
 _DRAIN_TIMEOUT = 0.25
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 8
 
 
 class Reader(Protocol):
@@ -75,6 +82,9 @@ class HttpModel(Model):
     _sdk_name: ClassVar[str]
     _client_class: ClassVar[str]
     _default_url: ClassVar[str]
+    _path: ClassVar[str]
+    """A pattern for what the SDK adds to the base URL, which people often write themselves."""
+    _reader: Callable[[Draft], Reader]
 
     def __init__(
         self,
@@ -90,8 +100,9 @@ class HttpModel(Model):
             raise UsageError(f"model must be the server's name for a model, not {model!r}")
         prefix = self._sdk_name.upper()
         self.model = model
-        self._base_url = base_url or os.environ.get(f"{prefix}_BASE_URL") or self._default_url
-        self._address = _check_url(self._base_url)
+        url = base_url or os.environ.get(f"{prefix}_BASE_URL") or self._default_url
+        self._address = _check_url(url)
+        self._base_url = re.sub(f"(?:{self._path})?/*$", "", url)
         self._api_key = _check_header("the key", api_key or os.environ.get(f"{prefix}_API_KEY", ""))
         if not self._api_key and self._base_url == self._default_url:
             raise UsageError(f"{model} needs a key in {prefix}_API_KEY, or another base URL")
@@ -146,12 +157,34 @@ class HttpModel(Model):
             message = self._without_secrets(error.message)[:MAX_ERROR_SHOWN]
             raise CallError(error.code, f"{self.model}: {message}", error.retryable) from None
 
-    async def _exchange(self, client: Any, body: dict[str, Any], reader: Reader) -> None:
+    async def _exchange(self, client: Any, body: dict[str, Any], draft: Draft) -> None:
+        """The SDK tries until the status is good. The tries it leaves are for a reply that then
+        fails before its first word, as that of an overloaded server does.
+        """
+        body, tries = _as_json(body), 0
+        while True:
+            reader, accepted = self._reader(draft), False
+            try:
+                with self._explained(reader):
+                    async with self._post(client, body) as response:
+                        accepted, tries = True, tries + 1 + response.retries_taken
+                        await _read_reply(response.http_response, reader)
+                if not reader.complete:
+                    raise cut_short()
+                return reader.finish()
+            except CallError as error:
+                if not (accepted and error.retryable) or draft.started or tries >= self._attempts:
+                    raise
+            await anyio.sleep(min(_FIRST_PAUSE * 2 ** (tries - 1), _LONGEST_PAUSE))
+            client = client.with_options(max_retries=self._attempts - tries - 1)
+
+    @contextmanager
+    def _explained(self, reader: Reader) -> Iterator[None]:
+        """Turn what the SDK, HTTP and JSON raise into a `CallError`."""
         import httpx2
 
         try:
-            async with self._post(client, _as_json(body)) as response:
-                await _read_reply(response.http_response, reader)
+            yield
         except self._sdk.APIStatusError as error:
             raise ServerError(error.response.text, error.status_code) from None
         except httpx2.SSEError as error:
@@ -165,9 +198,6 @@ class HttpModel(Model):
         except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
             reason = f"{self._address} did not reply as a chat API does: {error}"
             raise CallError("model_error", reason) from None
-        if not reader.complete:
-            raise cut_short()
-        reader.finish()
 
     def _without_secrets(self, text: str) -> str:
         for secret in filter(None, (self._api_key, *self._headers.values())):

@@ -45,13 +45,15 @@ class OpenAIModel(HttpModel):
     _sdk_name = "openai"
     _client_class = "AsyncOpenAI"
     _default_url = "https://api.openai.com/v1"
+    _path = "/chat/completions"
+    _reader = ChatReader
 
     async def _converse(self, request: ModelCall, draft: Draft, session: Session) -> None:
         made = set(session.learned)
         while True:
             body = _body(self.model, request, made)
             try:
-                await self._exchange(session.client, body, ChatReader(draft))
+                await self._exchange(session.client, body, draft)
             except ServerError as error:
                 if error.status not in (400, 422) or error.code != "model_error":
                     raise

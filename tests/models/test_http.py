@@ -7,7 +7,7 @@ from itertools import chain, repeat
 
 import pytest
 
-from frameweave.combinators import source
+from frameweave.combinators import record, source
 from frameweave.frames import Message, MissingExtraError, ModelCall, UsageError, encode
 from frameweave.harness import AnthropicModel, OpenAIModel, load_model
 from frameweave.harness.models.draft import MAX_TOOL_CALLS
@@ -65,6 +65,49 @@ async def test_a_throttled_call_succeeds_when_tried_again(server, adapter):
     assert (await ask(adapter("m", base_url=server.url))).value.content == "ok"
 
 
+OVERLOADED = {"type": "error", "error": {"type": "overloaded_error", "message": "why"}}
+WORD = {
+    "choices": [{"delta": {"content": "So"}}],
+    "content_block": {"type": "text", "text": "So"},
+}
+
+
+@pytest.mark.parametrize("events", [[OVERLOADED], []])
+async def test_a_stream_that_fails_before_its_first_word_is_tried_again(server, adapter, events):
+    server.answer(sse(events), OK)
+    assert (await ask(adapter("m", base_url=server.url))).value.content == "ok"
+
+
+async def test_a_stream_that_has_been_seen_is_not_tried_again(server, adapter):
+    server.answer(sse([WORD, OVERLOADED]), OK)
+    assert (await ask(adapter("m", base_url=server.url))).error.retryable
+    assert len(server.bodies) == 1
+
+
+@pytest.mark.parametrize("kinds", ["sss", "ess", "see", "ees"])
+async def test_attempts_count_failures_of_both_kinds_together(server, adapter, kinds, monkeypatch):
+    monkeypatch.setattr("frameweave.harness.models.http._FIRST_PAUSE", 0)
+    server.answer(*(sse([OVERLOADED]) if kind == "s" else error(529) for kind in kinds), OK)
+    assert "why" in (await ask(adapter("m", base_url=server.url))).error.message
+    assert len(server.bodies) == 3
+
+
+@pytest.mark.parametrize(
+    ("kind", "written", "path"),
+    [
+        (AnthropicModel, "/v1", "/v1/messages"),
+        (AnthropicModel, "/proxy/v1/messages/", "/proxy/v1/messages"),
+        (AnthropicModel, "/v1beta", "/v1beta/v1/messages"),
+        (OpenAIModel, "/v1/", "/v1/chat/completions"),
+        (OpenAIModel, "/v1/chat/completions", "/v1/chat/completions"),
+    ],
+)
+async def test_a_base_url_may_hold_the_start_of_the_path(server, kind, written, path):
+    server.answer(OK)
+    await ask(kind("m", base_url=server.url + written))
+    assert server.paths == [path]
+
+
 async def test_a_server_that_is_down_is_named(adapter):
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
@@ -112,7 +155,7 @@ async def test_odd_text_is_sent_and_odd_values_are_refused(server, adapter):
 
 @pytest.mark.parametrize("given", ["argument", "environment", "header"])
 async def test_the_key_reaches_the_server_and_shows_nowhere(
-    server, adapter, given, monkeypatch, caplog
+    server, adapter, given, monkeypatch, caplog, tmp_path
 ):
     caplog.set_level(logging.DEBUG)
     # Padded so that the key stands just where a long message is cut.
@@ -122,12 +165,16 @@ async def test_the_key_reaches_the_server_and_shows_nowhere(
         monkeypatch.setenv("OPENAI_API_KEY", f"{KEY}\n")
         monkeypatch.setenv("ANTHROPIC_API_KEY", f"{KEY}\n")
     model = adapter("m", base_url=server.url, **options.get(given, {}))
-    async with (source([ModelCall(HI)]) | model).stream() as out:
-        result = await out.receive()
+    asked, answered = tmp_path / "asked.jsonl", tmp_path / "answered.jsonl"
+    async with (source([ModelCall(HI)]) | record(asked) | model | record(answered)).stream() as out:
+        [result] = [frame async for frame in out]
         scan = out.scan().to_json()
+    recorded = asked.read_text() + answered.read_text()
+    assert "MODEL_CALL" in recorded
+    assert "wrong key [key]" in recorded
     assert any(value.endswith(KEY) for value in server.headers[0].values())
     assert "[key]" in result.error.message
-    shown = [encode(result), scan, caplog.text, repr(model), model.describe()]
+    shown = [encode(result), recorded, scan, caplog.text, repr(model), model.describe()]
     assert caplog.text
     assert KEY[:8] not in str(shown)
 
