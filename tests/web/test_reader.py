@@ -209,3 +209,19 @@ async def test_a_closed_reader_reads_nothing(site):
         pass
     with pytest.raises(UsageError, match="closed"):
         await reader.read(site.url)
+
+
+@pytest.mark.parametrize(("tag", "marks"), [("section", ""), ("div", ' class="section"')])
+async def test_a_manual_keeps_sections_whatever_they_are_called(site, tag, marks):
+    def section(level, title, inner=""):
+        name = title.lower().replace(" ", "-")
+        heading = f'<h{level}>{title}<a href="#{name}">¶</a></h{level}>'
+        return f'<{tag}{marks} id="{name}">{heading}<p>{title}: {PROSE * 3}</p>{inner}</{tag}>'
+
+    titles = ["Installing", "Upgrading", "Unrelated errors", "Cookie jars", "Shared memory"]
+    manual = section(1, "Manual", "".join(section(2, title) for title in titles))
+    clutter = '<section id="related"><h2>More</h2><p>Ten tricks that you must see</p></section>'
+    page = await read(site, Reply(f"<html><body><main>{manual}{clutter}</main></body></html>"))
+    assert [title for title in titles if f"{title}: " not in page.text] == []
+    assert "¶" not in page.text
+    assert "tricks" not in page.text

@@ -30,6 +30,11 @@ _WIDER = {
 }  # fmt: skip
 _ALIASES = {"windows-31j": "cp932", "x-sjis": "cp932", "windows-874": "cp874", "x-gbk": "gbk"}
 _CONTROLS = re.compile("[\0-\x08\x0e-\x1f\x7f-\x9f\ufffe\uffff]")
+_PERMALINKS = "//a[starts-with(@href, '#')][. = '\u00b6' or . = '#' or . = '\u00a7']"
+# Manuals make a section's id from its heading, and trafilatura drops whatever has an id with a word
+# such as "related" or "cookie" in it. A section of a titled section is text, whatever its name.
+_SECTION = "*[self::section or self::div[@class = 'section']]"
+_SUBSECTIONS = f"//{_SECTION}[@id][h1 or parent::{_SECTION}[h1 or h2 or h3 or h4 or h5]]"
 _BLOCKS = ("br", "dd", "div", "dt", "h1", "h2", "h3", "h4", "h5", "h6", "li", "p", "pre", "tr")
 
 
@@ -122,6 +127,10 @@ def _main_text(markup: str) -> tuple[str, str]:
     title = " ".join((tree.findtext(".//title") or "").split())
     # On a short page, trafilatura falls back to all the text there is.
     etree.strip_elements(tree, "nav", "footer", with_tail=False)
+    for link in tree.xpath(_PERMALINKS):
+        link.drop_tree()
+    for section in tree.xpath(_SUBSECTIONS):
+        del section.attrib["id"]
     if sum(1 for _ in tree.iter()) <= MAX_ELEMENTS and not tree.xpath("*" + "/*" * _MAX_DEPTH):
         return title, (trafilatura.extract(tree, include_comments=False) or "").strip()
     etree.strip_elements(tree, "head", "script", "style", with_tail=False)
