@@ -237,3 +237,10 @@ async def test_the_key_comes_from_the_environment(service, monkeypatch):
         Tavily(base_url=service.url, api_key="a\r\nb")
     with pytest.raises(UsageError, match="base URL"):
         SearXNG()
+
+
+@pytest.mark.parametrize("damage", [rb"\ud83d", b"\xf0\x9f"])
+async def test_a_snippet_cut_inside_a_character_does_not_lose_the_reply(service, damage):
+    body = b'{"results": [{"url": "https://example.org/", "content": "cut %s"}]}' % damage
+    service.script.append(Reply(body, content_type="application/json"))
+    assert (await search(service)).hits[0].snippet.startswith("cut")

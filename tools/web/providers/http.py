@@ -1,5 +1,6 @@
 """What the HTTP providers share: deadlines, size limits, pacing and retries."""
 
+import json
 import os
 import random
 import re
@@ -143,7 +144,8 @@ class HttpProvider:
     async def _try(self, query: WebQuery) -> WebHits:
         response, body = await self._exchange(self._request(query))
         try:
-            reply = msgspec.json.decode(body)
+            # Not msgspec, which refuses a whole reply for one snippet cut inside a surrogate pair.
+            reply = json.loads(body.decode("utf-8-sig", "replace"))
         except (ValueError, RecursionError):
             reply = None
         status = response.status_code
