@@ -11,18 +11,9 @@ from cyclopts import Parameter
 from msgspec.structs import replace
 
 from frameweave.frames import InputError, UsageError
-from frameweave.tools.web import (
-    PROVIDERS,
-    MemoryCache,
-    PageReader,
-    WebContext,
-    WebOptions,
-    WebPackResult,
-    WebPlan,
-    WebResult,
-    WebScoper,
-    read_pack,
-)
+from frameweave.tools.web import PROVIDERS, MemoryCache, PageReader, WebOptions, WebScoper
+from frameweave.tools.web.packfiles import parse_options, read_pack
+from frameweave.tools.web.results import WebContext, WebPackResult, WebPlan, WebResult
 
 from ._terminal import print_json, safe, warn
 
@@ -48,11 +39,13 @@ def command(
     max_queries: int | None = None,
     max_sources: int | None = None,
     fetch_pages: Annotated[bool | None, Parameter(negative="--no-fetch-pages")] = None,
+    options: str = "{}",
     allow_origin: list[str] | None = None,
     db: str | None = None,
     ttl: float = 86_400,
     force_web: bool = False,
     timeout: float = 20,
+    request_id: str | None = None,
     json: bool = False,
 ) -> int:
     """Gather sourced web context for a question.
@@ -74,22 +67,20 @@ def command(
         max_queries: Queries for each question; 3 by default.
         max_sources: Sources for each question; 10 by default.
         fetch_pages: Read the best pages. By default a pack does, and one question does not.
+        options: Any other options, as a JSON object: {"max_findings": 3, "gap_fill": true}.
         allow_origin: An origin to read even though it is not public. May be repeated.
         db: A store in which to remember results.
         ttl: Seconds for which a remembered result is used.
         force_web: Search even if the answer is remembered, or in the pack's snapshot.
         timeout: Seconds for each request and each page.
+        request_id: The id that the result carries. By default it is a new one.
         json: Print the result as JSON.
     """
     if (question is None) == (pack is None):
         raise UsageError("give either a QUESTION or --pack FILE")
     if provider is None and not plan:
         raise UsageError(f"choose a --provider: {', '.join(PROVIDERS)}")
-    facts, questions = _facts(record), None if pack is None else read_pack(pack)
-    if questions is not None:
-        shared = {**(questions.record or {}), **facts}
-        questions = replace(questions, record=shared, force_web=force_web or questions.force_web)
-    options = WebOptions(
+    flags = WebOptions(
         query_templates=template,
         hints=hint,
         include_domains=include_domain,
@@ -101,9 +92,15 @@ def command(
         max_sources=max_sources,
         fetch_pages=fetch_pages,
     )
-    if questions is not None:
-        merged = (questions.options or WebOptions()).overlay(options)
-        questions = replace(questions, options=merged)
+    facts, chosen = _facts(record), parse_options(options).overlay(flags)
+    if (questions := None if pack is None else read_pack(pack)) is not None:
+        questions = replace(
+            questions,
+            record={**(questions.record or {}), **facts},
+            options=(questions.options or WebOptions()).overlay(chosen),
+            force_web=force_web or questions.force_web,
+            request_id=request_id or questions.request_id,
+        )
 
     async def run() -> Outcome:
         if plan or provider is None:
@@ -111,7 +108,7 @@ def command(
             async with WebScoper(query_limits=limits) as scoper:
                 if questions is not None:
                     return await scoper.plan_many(questions)
-                return await scoper.plan(question or "", record=facts, options=options)
+                return await scoper.plan(question or "", record=facts, options=chosen)
         async with AsyncExitStack() as stack:
             reader = PageReader(allow_origins=allow_origin or (), timeout=timeout)
             service = PROVIDERS[provider](base_url=base_url, timeout=timeout)
@@ -120,7 +117,11 @@ def command(
             if questions is not None:
                 return await scoper.search_many(questions)
             return await scoper.search(
-                question or "", record=facts, options=options, force_web=force_web
+                question or "",
+                record=facts,
+                options=chosen,
+                request_id=request_id,
+                force_web=force_web,
             )
 
     with warnings.catch_warnings():
@@ -164,7 +165,7 @@ def _report(outcome: Outcome, *, quiet: bool, label: str = "") -> int:
     lines, faults, status = _of_plan(outcome) if isinstance(outcome, WebPlan) else _of(outcome)
     for line in () if quiet else lines:
         print(safe(line))
-    for fault in faults:
+    for fault in dict.fromkeys(faults):
         warn(label + fault)
     return status
 

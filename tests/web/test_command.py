@@ -104,3 +104,32 @@ def test_bad_packs(web, tmp_path, content, words):
 )
 def test_bad_usage(web, service, arguments):
     assert (web(*arguments)[0], service.requests) == (2, [])
+
+
+def test_json_leaves_out_what_does_not_apply(web, service, tmp_path):
+    found = json.loads(web("a", "--json", "--request-id", "r1")[1])
+    assert list(found) == ["request_id", "ok", "status", "context"]
+    assert list(found["context"]) == ["summary", "summary_origin", "findings", "sources", "meta"]
+    assert found["request_id"] == found["context"]["meta"]["request_id"] == "r1"
+    service.hits = []
+    assert list(json.loads(web("a", "--json")[1])["context"]) == ["findings", "sources", "meta"]
+    missed = json.loads(web("", "--json")[1])
+    assert list(missed) == ["request_id", "ok", "status", "error"]
+    assert list(missed["error"]) == ["reason", "message"]
+    (path := tmp_path / "pack.json").write_text(json.dumps(PACK))
+    packed = json.loads(web("--pack", path, "--json", "--request-id", "r2")[1])
+    assert (packed["request_id"], list(packed["pack"])) == ("r2", ["primary_question_id", "scopes"])
+
+
+def test_every_option_can_be_given_and_a_flag_wins(web):
+    options = '{"gapFill": true, "gap_type": "license", "max_queries": 3}'
+    out = web("zlib", "--plan", "--json", "--options", options, "--max-queries", 1)[1]
+    assert json.loads(out)["queries"] == ["zlib license"]
+    for bad in ("{", "[]", '{"max_finding": 1}', '{"max_findings": 101}'):
+        status, _, err = web("zlib", "--options", bad)
+        assert (status, "options are not valid" in err) == (2, True)
+
+
+def test_a_warning_is_given_once(web, service, site):
+    service.hits = [WebHit(f"{site.url}/{n}") for n in range(3)]
+    assert web("a", "--fetch-pages")[2].count("not a public address") == 1

@@ -1,7 +1,9 @@
 import pytest
 
 from frameweave.frames import InputError, UsageError, WrongTypeError
-from frameweave.tools.web import QueryLimits, WebOptions, WebPlan, WebScoper, normalize_url
+from frameweave.tools.web import WebOptions, WebPlan, WebScoper
+from frameweave.tools.web.queries import QueryLimits
+from frameweave.tools.web.urls import normalize_url
 
 QUESTION = "What is the current patch status for CVE-2021-44228?"
 

@@ -1,8 +1,11 @@
-"""From a question to sourced web context. Providers and the reader need the `web` extra."""
+"""From a question to sourced web context. Providers and the reader need the `web` extra.
 
-from .cache import MemoryCache, WebCache
+Here is what a host makes, calls or catches. The parts of a result, which it only reads, are in
+`.results`.
+"""
+
+from .cache import MemoryCache
 from .errors import PageError, ProviderError
-from .packfiles import read_pack
 from .planner import plan_queries
 from .providers import (
     PROVIDERS,
@@ -15,53 +18,30 @@ from .providers import (
     WebQuery,
     Wikipedia,
 )
-from .queries import QueryLimits
-from .reader import Page, PageReader
-from .requests import WebOptions, WebPack, WebQuestion, WebRequest
-from .results import (
-    WebContext,
-    WebEvent,
-    WebFailure,
-    WebFinding,
-    WebPackResult,
-    WebPlan,
-    WebResult,
-    WebSource,
-)
+from .reader import PageReader
+from .requests import WebOptions, WebPack, WebQuestion
+from .results import WebPlan, WebResult
 from .scoper import WebScoper
-from .urls import normalize_url
 
 __all__ = [
     "PROVIDERS",
     "Brave",
     "MemoryCache",
-    "Page",
     "PageError",
     "PageReader",
     "Provider",
     "ProviderError",
-    "QueryLimits",
     "SearXNG",
     "Tavily",
-    "WebCache",
-    "WebContext",
-    "WebEvent",
-    "WebFailure",
-    "WebFinding",
     "WebHit",
     "WebHits",
     "WebOptions",
     "WebPack",
-    "WebPackResult",
     "WebPlan",
     "WebQuery",
     "WebQuestion",
-    "WebRequest",
     "WebResult",
     "WebScoper",
-    "WebSource",
     "Wikipedia",
-    "normalize_url",
     "plan_queries",
-    "read_pack",
 ]

@@ -83,7 +83,15 @@ class Gatherer:
         # A provider's summary may rest on pages that the domain rules have ruled out.
         answers = [r.answer for r in replies.values() if r.answer and r.hits and not removed]
         raw = {query: reply.raw for query, reply in replies.items()} if self._keep_raw else None
-        context = WebContext(*_summary(answers, findings), findings, sources, meta, raw)
+        summary, origin = _summary(answers, findings)
+        context = WebContext(
+            summary=summary,
+            summary_origin=origin,
+            findings=findings,
+            sources=sources,
+            meta=meta,
+            raw=raw,
+        )
         whole = not errors and not any(s.fetch_error and s.fetch_error.retryable for s in sources)
         return WebResult(request.request_id, True, "web", context), whole
 

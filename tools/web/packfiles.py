@@ -1,4 +1,4 @@
-"""Packs as JSON, with names in snake_case or camelCase."""
+"""Packs and options as JSON, with names in snake_case or camelCase."""
 
 import json
 import re
@@ -28,6 +28,14 @@ def read_pack(path: str | Path) -> WebPack:
         raise InputError(f"{path} is nested too deeply") from None
     except ValueError as error:
         raise InputError(f"{path} is not a valid pack: {error}") from None
+
+
+def parse_options(text: str) -> WebOptions:
+    """Options as a pack file writes them."""
+    try:
+        return msgspec.convert(_renamed(json.loads(text), WebOptions), WebOptions, strict=False)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"the options are not valid: {error}") from None
 
 
 def _renamed(data: Any, kind: type[Struct]) -> Any:

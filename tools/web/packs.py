@@ -105,5 +105,7 @@ class PackRun:
             self._asked[0].request.request_id,
             any(result.ok for result in results.values()),
             results,
-            PackOverview(primary, results[primary].context, scopes),
+            PackOverview(
+                primary_question_id=primary, primary=results[primary].context, scopes=scopes
+            ),
         )

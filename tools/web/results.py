@@ -1,4 +1,4 @@
-"""What a scoper answers."""
+"""What a scoper answers. In JSON, a part of a result that does not apply is left out."""
 
 from datetime import datetime
 from typing import Any, Literal
@@ -62,18 +62,18 @@ class WebMeta(Struct, frozen=True):
     warnings: tuple[str, ...] = ()
 
 
-class WebContext(Struct, frozen=True):
+class WebContext(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """What the web has on a question. Each of a finding's `source_ids` is in `sources`."""
 
-    summary: str | None
-    summary_origin: Literal["provider", "derived"] | None
+    summary: str | None = None
+    summary_origin: Literal["provider", "derived"] | None = None
     findings: tuple[WebFinding, ...]
     sources: tuple[WebSource, ...]
     meta: WebMeta
     raw: dict[str, Any] | None = None
 
 
-class WebFailure(Struct, frozen=True):
+class WebFailure(Struct, frozen=True, omit_defaults=True):
     """Why a question has no context. For `search_failed`, `cause` is the provider's error."""
 
     reason: Reason
@@ -86,7 +86,7 @@ class ResolvedFrom(Struct, frozen=True):
     value: Any
 
 
-class WebResult(Struct, frozen=True):
+class WebResult(Struct, frozen=True, omit_defaults=True):
     """One question's outcome: a `context`, a value from the snapshot, or an `error`."""
 
     request_id: str
@@ -107,9 +107,9 @@ class PackScope(Struct, frozen=True):
     duplicate_of: str | None
 
 
-class PackOverview(Struct, frozen=True):
+class PackOverview(Struct, frozen=True, kw_only=True, omit_defaults=True):
     primary_question_id: str
-    primary: WebContext | None
+    primary: WebContext | None = None
     scopes: dict[str, PackScope]
 
 
