@@ -94,9 +94,9 @@ def _drop_running_line(pages: list[list[str]], edge: int) -> None:
         if page:
             line = page[edge].strip()
             alike[int(line) - number if _PAGE_NUMBER.fullmatch(line) else line].append(page)
-    for line, having in alike.items():
+    for shared, having in alike.items():
         if len(having) >= _RUNNING_PAGES and 2 * len(having) > len(pages):
-            for page in having[isinstance(line, str) :]:
+            for page in having[1:] if isinstance(shared, str) else having:
                 del page[edge]
 
 
