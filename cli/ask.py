@@ -14,6 +14,7 @@ from frameweave.frames import Citation, InputError, ToolCall, ToolResult, UsageE
 from frameweave.frames.checks import check_seconds
 from frameweave.harness.tree_search import Answer, ModelEvaluator, ModelNavigator, TreeSearch
 from frameweave.stores import Embedder, Store, open_store
+from frameweave.stores.addresses import scheme_of, shown
 from frameweave.stores.embeddings import load_embedder
 from frameweave.stores.embeddings.local import DEFAULT_MODEL
 from frameweave.stores.filters import Filter, as_filter
@@ -128,7 +129,7 @@ def _questions(question: str | None, queries: str | None) -> Sequence[Query]:
 
 @asynccontextmanager
 async def _opened(path: str, scope: Filter | None, vectors: _Vectors) -> AsyncIterator[Store]:
-    if _is_index(Path(path)):
+    if scheme_of(path) or _is_index(Path(path)):
         embedder = await _embedder_of_index(path, vectors)
         async with open_store(path, embedder=embedder, scope=scope, create=False) as store:
             yield store
@@ -148,14 +149,16 @@ async def _embedder_of_index(path: str, vectors: _Vectors) -> Embedder | None:
     async with open_store(path, create=False) as store:
         await _check_filled(store, path)
         if vectors.wanted and (await store.info()).model is None:
-            raise InputError(f"{path} has no vectors: add them with `frameweave index --embed`")
+            raise InputError(
+                f"{shown(path)} has no vectors: add them with `frameweave index --embed`"
+            )
     mode: Literal["hybrid"] | None = "hybrid" if vectors.wanted else None
     return await embedder_for(path, vectors.model, vectors.base_url, mode)
 
 
 async def _check_filled(store: Store, path: str) -> None:
     if not (await store.info()).passages:
-        raise InputError(f"there is nothing to ask: {path} has no text that could be read")
+        raise InputError(f"there is nothing to ask: {shown(path)} has no text that could be read")
 
 
 def _is_index(path: Path) -> bool:

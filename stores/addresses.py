@@ -7,6 +7,12 @@ _HOST = r"(?:\[[^\]]*\]|[^:,/]*)(?::\d*)?"
 _PLACE = re.compile(rf"{_HOST}(?:,{_HOST})*(?:/.*)?")
 
 
+def scheme_of(address: str) -> str | None:
+    """The start of a URL, such as `https://`. One letter is a drive, and no scheme."""
+    url = re.match(r"\s*[a-z][a-z0-9+]+://", address, re.IGNORECASE)
+    return url[0] if url else None
+
+
 def is_postgres(address: str) -> bool:
     return address.startswith(("postgresql://", "postgres://"))
 

@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager
 from frameweave.frames import UsageError, WrongTypeError
 from frameweave.frames.errors import needs_extra
 
-from .addresses import is_postgres
+from .addresses import is_postgres, scheme_of
 from .backend import Backend
 from .embedding import Embedder
 from .filters import FilterLike
@@ -59,9 +59,9 @@ async def _connect(address: str | os.PathLike[str], create: bool) -> Backend:
             from .postgres.backend import PostgresBackend
         return await PostgresBackend.open(address, create=create)
     # Only the scheme is repeated, since the rest may hold a password.
-    if url := re.match(r"\s*([a-z][a-z0-9+]+)://", address, re.IGNORECASE):
+    if scheme := scheme_of(address):
         raise UsageError(
-            f"no store opens {url[0]} addresses: give a path, ':memory:' or postgresql://..."
+            f"no store opens {scheme} addresses: give a path, ':memory:' or postgresql://..."
         )
     if re.match("postgres(ql)?:/", address):
         raise UsageError("a postgresql:// address needs both slashes: give it as a str, not a Path")
