@@ -59,7 +59,9 @@ async def quality(folder, addresses, embedder):
     records = search_quality.read_records(folder / "queries.jsonl")
     queries = {query["_id"]: query["text"] for query in records if query["_id"] in grades}
     ours, theirs = [
-        await search_quality.frameweave_rankings(folder, queries.values(), addresses[name], embedder)
+        await search_quality.frameweave_rankings(
+            folder, queries.values(), addresses[name], embedder
+        )
         for name in ("PostgreSQL", "SQLite")
     ]
 
@@ -106,7 +108,9 @@ async def speed(addresses, rows, queries):
         with psycopg.connect(addresses["PostgreSQL"], autocommit=True) as connection:
             connection.execute("VACUUM ANALYZE")
         for case, (filter, *_) in search_speed.CASES.items():
-            await compare(f"text, {case}", lambda s, q, f=filter: s.search(q, mode="text", filter=f))
+            await compare(
+                f"text, {case}", lambda s, q, f=filter: s.search(q, mode="text", filter=f)
+            )
         for mode in ("vector", "hybrid"):
             await compare(mode, lambda store, text, mode=mode: store.search(text, mode=mode))
         await compare("memory write", lambda store, text: store.memory.write(text, text, text=""))

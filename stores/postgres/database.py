@@ -5,7 +5,7 @@ without learning why the server is away, and go on waiting after it is back.
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Coroutine, Iterable
+from collections.abc import AsyncIterator, Callable, Collection, Coroutine, Iterable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from itertools import starmap
 from typing import Any, TypeVar
@@ -22,7 +22,8 @@ T = TypeVar("T")
 CONNECTIONS = 8
 LOCK_TIMEOUT = 60.0
 """Seconds to wait for another process's write, and for which a silent writer keeps its locks."""
-CANCEL_TIMEOUT = 5.0
+CANCEL_TIMEOUT = 2.0
+"""Seconds for the server to confirm that a statement has stopped."""
 ROWS_AT_ONCE = 2000
 
 
@@ -80,12 +81,19 @@ class Transaction:
         self._stopped = True
         try:
             if self._running is not None:
-                self._running.cancel()
-                stopping = asyncio.gather(self._running, return_exceptions=True)
-                with suppress(TimeoutError):
-                    await asyncio.wait_for(stopping, CANCEL_TIMEOUT)
+                await self._stop(self._running)
         finally:
             await self.connection.close()
+
+    async def _stop(self, running: asyncio.Task[Any]) -> None:
+        running.cancel()
+        with suppress(TimeoutError, psycopg.Error):
+            async with asyncio.timeout(CANCEL_TIMEOUT):
+                # The server ignores a request to cancel that overtakes its statement.
+                while (await asyncio.wait([running], timeout=0.2))[1]:
+                    await self.connection.cancel_safe()
+        running.cancel()
+        await asyncio.gather(running, return_exceptions=True)
 
 
 class Database:
@@ -127,7 +135,7 @@ class Database:
                     await transaction.execute(begin)
                     break
                 except BaseException as error:
-                    self._abandon(transaction)
+                    await self._abandon(transaction)
                     # The server may have restarted while this connection lay idle.
                     if not (reused and isinstance(error, psycopg.Error)):
                         raise
@@ -135,7 +143,7 @@ class Database:
                 yield transaction
                 await transaction.execute("COMMIT")
             except BaseException:
-                self._abandon(transaction)
+                await self._abandon(transaction)
                 raise
             self._give_back(transaction)
 
@@ -162,24 +170,29 @@ class Database:
             self._idle.append(transaction.connection)
             self._turns.release()
 
-    def _abandon(self, transaction: Transaction) -> None:
-        """The caller goes on at once. Its turn passes on when the connection has closed."""
-        if transaction in self._lent:
+    async def _abandon(self, *transactions: Transaction) -> None:
+        """The work is done in tasks, so it goes on even if the caller is cancelled once more."""
+        tasks = []
+        for transaction in self._lent.intersection(transactions):
             self._lent.remove(transaction)
-            task = asyncio.create_task(transaction.abandon())
+            tasks.append(task := asyncio.create_task(transaction.abandon()))
             self._abandoning.add(task)
             task.add_done_callback(self._abandoning.discard)
             task.add_done_callback(lambda _: self._turns.release())
+        await _outlast(tasks)
 
     async def aclose(self) -> None:
         self._closed = True
-        for transaction in list(self._lent):
-            self._abandon(transaction)
+        while self._idle:
+            await self._idle.pop().close()
+        await self._abandon(*self._lent)
+        await _outlast(self._abandoning)
+
+
+async def _outlast(tasks: Collection[asyncio.Task[None]]) -> None:
+    if tasks:
         with anyio.CancelScope(shield=True):
-            while self._idle:
-                await self._idle.pop().close()
-            if self._abandoning:
-                await asyncio.wait(self._abandoning)
+            await asyncio.wait(tasks)
 
 
 def _closed(name: str) -> StoreUnavailableError:
