@@ -27,7 +27,7 @@ K1, B = 1.2, 0.75
 UNSEEN_PASSAGES = 100
 """Added to a tree's size in an IDF, or in a small tree one chance word outweighs all the rest."""
 SECTION_SHARE = 0.5
-VECTOR_WEIGHT = 0.6
+VECTOR_WEIGHT = 0.75
 PHRASE_WEIGHT = 0.3
 PHRASE_PASSAGES = 20
 """The index holds no positions, so only the best so many passages are read for phrases."""
