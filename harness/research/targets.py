@@ -41,7 +41,7 @@ class Target(Protocol):
 
 
 class TextTarget:
-    """Searches a store, or the index at an address. A row is a passage, and its table a file.
+    """Searches a store, or the index at an address. A row is a document, and its table a file.
 
     Args:
         tenant_field: the metadata field that names a document's tenant.

@@ -143,3 +143,15 @@ def test_passages_and_sentences_are_exact_parts_in_order(text):
         end, part = passage.end, source.text[passage.start : passage.end]
         assert "".join("".join(sentences(part)).split()) == "".join(part.split()) != ""
         assert all(sentence in part for sentence in sentences(part))
+
+
+async def test_a_pdf_cites_pages_and_has_a_limit(research, folder):
+    from tests.ingest.test_pdf import make_pdf
+
+    (folder / "a.pdf").write_bytes(make_pdf([["Cover"], [], ["Logs are kept for 30 days."]]))
+    with (folder / "b.pdf").open("wb") as file:
+        file.truncate(texts.MAX_PDF + 1)
+    report = await research.run(asking(documents=["a.pdf", "b.pdf"], allow_partial=True))
+    assert quotes(report) == ["Logs are kept for 30 days."]
+    assert report.evidence[0].location.page == 3
+    assert "larger than 64 MiB" in report.failures[0].message

@@ -211,3 +211,12 @@ async def test_pages_in_old_encodings_binary_and_endless(research, site):
     texts = {item.text for item in report.evidence}
     assert texts == {"logs は三十日間保存されます。", "Café logs cost 5 €."}
     assert [failure.code for failure in report.failures] == ["unsupported_type", "too_large"]
+
+
+async def test_an_endless_statement_is_cut_off(store, tmp_path, monkeypatch):
+    monkeypatch.setattr(fetching, "FETCH_TIMEOUT", 0.05)
+    sql = "WITH RECURSIVE n(id) AS (SELECT 1 UNION ALL SELECT id FROM n) SELECT max(id) FROM n"
+    target = SqlTarget(make_articles(tmp_path / "kb.db"), sql, table="n", shared=True)
+    report = Research(store, targets={"slow": target}).run(EXTERNAL)
+    with pytest.raises(CallError, match="target:slow"):
+        await report
