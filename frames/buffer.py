@@ -13,7 +13,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Literal, get_args
 
-from anyio.lowlevel import checkpoint
+from anyio.lowlevel import checkpoint, checkpoint_if_cancelled
 
 from .base import Frame
 from .errors import BufferOverflowError
@@ -127,6 +127,7 @@ class Buffer:
         return len(self.frames) < self.capacity or self.detached
 
     async def _wait_for_turn(self, enqueue: Callable[[Wakeup], None]) -> None:
+        await checkpoint_if_cancelled()  # For the same reason as in `Handover.wait`.
         turn = Wakeup()
         enqueue(turn)
         try:

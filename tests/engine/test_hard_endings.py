@@ -3,6 +3,7 @@
 import asyncio
 import dataclasses
 import datetime
+from contextlib import suppress
 
 import anyio
 import pytest
@@ -166,6 +167,31 @@ def test_a_hosts_generator_left_open_is_closed_quietly_at_shutdown(caplog):
     run_virtually("asyncio", main)
     assert probe.closed
     assert not caplog.records
+
+
+@pytest.mark.parametrize("passes", range(3))
+@pytest.mark.parametrize("cancelled", ["reader", "writer"])
+async def test_a_scope_cancels_a_task_that_is_woken_on_every_pass(cancelled, passes):
+    sender, receiver = fw.channel(1)
+    scope, done = anyio.CancelScope(), []
+
+    async def wait_each_time():
+        with scope:
+            for _ in range(200):
+                await (receiver.receive() if cancelled == "reader" else sender.send(Text("x")))
+                done.append(None)
+
+    async with anyio.create_task_group() as group:
+        group.start_soon(wait_each_time)
+        for n in range(400):
+            with suppress(anyio.WouldBlock):
+                sender.send_nowait(
+                    Text("x")
+                ) if cancelled == "reader" else receiver.receive_nowait()
+            if n == 10 + passes:
+                scope.cancel()
+            await anyio.lowlevel.checkpoint()
+    assert len(done) < 20
 
 
 async def test_stages_may_share_their_dead_letters():
