@@ -35,7 +35,7 @@ _MARK = re.compile(f"[{_MARKS}]")
 # Unicode does not split these into a letter and an accent, but people type them as plain letters.
 _PLAIN = str.maketrans(
     {"ø": "o", "ł": "l", "đ": "d", "ð": "d", "ħ": "h", "ŧ": "t", "æ": "ae", "œ": "oe", "þ": "th"}
-    | {"\u0131": "i", "\u2019": "'", "\u02bc": "'", "\u02bb": "'"}
+    | {"\u0131": "i", "\u2019": "'", "\u02bc": "'", "\u02bb": ""}
 )
 _CLITIC = re.compile(r"(?<=\w)'(?:(?:s|d|m|re|ve|ll)\b|(?=t\b))")
 _AS_WRITTEN = re.compile(

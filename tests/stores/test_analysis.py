@@ -25,7 +25,7 @@ from frameweave.stores.analysis import (
         ("Łódź, Tromsø, Đà Nẵng", "lodz tromso da nang"),
         ("Diyarbak\u0131r DİYARBAKIR", "diyarbakir diyarbakir"),
         ("Næstved Œuvre", "naestved oeuvre"),
-        ("Hawai\u02bbi don\u02bct", "Hawai'i don't"),
+        ("Hawai\u02bbi don\u02bct", "Hawaii don't"),
         ("Straße", "strasse"),
         ("\ufb01le \uff21\uff22", "file ab"),
         ("hy\u00adphen", "hyphen"),
