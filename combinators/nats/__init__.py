@@ -1,6 +1,8 @@
 """Calls and flows between processes, over NATS. This needs the `nats` extra, and asyncio."""
 
 from .calling import remote
+from .edges import DurableEdge
+from .reading import DeadLetter, Reader
 from .serving import Worker, serve
 
-__all__ = ["Worker", "remote", "serve"]
+__all__ = ["DeadLetter", "DurableEdge", "Reader", "Worker", "remote", "serve"]

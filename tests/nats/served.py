@@ -39,3 +39,12 @@ single = Tools(max_concurrency=1)
 @asynccontextmanager
 async def entered():
     yield tools
+
+
+def research():
+    from frameweave.harness.models import load_model
+    from frameweave.harness.research import Research
+
+    env = os.environ
+    model = load_model("scripted", base_url=env["MODEL"])
+    return Research(env["DB"], folder=env["IN"], out=env["OUT"], model=model, grant=None)

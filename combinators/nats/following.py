@@ -1,0 +1,143 @@
+"""Finds out when a flow has dealt with its source's frames.
+
+A flow reads ahead into buffers, and its stages may drop, split or replace a frame. So what is
+followed is not the frame but its place in each buffer. Once the task behind a buffer has come back
+for what follows that place, all that came of the frame is in the next buffers, and so on to the
+readers.
+"""
+
+import math
+from collections import deque
+from collections.abc import Iterator
+from typing import Generic, TypeVar
+
+from frameweave.frames import ReaderGoneError, UsageError
+from frameweave.frames.buffer import Buffer
+
+from ..nodes import Link, Node
+from ..parts import Join, Operator, Step
+
+T = TypeVar("T")
+
+
+class Follower(Generic[T]):
+    """Gives back each ticket that it is `fed`, in order, once its frame has been dealt with."""
+
+    def __init__(self, source: Node) -> None:
+        assert source.worker is not None
+        self._worker = source.worker
+        self._source = source
+        nodes = _downstream(source)
+        for node in nodes:
+            _check_can_follow(source, node)
+        hops = [(link, link.buffer) for node in nodes for link in node.outputs if link.buffer]
+        self._first = [hop for hop in hops if hop[0].source.worker is self._worker]
+        self._later = [hop for hop in hops if hop[0].source.worker is not self._worker]
+        self._fed: deque[tuple[T, list[float]]] = deque()
+        # Those past the first buffers go through the rest as one group.
+        self._group: list[T] = []
+        self._journey: Iterator[bool] = iter(())
+        self.cut_off: ReaderGoneError | None = None
+        """Set once the frames that are left can never be dealt with."""
+
+    @property
+    def following(self) -> bool:
+        return bool(self._fed or self._group)
+
+    @property
+    def ended_cleanly(self) -> bool:
+        """Whether the source's task, now that it has stopped, finished its last frame."""
+        return not self._worker._task.cancelled and self._worker.chain.failure is None
+
+    def fed(self, ticket: T) -> None:
+        """Call this when a frame has been through the steps that are fused with the source."""
+        self._fed.append((ticket, [_end_of(buffer) for _, buffer in self._first]))
+
+    def dealt_with(self) -> list[T]:
+        dealt: list[T] = []
+        fed = self._fed
+        while not next(self._journey, False):
+            dealt += self._group
+            self._group = []
+            while fed and all(map(self._passed, self._first, fed[0][1])):
+                self._group.append(fed.popleft()[0])
+            if not self._group:
+                break
+            self._journey = self._travel()
+        return dealt
+
+    def _travel(self) -> Iterator[bool]:
+        """Yields for as long as the group is held up."""
+        for hop in self._later:
+            place = _end_of(hop[1])
+            while not self._passed(hop, place):
+                yield True
+
+    def _passed(self, hop: tuple[Link, Buffer], place: float) -> bool:
+        link, buffer = hop
+        if place != math.inf and _came_back(link.target, buffer, place):
+            return True
+        if buffer.closed or place == math.inf:
+            self.cut_off = ReaderGoneError(
+                f"{link.target.name!r} has stopped reading, so the frames of {self._source.name!r} "
+                "can no longer be acknowledged. They stay in the edge for its next reader"
+            )
+        return False
+
+
+def _end_of(buffer: Buffer) -> float:
+    """A buffer whose reader has gone may have thrown frames away, so its end is never reached."""
+    discarded = buffer.closed or (buffer.ended and buffer.overflow == "fail")
+    return math.inf if discarded else buffer.taken + len(buffer.frames)
+
+
+def _came_back(node: Node, buffer: Buffer, place: float) -> bool:
+    """Whether the task that reads a buffer has finished with its first `place` frames."""
+    waiting = bool(buffer.handover.parked) and not buffer.frames and not buffer.closed
+    if isinstance(node.part, Operator):
+        # It may work on many frames at once, so only having none left says anything.
+        return waiting and not node.work and not (node.holding and node.holding())
+    asked_again = node.reading is not None and node.reading.taken >= place
+    return waiting or asked_again or buffer.taken > place
+
+
+def _downstream(source: Node) -> list[Node]:
+    """The source and all that its frames can reach, each after the nodes that feed it."""
+    unseen_inputs: dict[Node, int] = {}
+    stack = [source]
+    while stack:
+        for link in stack.pop().outputs:
+            if not link.back:
+                if link.target not in unseen_inputs:
+                    stack.append(link.target)
+                unseen_inputs[link.target] = unseen_inputs.get(link.target, 0) + 1
+    ordered = [source]
+    for node in ordered:
+        for link in node.outputs:
+            if not link.back:
+                unseen_inputs[link.target] -= 1
+                if not unseen_inputs[link.target]:
+                    ordered.append(link.target)
+    return ordered
+
+
+def _check_can_follow(source: Node, node: Node) -> None:
+    part, advice = node.part, "use edge.reader(), and acknowledge frames yourself"
+    if isinstance(part, Operator) and part.kind == "batch" and part.subject is None:
+        advice = f"give it a timeout, or {advice}"
+    elif not _keeps_frames(node):
+        return
+    raise UsageError(
+        f"{node.name!r} (made at {part.origin}) may keep frames back, so {source.name!r} cannot "
+        f"tell when one has been dealt with: {advice}"
+    )
+
+
+def _keeps_frames(node: Node) -> bool:
+    if isinstance(node.part, Join):
+        return node.part.gather is not None
+    if (step := node.step) is None:
+        return any(link.back for link in node.outputs)
+    if node.part.kind == "stage":
+        return hasattr(getattr(step, "_state", None), "finish")
+    return type(step).finish is not Step.finish

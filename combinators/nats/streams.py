@@ -1,0 +1,133 @@
+"""The JetStream stream behind a durable edge."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
+from zlib import crc32
+
+from frameweave.frames import UsageError
+from frameweave.frames.errors import needs_extra
+
+from ..nodes import Detail
+from .client import NatsError, Session
+
+with needs_extra("nats"):
+    from nats.js import api as api
+    from nats.js.errors import APIError as APIError
+    from nats.js.errors import NotFoundError as NotFoundError
+
+CAPACITY = 100_000
+DUPLICATE_WINDOW = 120.0
+DEAD_LETTERS = 10_000
+DEAD_LETTER_BYTES = 64 * 1024 * 1024
+
+POLL = 0.5
+"""Seconds between looks at a stream's backlog, and between tries while the server is away."""
+
+
+@dataclass(frozen=True)
+class Limits:
+    """None leaves a limit as the stream has it, so that only one end need name it."""
+
+    max_msgs: int | None = None
+    duplicate_window: float | None = None
+
+
+def dead_subject(subject: str) -> str:
+    return f"{subject}._dead"
+
+
+class Stream:
+    """A work queue: it holds exactly the frames that have not been acknowledged."""
+
+    def __init__(self, session: Session, limits: Limits, *, dead: bool = False) -> None:
+        self.session = session
+        self.subject = dead_subject(session.address.subject) if dead else session.address.subject
+        # A name cannot hold dots, and the checksum keeps `a.b` apart from `a_b`.
+        self.name = f"frameweave-{self.subject.replace('.', '_')}-{crc32(self.subject.encode()):x}"
+        self.js = session.client.jetstream()
+        self.dead = dead
+        self._limits = {key: value for key, value in vars(limits).items() if value is not None}
+        self._backlog = self._capacity = 0
+
+    async def ensure(self) -> None:
+        """Make the stream if it is not there, and give it the limits that were named."""
+        try:
+            info = await self.js.stream_info(self.name)
+        except NotFoundError:
+            try:
+                info = await self.js.add_stream(self._config())
+            except NatsError as refusal:
+                try:  # The other end may have just made it.
+                    info = await self.js.stream_info(self.name)
+                except NotFoundError:
+                    raise refusal from None
+        config = info.config
+        if not self.dead and _may_discard(config):
+            raise UsageError(
+                f"the stream {self.name} has a limit or a policy by which it could drop frames: "
+                "give it work-queue retention, discard new, and no limit but max_msgs"
+            )
+        if any(getattr(config, key) != value for key, value in self._limits.items()):
+            info = await self.js.update_stream(config.evolve(**self._limits))
+        self._note(info)
+
+    async def look(self) -> None:
+        """Bring the backlog up to date. A stream that has been deleted is made again."""
+        try:
+            self._note(await self.js.stream_info(self.name))
+        except NotFoundError:
+            await self.ensure()
+
+    async def watch(self) -> None:
+        while True:
+            await asyncio.sleep(POLL)
+            with suppress(NatsError, UsageError):
+                await self.look()
+
+    def detail(self, frames_in: int, frames_out: int) -> Detail:
+        full = 0 < self._capacity <= self._backlog
+        state = "blocked" if full else "busy" if self._backlog else "idle"
+        return Detail(
+            f"nats:{self.subject}", "stream",
+            state if self.session.client.is_connected else "failed",
+            None, frames_in, frames_out, self._backlog, max(0, self._capacity),
+        )  # fmt: skip
+
+    @contextmanager
+    def opening(self) -> Iterator[None]:
+        """Report the client's errors as ours."""
+        try:
+            yield
+        except NatsError as error:
+            what = f"cannot use JetStream (is it turned on?) for {self.subject!r} on"
+            raise self.session.unavailable(what, error) from None
+
+    def _note(self, info: api.StreamInfo) -> None:
+        self._backlog = info.state.messages
+        self._capacity = info.config.max_msgs or 0
+
+    def _config(self) -> api.StreamConfig:
+        limits: dict[str, Any] = {
+            "max_msgs": DEAD_LETTERS if self.dead else CAPACITY,
+            "max_bytes": DEAD_LETTER_BYTES if self.dead else -1,
+            "duplicate_window": DUPLICATE_WINDOW,
+        }
+        return api.StreamConfig(
+            name=self.name,
+            subjects=[self.subject],
+            retention=api.RetentionPolicy.WORK_QUEUE,
+            storage=api.StorageType.FILE,
+            # Dead letters that nobody reads must not stop the edge.
+            discard=api.DiscardPolicy.OLD if self.dead else api.DiscardPolicy.NEW,
+            **{**limits, **self._limits},
+        )
+
+
+def _may_discard(config: api.StreamConfig) -> bool:
+    # Server 2.9 can answer a full `max_bytes` by dropping the oldest, whatever `discard` says.
+    limits = config.max_bytes, config.max_age, config.max_msgs_per_subject
+    policies = config.retention, config.discard
+    return policies != ("workqueue", "new") or any(limit and limit > 0 for limit in limits)
