@@ -42,7 +42,7 @@ async def test_100_000_frames_survive_five_killed_readers_and_a_killed_server(
     def reached_the_end():
         with log.open("rb") as file:
             file.seek(-7, 2)
-            return int(file.read()) == FRAMES - 1
+            return int(file.read(7)) == FRAMES - 1
 
     writer = asyncio.create_task(write())
     for kill in range(1, 6):
@@ -80,8 +80,8 @@ async def test_a_research_run_killed_on_one_worker_finishes_on_another(
 
     class Model(ChatServer):
         def decide(self, task, request):
-            asked.append("plan" if "vocabulary" in task else "pick")
-            if asked[-1] == "pick" and not picking.is_set():
+            asked.append(task)
+            if "evidence" in task and not picking.is_set():
                 picking.set()
                 killed.wait(60)
             return honest(task)
@@ -101,6 +101,7 @@ async def test_a_research_run_killed_on_one_worker_finishes_on_another(
             await first.wait()
             killed.set()
             report = (await calling).unwrap()
-    assert asked == ["plan", "pick", "pick"]
+    assert len(asked) == 2
+    assert asked[0] == asked[1]
     assert report["findings"]
     assert verify_report(tmp_path / "t/a") == []
