@@ -146,7 +146,9 @@ class Session:
             # Any other error is part of an outage, and would be logged at each new attempt.
             denied = "permissions violation" in str(error).lower()
             (log.warning if denied else log.debug)("NATS at %s: %s", self.address, error)
-            self._error = error
+            # A refusal is often followed by a broken pipe, which says less.
+            if self._error is None or not isinstance(error, BrokenPipeError | ConnectionResetError):
+                self._error = error
             if theirs is not None:
                 await theirs(error)
 
