@@ -13,6 +13,7 @@ from anyio.lowlevel import current_token
 
 from frameweave.combinators import Call
 from frameweave.frames import ToolCall
+from frameweave.frames.waiting import Wakeup
 
 QUICK = 0.0002
 """Seconds that the event loop may stand still for a tool that last took less than half as long.
@@ -158,9 +159,9 @@ class Threads:
         if relay is not None:
             await relay._relay(call, job)
         elif not job.done:
-            done = anyio.Event()
+            done = Wakeup()
             job.on_done = done.set
-            await done.wait()
+            await done
         return job.result()
 
     def post(self, function: Callable[..., None], *args: Any) -> None:

@@ -102,7 +102,7 @@ class HttpModel(Model):
         self.model = model
         url = base_url or os.environ.get(f"{prefix}_BASE_URL") or self._default_url
         self._address = _check_url(url)
-        self._base_url = re.sub(f"(?:{self._path})?/*$", "", url)
+        self._base_url = re.sub(f"(?<!/)(?:{self._path})?/*$", "", url)
         self._api_key = _check_header("the key", api_key or os.environ.get(f"{prefix}_API_KEY", ""))
         if not self._api_key and self._base_url == self._default_url:
             raise UsageError(f"{model} needs a key in {prefix}_API_KEY, or another base URL")
