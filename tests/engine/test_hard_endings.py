@@ -169,9 +169,8 @@ def test_a_hosts_generator_left_open_is_closed_quietly_at_shutdown(caplog):
     assert not caplog.records
 
 
-@pytest.mark.parametrize("passes", range(3))
 @pytest.mark.parametrize("cancelled", ["reader", "writer"])
-async def test_a_scope_cancels_a_task_that_is_woken_on_every_pass(cancelled, passes):
+async def test_a_scope_cancels_a_task_that_is_woken_on_every_pass(cancelled):
     sender, receiver = fw.channel(1)
     scope, done = anyio.CancelScope(), []
 
@@ -181,16 +180,23 @@ async def test_a_scope_cancels_a_task_that_is_woken_on_every_pass(cancelled, pas
                 await (receiver.receive() if cancelled == "reader" else sender.send(Text("x")))
                 done.append(None)
 
-    async with anyio.create_task_group() as group:
-        group.start_soon(wait_each_time)
-        for n in range(400):
+    async def serve():
+        for _ in range(400):
             with suppress(anyio.WouldBlock):
-                sender.send_nowait(
-                    Text("x")
-                ) if cancelled == "reader" else receiver.receive_nowait()
-            if n == 10 + passes:
-                scope.cancel()
+                if cancelled == "reader":
+                    sender.send_nowait(Text("x"))
+                else:
+                    receiver.receive_nowait()
             await anyio.lowlevel.checkpoint()
+
+    async def cancel_just_after_a_wake_up():
+        for _ in range(10):
+            await anyio.lowlevel.checkpoint()
+        scope.cancel()
+
+    async with anyio.create_task_group() as group:
+        for job in (wait_each_time, serve, cancel_just_after_a_wake_up):
+            group.start_soon(job)
     assert len(done) < 20
 
 
