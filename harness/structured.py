@@ -10,6 +10,7 @@ import msgspec
 
 from frameweave.frames import CallError, InputError, Message, ModelCall, ModelResult
 from frameweave.frames.checks import check_count
+from frameweave.tools.schemas import inline_root
 
 T = TypeVar("T")
 
@@ -74,16 +75,8 @@ async def ask_json(
 
 def _object_schema(shape: type) -> dict[str, Any] | None:
     """Servers want an object at the top of a schema, where msgspec puts a reference."""
-    schema = msgspec.json.schema(shape)
-    if (reference := schema.pop("$ref", None)) is None:
-        return None
-    definitions, name = schema.pop("$defs"), reference.rpartition("/")[2]
-    schema = dict(definitions[name])
-    if json.dumps(reference) not in json.dumps(definitions):
-        del definitions[name]
-    if definitions:
-        schema["$defs"] = definitions
-    return schema if schema.get("type") == "object" else None
+    schema = inline_root(msgspec.json.schema(shape))
+    return schema if "properties" in schema else None
 
 
 def parse_json(reply: str, shape: type[T]) -> T:
