@@ -118,7 +118,7 @@ class Agent(Duplex):
         self._tree = BehaviourTree(
             Repeat(step, until=_Turn.answered, name="turn"),
             blackboard=_Turn,
-            budget=budget or Budget(model_calls=25),
+            budget=Budget(model_calls=25) if budget is None else budget,
             uses=[model, tools],
             transitions=transitions,
         )

@@ -95,7 +95,7 @@ class BehaviourTree(Duplex, Generic[B]):
         self.root = root
         self.blackboard = blackboard
         self.description = description
-        self.budget = budget or Budget()
+        self.budget = _check_budget(budget) or Budget()
         self.manual = manual
         self._transitions = transitions
         self._result = result
@@ -139,7 +139,7 @@ class BehaviourTree(Duplex, Generic[B]):
             raise WrongTypeError(f"the blackboard must be a {wanted}, not {given}")
         async with AsyncExitStack() as stack:
             connection = await self._connect(stack) if call is None else call.connection
-            budget = budget or self.budget
+            budget = _check_budget(budget) or self.budget
             run = Run(self.root, budget, connection, call, transitions=self._transitions)
             error = await run._drive(board, manual=self.manual)
         return Outcome(board, error, run.spent)
@@ -218,3 +218,9 @@ class Subtree(Node):
             return
         if not issubclass(blackboard, self._needs):
             yield f"needs a blackboard of type {self._needs.__name__}: pass blackboard= to make one"
+
+
+def _check_budget(budget: Budget | None) -> Budget | None:
+    if budget is not None and not isinstance(budget, Budget):
+        raise WrongTypeError(f"budget must be like Budget(model_calls=5), not {budget!r}")
+    return budget

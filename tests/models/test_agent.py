@@ -279,3 +279,9 @@ async def test_mistakes_are_named():
         foreign = ModelCall(HI, ToolRouter([add]).describe().tools)
         for request in foreign, ModelCall(()):
             assert (await conn.call(request)).error.code == "invalid_arguments"
+
+
+@pytest.mark.parametrize("budget", [0, 5, {"tokens": 5}])
+def test_a_budget_of_another_type_is_refused(budget):
+    with pytest.raises(TypeError, match="budget must be like"):
+        Agent(ScriptedModel([]), budget=budget)
