@@ -4,9 +4,9 @@ import asyncio
 import inspect
 import re
 from collections import deque
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable, Mapping
 from contextlib import asynccontextmanager, suppress
-from typing import Any
+from typing import Any, TypeVar
 
 import anyio
 
@@ -21,6 +21,7 @@ with needs_extra("nats"):
     from nats.errors import Error
 
 NatsError = Error
+T = TypeVar("T")
 
 OVERHEAD = 512
 """Bytes of each message that are kept for our headers. The server counts them as payload."""
@@ -33,6 +34,7 @@ _OPTIONS = frozenset(inspect.signature(Client.connect).parameters) - {"self", "s
 # A host should outlast any outage, and notice a silent one within half a minute.
 _DEFAULTS = {"max_reconnect_attempts": -1, "reconnect_time_wait": 0.25, "ping_interval": 10}
 _CLOSING = 2.0
+_CANCEL_AGAIN = 0.01
 
 
 class Address:
@@ -70,6 +72,20 @@ def check_types(types: Iterable[type[Frame]]) -> tuple[type[Frame], ...]:
 def status_of(message: Msg) -> str | None:
     """The code of a message that the server itself made, such as 503 for "nobody listens"."""
     return message.headers.get("Status") if message.headers and not message.data else None
+
+
+async def cancellable(work: Coroutine[Any, Any, T]) -> T:
+    """Await work that calls the client, which may swallow a cancellation, in a task of its own."""
+    task = asyncio.create_task(work)
+    try:
+        await asyncio.wait([task])
+    finally:
+        while not task.done():
+            task.cancel()
+            await asyncio.wait([task], timeout=_CANCEL_AGAIN)
+        if not task.cancelled():
+            task.exception()  # If nobody wants it any more, asyncio need not log it.
+    return task.result()
 
 
 class Session:
@@ -197,7 +213,7 @@ async def connect(address: Address) -> AsyncIterator[Session]:
         raise UsageError("the NATS client needs asyncio") from None
     session = Session(address)
     try:
-        await session._connect()
+        await cancellable(session._connect())
         yield session
     finally:
         await session._close()

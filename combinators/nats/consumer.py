@@ -12,7 +12,7 @@ from itertools import count
 
 from frameweave.frames import CallError, ProtocolError, UsageError, new_id
 
-from .client import Msg, NatsError, status_of
+from .client import Msg, NatsError, cancellable, status_of
 from .streams import POLL, APIError, NotFoundError, Stream, api
 
 _NEVER = 10 * 365 * 24 * 3600.0
@@ -115,7 +115,7 @@ class Consumer:
                 self._session.check_open()
                 if self._session.client.is_connected:
                     with suppress(NatsError):
-                        await self._look()
+                        await cancellable(self._look())
             except (CallError, ProtocolError, UsageError) as error:
                 self.fail(error)
             self._news.set()

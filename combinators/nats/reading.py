@@ -13,7 +13,7 @@ from frameweave.frames.buffer import SLICE
 
 from ..nodes import Detail, Node
 from ..tasks import log
-from .client import Address, Msg, NatsError, connect
+from .client import Address, Msg, NatsError, cancellable, connect
 from .consumer import Consumer, Place
 from .following import Follower
 from .streams import POLL, Limits, Stream
@@ -58,7 +58,7 @@ class Inbound:
             try:
                 frame = self._read(message)
             except DecodeError as error:
-                await self._bury(place, message, str(error))
+                await cancellable(self._bury(place, message, str(error)))
                 if ready and ready[0] is first:
                     self.consumer.ack(ready.popleft()[0])
                     self._buried += 1
@@ -106,7 +106,7 @@ class Inbound:
 async def inbound(plan: Plan) -> AsyncIterator[Inbound]:
     async with connect(plan.address) as session:
         consumer = Consumer(Stream(session, plan.limits, dead=plan.dead), plan.window)
-        await consumer.start()
+        await cancellable(consumer.start())
         yield Inbound(consumer, plan)
 
 

@@ -31,7 +31,7 @@ from ..dispatch import CANCELLED
 from ..duplex import Duplex
 from ..tasks import log
 from . import protocol as wire
-from .client import Address, Msg, NatsError, Session, check_types, connect
+from .client import Address, Msg, NatsError, Session, cancellable, check_types, connect
 from .slots import Slots
 
 if TYPE_CHECKING:
@@ -65,7 +65,7 @@ async def serve(
     known = check_types((*known, *duplex.accepts))
     async with duplex.open() as connection, connect(address) as session:
         worker = Worker(session, connection, known)
-        await worker._start()
+        await cancellable(worker._start())
         yield worker
         await worker._drain(drain)
 

@@ -11,7 +11,7 @@ from frameweave.frames import UsageError
 from frameweave.frames.errors import needs_extra
 
 from ..nodes import Detail
-from .client import NatsError, Session
+from .client import NatsError, Session, cancellable
 
 with needs_extra("nats"):
     from nats.js import api as api
@@ -85,7 +85,7 @@ class Stream:
         while True:
             await asyncio.sleep(POLL)
             with suppress(NatsError, UsageError):
-                await self.look()
+                await cancellable(self.look())
 
     def detail(self, frames_in: int, frames_out: int) -> Detail:
         full = 0 < self._capacity <= self._backlog

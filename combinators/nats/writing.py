@@ -15,7 +15,7 @@ from frameweave.frames import CallError, EncodeError, Frame, encode
 
 from ..tasks import log
 from ..worker import Ports
-from .client import Address, Msg, connect, status_of
+from .client import Address, Msg, cancellable, connect, status_of
 from .streams import POLL, Limits, Stream
 
 WINDOW = 512
@@ -53,7 +53,7 @@ async def run_sink(address: Address, limits: Limits, ports: Ports) -> None:
     session = await ports.cleanup.enter_async_context(connect(address))
     stream = Stream(session, limits)
     with stream.opening():
-        await stream.ensure()
+        await cancellable(stream.ensure())
     await _Writer(stream, ports).run()
 
 

@@ -3,6 +3,7 @@
 # ruff: noqa: E402
 import asyncio
 import random
+from contextlib import suppress
 
 import pytest
 
@@ -33,6 +34,7 @@ from frameweave import (
     transform,
 )
 from frameweave.combinators.nats import DurableEdge, streams, writing
+from frameweave.combinators.nats.client import cancellable
 from frameweave.frames import (
     ClosedError,
     EncodeError,
@@ -391,3 +393,30 @@ async def test_a_server_out_of_storage_holds_back_the_writer(program, tmp_path, 
         await until(lambda: "will be tried again" in caplog.text)
         assert await (edge.source() | take(100)).collect() == frames
         await writer
+
+
+async def test_leaving_at_any_moment_of_the_start_stops_everything(edge, caplog):
+    before = asyncio.all_tasks()
+    for passes in range(0, 120, 2):
+        async with run(edge.source(), source(Probe([], hang=True)) | edge.sink(), grace=30):
+            for _ in range(passes):
+                await asyncio.sleep(0.0001 if passes % 4 else 0)
+    await asyncio.sleep(0)
+    assert asyncio.all_tasks() <= before
+    assert not caplog.text
+
+
+async def test_a_swallowed_cancellation_is_repeated():
+    started = asyncio.Event()
+
+    async def stubborn():
+        started.set()
+        with suppress(asyncio.CancelledError):
+            await asyncio.Event().wait()
+        await asyncio.Event().wait()
+
+    task = asyncio.create_task(cancellable(stubborn()))
+    await started.wait()
+    task.cancel()
+    with pytest.raises(asyncio.CancelledError):
+        await task
