@@ -23,8 +23,8 @@ def command(
     *paths: Annotated[str, Parameter(name="PATH", required=True)],
     db: str,
     embed: bool = False,
-    model: str | None = None,
-    base_url: str | None = None,
+    embed_model: str | None = None,
+    embed_base_url: str | None = None,
     reembed: bool = False,
     json: bool = False,
 ) -> None:
@@ -34,10 +34,10 @@ def command(
         paths: Folders, or files of Markdown, reStructuredText, HTML, text, PDF, JSON Lines or CSV.
         db: The index. It is made if it is not there.
         embed: Store vectors too, to search by meaning. An index that has them keeps them current.
-        model: What to embed with: a Hugging Face name, a folder, or openai:NAME. The default is
+        embed_model: A Hugging Face name, a folder, or openai:NAME. The default is
             the index's own, or Xenova/all-MiniLM-L6-v2.
-        base_url: The address of the OpenAI-compatible server for openai:NAME.
-        reembed: Replace the index's vectors with those of --model, or of the default model.
+        embed_base_url: The address of the OpenAI-compatible server for openai:NAME.
+        reembed: Replace the index's vectors with those of --embed-model, or of the default model.
         json: Print the report as JSON.
     """
     if not paths:
@@ -52,9 +52,9 @@ def command(
 
     async def run() -> IndexReport:
         stored = None if is_new or reembed else await _space_of(db)
-        default = DEFAULT_MODEL if embed or reembed or base_url else None
-        name = model or (stored.model if stored else default)
-        embedder = await _load(name, base_url, stored) if name else None
+        default = DEFAULT_MODEL if embed or reembed or embed_base_url else None
+        name = embed_model or (stored.model if stored else default)
+        embedder = await _load(name, embed_base_url, stored) if name else None
         async with open_store(db) as store:
             if embedder is not None:
                 await _embed(store, embedder)
@@ -90,7 +90,7 @@ async def _embed(store: Store, embedder: Embedder) -> None:
     with progress_bar("Embedding") as on_progress:
         await store.reembed(
             embedder,
-            progress=lambda done, total: (
+            on_progress=lambda done, total: (
                 on_progress and on_progress(IndexProgress(done, total, ""))
             ),
         )

@@ -28,8 +28,8 @@ def command(
     mode: Mode | None = None,
     explain: bool = False,
     queries: str | None = None,
-    model: str | None = None,
-    base_url: str | None = None,
+    embed_model: str | None = None,
+    embed_base_url: str | None = None,
     json: bool = False,
 ) -> None:
     """Search an index by text, meaning and filters.
@@ -43,8 +43,8 @@ def command(
         mode: How to rank. The default is hybrid if the index has vectors, and otherwise text.
         explain: Show how the search was run.
         queries: A JSON Lines file of `_id` and `text`. One JSON object is printed for each.
-        model: What to embed the query with. The default is the model that the index records.
-        base_url: The address of the OpenAI-compatible server, if the index was made with one.
+        embed_model: What to embed the query with. The default is the model that the index records.
+        embed_base_url: The address of the OpenAI-compatible server, if the index was made with one.
         json: Print the hits as JSON.
     """
     if query is not None and queries is not None:
@@ -60,7 +60,9 @@ def command(
 
     async def run() -> None:
         ranks_by_meaning = mode != "text" and any(text for _, text in asked)
-        embedder = await embedder_for(db, model, base_url, mode) if ranks_by_meaning else None
+        embedder = (
+            await embedder_for(db, embed_model, embed_base_url, mode) if ranks_by_meaning else None
+        )
         async with open_store(db, embedder=embedder, create=False) as store:
             for query_id, text in asked:
                 result = await store.search(

@@ -194,24 +194,24 @@ class Store(Duplex):
         return await self._backend.delete(_ids(doc_ids))
 
     async def reembed(
-        self, embedder: Embedder, *, progress: Callable[[int, int], object] | None = None
+        self, embedder: Embedder, *, on_progress: Callable[[int, int], object] | None = None
     ) -> None:
         """Give every passage a vector from `embedder`, which this store then uses.
 
         Searches use the old vectors until the new ones are complete. Passages that have a vector
-        from this model keep it, so a run that was stopped resumes. `progress(done, total)` is
+        from this model keep it, so a run that was stopped resumes. `on_progress(done, total)` is
         called after each batch.
         """
         _check_embedder(embedder)
         space, _ = await embed(embedder, ["How wide is a vector?"])
-        await self._fill(embedder, space, progress)
+        await self._fill(embedder, space, on_progress)
         await self._backend.use_space(space)
         self._whole._embedder = embedder
         # Another writer may have added passages, in the old space, just before the switch.
         await self._fill(embedder, space, None)
 
     async def _fill(
-        self, embedder: Embedder, space: Space, progress: Callable[[int, int], object] | None
+        self, embedder: Embedder, space: Space, on_progress: Callable[[int, int], object] | None
     ) -> None:
         async with self._backend.snapshot() as snapshot:
             total = (await snapshot.totals(EVERYTHING)).passages
@@ -227,8 +227,8 @@ class Store(Duplex):
             keys = [row.key for row in batch]
             await self._backend.put_vectors(space, dict(zip(keys, vectors, strict=True)))
             after, done = keys[-1], done + len(keys)
-            if progress is not None:
-                progress(done, max(done, total))
+            if on_progress is not None:
+                on_progress(done, max(done, total))
 
     async def info(self) -> StoreInfo:
         async with self._read() as (snapshot, scope):

@@ -120,7 +120,7 @@ def test_bad_usage_names_its_cause(run, arguments, message):
         (["index", "empty"], "it is empty"),
         (["index", "empty", "pictures"], "1 other format"),
         (["index", "pictures/a.png"], "files are read"),
-        (["index", "docs", "--base-url", "http://localhost"], "name it openai:"),
+        (["index", "docs", "--embed-base-url", "http://localhost"], "name it openai:"),
     ],
 )
 def test_a_refused_command_makes_no_index(tmp_path, monkeypatch, capsys, arguments, message):

@@ -106,15 +106,15 @@ def test_an_index_keeps_its_model_until_told_to_change(server, tmp_path, monkeyp
         return capsys.readouterr()
 
     monkeypatch.chdir(tmp_path)
-    at = ("--base-url", server.url)
+    at = ("--embed-base-url", server.url)
     (tmp_path / "a.txt").write_text("aaaa")
     run("index", ".")
-    run("index", ".", "--model", "openai:narrow", *at)
+    run("index", ".", "--embed-model", "openai:narrow", *at)
     (tmp_path / "b.txt").write_text("bbbb")
-    assert "--reembed" in run("index", ".", "--model", "openai:wide", *at, status=2).err
+    assert "--reembed" in run("index", ".", "--embed-model", "openai:wide", *at, status=2).err
     assert "OPENAI_BASE_URL" in run("index", ".", status=2).err
     assert json.loads(run("index", ".", *at).out)["added"] == 1
-    run("index", ".", "--model", "openai:wide", "--reembed", *at)
+    run("index", ".", "--embed-model", "openai:wide", "--reembed", *at)
     hits = json.loads(run("search", "b", "--mode", "vector", *at).out)["hits"]
     assert [hit["doc_id"] for hit in hits] == ["b.txt", "a.txt"]
     assert server.requests[-1][2]["model"] == "wide"

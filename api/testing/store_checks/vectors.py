@@ -91,7 +91,7 @@ async def check_a_failed_reembedding_loses_nothing_and_resumes(opened: Opener) -
     async with opened(embedder=WordEmbedder(width=32)) as store:
         await store.put([*PETS, note("many", *["filler"] * EMBED_BATCH)])
         with refused(ConnectionError, f"{EMBED_BATCH} of {EMBED_BATCH + 3}"):
-            await store.reembed(WordEmbedder("other", 64), progress=fail)
+            await store.reembed(WordEmbedder("other", 64), on_progress=fail)
         info = await store.info()
         same((info.model, info.unembedded), ("words", 0))
         same(await found(store, "cat", mode="vector", limit=1), ["kitten"])
