@@ -1,7 +1,10 @@
 """Collects a scan's nodes, edges and findings, and describes duplexes and what they hold."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import TYPE_CHECKING
+
+from frameweave.frames import ToolCall
 
 from ..chain import BLOCKING
 from ..nodes import Details, Names
@@ -91,7 +94,7 @@ class Sheet:
         return Finding(
             "bottleneck",
             (name,),
-            f"{made(name, _origin(duplex))} has left a call unanswered for "
+            f"{made(name, _origin(duplex))} has left a call{_tool(dispatcher)} unanswered for "
             f"{duration(self._age(dispatcher))}{queued}. {advice}",
         )
 
@@ -102,11 +105,12 @@ class Sheet:
         ending = "It has no deadline: set timeout= to give it one."
         if oldest.remaining is not None:
             ending = f"It times out in {duration(oldest.remaining)}."
+        age = duration(self._age(dispatcher))
         return Finding(
             "pending_calls",
             (name,),
             f"{made(name, _origin(duplex))} has {count(len(dispatcher.calls), 'pending call')}"
-            f"{queued}, and the oldest came {duration(self._age(dispatcher))} ago. {ending}",
+            f"{queued}, and the oldest came{_tool(dispatcher)} {age} ago. {ending}",
         )
 
     def _age(self, dispatcher: "Dispatcher") -> float:
@@ -124,6 +128,21 @@ def _state(dispatcher: "Dispatcher") -> str:
     if dispatcher.refusal is None:
         return "idle"
     return "finished" if dispatcher.refusal.code == "closed" else "failed"
+
+
+def _tool(dispatcher: "Dispatcher") -> str:
+    """A phrase that names the tool of the oldest call.
+
+    Only a name that the duplex offers is given. Any other is a frame's contents.
+    """
+    request = next(iter(dispatcher.calls.values())).request
+    if not isinstance(request, ToolCall) or request.name == dispatcher.duplex.name:
+        return ""
+    with suppress(Exception):  # A scan must work when the duplex does not.
+        offered = dispatcher.duplex.describe(dispatcher.state).tools
+        if any(spec.name == request.name for spec in offered):
+            return f" to {request.name!r}"
+    return ""
 
 
 def _awaited(dispatcher: "Dispatcher") -> "Dispatcher | None":

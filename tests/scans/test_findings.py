@@ -5,7 +5,7 @@ import pytest
 
 import frameweave as fw
 from frameweave.combinators import Detail
-from frameweave.frames import UsageError, WrongTypeError
+from frameweave.frames import Capabilities, ToolSpec, UsageError, WrongTypeError
 from tests.clocks import rest
 
 from .parts import Forwarding, Hanging, found, message, read, states, texts
@@ -54,6 +54,31 @@ async def test_pending_calls_with_their_age_and_a_queue_behind_them():
     assert (topology.nodes[1].pending, topology.nodes[1].age) == (3, pytest.approx(7))
     assert found(topology, "bottleneck") == [("tools",)]
     assert "secret" not in topology.to_json()
+
+
+async def test_the_oldest_call_is_named_only_by_a_tool_that_is_offered():
+    class Offering(Hanging):
+        def describe(self, state=None):
+            return Capabilities(self.name, (), tools=(ToolSpec("dig", "", {}),))
+
+    class Broken(Hanging):
+        def describe(self, state=None):
+            raise OSError
+
+    async def scan_after(duplex, name):
+        async with duplex(max_concurrency=1).open() as conn:
+            await conn.send(fw.ToolCall(name, {"secret": "secret"}))
+            await conn.send(fw.ToolCall("secret"))
+            await anyio.sleep(7)
+            topology = conn.scan()
+        assert "secret" not in topology.to_json()
+        return topology
+
+    topology = await scan_after(Offering, "dig")
+    assert "the oldest came to 'dig' 7.0 s ago" in message(topology, "pending_calls")
+    assert "a call to 'dig' unanswered" in message(topology, "bottleneck")
+    for duplex in Offering, Broken:
+        assert "a call unanswered" in message(await scan_after(duplex, "secret"), "bottleneck")
 
 
 async def test_a_caller_that_leaves_replies_unread():
