@@ -7,20 +7,24 @@ Anyone who knows a conversation's name can continue it, so put your own authenti
 
 import asyncio
 import socket
+import sys
 from collections import OrderedDict
 from collections.abc import AsyncIterable, AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Annotated
 
-import httpx2
-import uvicorn
-from fastapi import Body, Depends, FastAPI, HTTPException, Path
-from fastapi.sse import EventSourceResponse, ServerSentEvent
-
 from frameweave.combinators import History
 from frameweave.frames import ModelCall, Receiver, Text, ToolCall, encode
 from frameweave.harness import Agent
 from frameweave.testing import ScriptedModel
+
+try:
+    import httpx2
+    import uvicorn
+    from fastapi import Body, Depends, FastAPI, HTTPException, Path
+    from fastapi.sse import EventSourceResponse, ServerSentEvent
+except ModuleNotFoundError as error:
+    sys.exit(f"{error}. This example needs: pip install fastapi httpx2 uvicorn")
 
 Turn = tuple[Receiver, History]
 

@@ -5,17 +5,21 @@ told of the tools with `model.bind_tools(tools)`.
 """
 
 import asyncio
+import sys
 from pathlib import Path
-
-from langchain_core.messages import AIMessage
-from langchain_core.tools import StructuredTool, ToolException
-from langgraph.graph import START, MessagesState, StateGraph
-from langgraph.prebuilt import ToolNode, tools_condition
 
 from frameweave import Describe, ToolCall
 from frameweave.stores import open_store
 from frameweave.stores.ingest import index_paths
 from frameweave.tools import ToolRouter, multistore_query_tool, result_text
+
+try:
+    from langchain_core.messages import AIMessage
+    from langchain_core.tools import StructuredTool, ToolException
+    from langgraph.graph import START, MessagesState, StateGraph
+    from langgraph.prebuilt import ToolNode, tools_condition
+except ModuleNotFoundError as error:
+    sys.exit(f"{error}. This example needs: pip install langgraph")
 
 
 def as_langchain_tool(conn, spec):

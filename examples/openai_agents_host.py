@@ -5,15 +5,19 @@ Copy `as_agents_tool`. A script plays the model here, so that no key is needed.
 
 import asyncio
 import json
+import sys
 from pathlib import Path
-
-from agents import Agent, FunctionTool, RunConfig, Runner
-from agents.testing import ModelStep, ScriptedModel, assistant_message, function_call
 
 from frameweave import Describe, ToolCall
 from frameweave.stores import open_store
 from frameweave.stores.ingest import index_paths
 from frameweave.tools import ToolRouter, multistore_query_tool, result_text
+
+try:
+    from agents import Agent, FunctionTool, RunConfig, Runner
+    from agents.testing import ModelStep, ScriptedModel, assistant_message, function_call
+except ModuleNotFoundError as error:
+    sys.exit(f"{error}. This example needs: pip install openai-agents")
 
 
 def as_agents_tool(conn, spec):

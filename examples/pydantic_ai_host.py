@@ -4,16 +4,20 @@ Copy `as_pydantic_ai_tool`. A function plays the model here, so that no key is n
 """
 
 import asyncio
+import sys
 from pathlib import Path
-
-from pydantic_ai import Agent, ModelResponse, ModelRetry, TextPart, Tool, ToolCallPart
-from pydantic_ai.exceptions import ToolFailed
-from pydantic_ai.models.function import FunctionModel
 
 from frameweave import Describe, ToolCall
 from frameweave.stores import open_store
 from frameweave.stores.ingest import index_paths
 from frameweave.tools import ToolRouter, multistore_query_tool, result_text
+
+try:
+    from pydantic_ai import Agent, ModelResponse, ModelRetry, TextPart, Tool, ToolCallPart
+    from pydantic_ai.exceptions import ToolFailed
+    from pydantic_ai.models.function import FunctionModel
+except ModuleNotFoundError as error:
+    sys.exit(f"{error}. This example needs: pip install pydantic-ai-slim")
 
 
 def as_pydantic_ai_tool(conn, spec):

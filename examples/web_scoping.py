@@ -2,11 +2,14 @@
 
 So that it needs no key and no network, the example serves two pages itself and has a provider of
 its own. For the real web, pass `Wikipedia()` or `Tavily()` and leave out `reader=`.
+It needs the `web` extra.
 """
 
 import asyncio
+import sys
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from threading import Thread
@@ -65,6 +68,8 @@ async def main(origin: str) -> None:
 
 
 if __name__ == "__main__":
+    if find_spec("trafilatura") is None:
+        sys.exit("This example reads pages: install frameweave with its 'web' extra")
     with TemporaryDirectory() as folder:
         for name, text in PAGES.items():
             Path(folder, name).write_text(f"<html><body><p>{text}</p></body></html>")

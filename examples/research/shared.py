@@ -2,12 +2,14 @@
 
 import json
 import sqlite3
+import sys
 import threading
 from contextlib import closing, contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from frameweave.frames import MissingExtraError
 from frameweave.harness.research import SqlTarget
 
 HERE = Path(__file__).parent
@@ -35,11 +37,13 @@ class Handler(BaseHTTPRequestHandler):
 
 @contextmanager
 def small_web():
-    """Gives its origin."""
+    """Gives its origin. Without the extra that reads it, the example ends with one line."""
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:
             yield f"http://127.0.0.1:{server.server_port}"
+        except MissingExtraError as error:
+            sys.exit(str(error))
         finally:
             server.shutdown()
 
