@@ -21,10 +21,10 @@ def command(
     db: str,
     http: bool = False,
     port: int | None = None,
-    scope: str | None = None,
+    filter: str | None = None,
     tree: str = DEFAULT_TREE,
-    model: str | None = None,
-    base_url: str | None = None,
+    embed_model: str | None = None,
+    embed_base_url: str | None = None,
 ) -> None:
     """Offer an index to MCP clients, as the tools multistore_query and tree_recursive_search.
 
@@ -32,18 +32,18 @@ def command(
         db: An index made by `frameweave index`.
         http: Serve on a loopback port, instead of standard input and output.
         port: The port for --http. The default is 8765, and 0 takes any free one.
-        scope: A filter. Clients can reach only the passages that pass it.
+        filter: Clients can reach only the passages that pass this.
         tree: The tree to walk, if the index has several.
-        model: What to embed queries with. The default is the model that the index records.
-        base_url: The address of the OpenAI-compatible server, if the index was made with one.
+        embed_model: What to embed queries with. The default is the model that the index records.
+        embed_base_url: The address of the OpenAI-compatible server, if the index was made with one.
     """
     if port is not None and not http:
         raise UsageError("--port needs --http")
     from frameweave.tools.mcp import serve_http, serve_stdio
 
     async def run() -> None:
-        embedder = await embedder_for(db, model, base_url, None)
-        async with open_store(db, embedder=embedder, scope=scope, create=False) as store:
+        embedder = await embedder_for(db, embed_model, embed_base_url, None)
+        async with open_store(db, embedder=embedder, scope=filter, create=False) as store:
             if tree not in (trees := (await store.info()).trees):
                 warn(f"no passage to serve is in the tree {tree!r}; those with some: {list(trees)}")
             router = ToolRouter(

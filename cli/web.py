@@ -1,7 +1,6 @@
 """`frameweave web`: gather sourced web context for a question, or for a pack of them."""
 
 import asyncio
-import warnings
 from contextlib import AsyncExitStack
 from json import loads
 from pathlib import Path
@@ -124,10 +123,7 @@ def command(
                 force_web=force_web,
             )
 
-    with warnings.catch_warnings():
-        # Importing trafilatura warns about a downloader of its own, which we do not use.
-        warnings.filterwarnings("ignore", "SOCKS support in urllib3")
-        outcome = asyncio.run(run())
+    outcome = asyncio.run(run())
     if json:
         print_json(outcome)
     return _report(outcome, quiet=json)

@@ -34,6 +34,7 @@ class Tool(Generic[P, R]):
     def __init__(
         self,
         function: Callable[P, R],
+        /,
         *,
         name: str | None = None,
         description: str | None = None,

@@ -1,14 +1,19 @@
-"""Helpers for testing flows, stages and duplexes."""
+"""Helpers for testing flows, stages, duplexes and store backends."""
 
 from .duplex_laws import check_duplex
+from .memory_checks import check_memory
 from .probes import Probe, settle
 from .scripted_model import ScriptedModel
 from .stage_laws import check_stage
+from .store_checks import STORE_CHECKS, check_store
 
 __all__ = [
+    "STORE_CHECKS",
     "Probe",
     "ScriptedModel",
     "check_duplex",
+    "check_memory",
     "check_stage",
+    "check_store",
     "settle",
 ]

@@ -102,7 +102,7 @@ class FunctionModel(Model):
     """
 
     def __init__(
-        self, function: Callable[[ModelCall], Any], **options: Unpack[ModelOptions]
+        self, function: Callable[[ModelCall], Any], /, **options: Unpack[ModelOptions]
     ) -> None:
         check_callable("function", function)
         if inspect.isgeneratorfunction(function):

@@ -39,7 +39,7 @@ def both(*citations):
 
 
 async def test_stdio_offers_both_tools_within_the_scope(db):
-    args = [*SERVE, "--db", db, "--scope", 'leaf_scope(path="tea.md")']
+    args = [*SERVE, "--db", db, "--filter", 'leaf_scope(path="tea.md")']
     async with Client(StdioServerParameters(command=sys.executable, args=args)) as client:
         assert await sources(client, "steep green tea") == both(("tea.md", 5))
         assert await sources(client, "salaries paid monthly") == both()
@@ -89,8 +89,8 @@ async def test_stdio_warns_of_an_empty_tree_and_ends_when_interrupted(db):
     [
         (["--port", "1"], "--port needs --http"),
         (["--http", "--port", "70000"], "at most 65535"),
-        (["--scope", ""], "empty"),
-        (["--scope", "text("], "ends too soon"),
+        (["--filter", ""], "empty"),
+        (["--filter", "text("], "ends too soon"),
     ],
 )
 def test_bad_options_are_refused(db, capsys, options, complaint):

@@ -1,10 +1,6 @@
-"""From a question to sourced web context. Providers and the reader need the `web` extra.
+"""From a question to sourced web context. Providers and the reader need the `web` extra."""
 
-Here is what a host makes, calls or catches. The parts of a result, which it only reads, are in
-`.results`.
-"""
-
-from .cache import MemoryCache
+from .cache import MemoryCache, WebCache
 from .errors import PageError, ProviderError
 from .planner import plan_queries
 from .providers import (
@@ -18,30 +14,48 @@ from .providers import (
     WebQuery,
     Wikipedia,
 )
-from .reader import PageReader
-from .requests import WebOptions, WebPack, WebQuestion
-from .results import WebPlan, WebResult
+from .reader import Page, PageReader
+from .requests import WebOptions, WebPack, WebQuestion, WebRequest
+from .results import (
+    WebContext,
+    WebEvent,
+    WebFailure,
+    WebFinding,
+    WebPackResult,
+    WebPlan,
+    WebResult,
+    WebSource,
+)
 from .scoper import WebScoper
 
 __all__ = [
     "PROVIDERS",
     "Brave",
     "MemoryCache",
+    "Page",
     "PageError",
     "PageReader",
     "Provider",
     "ProviderError",
     "SearXNG",
     "Tavily",
+    "WebCache",
+    "WebContext",
+    "WebEvent",
+    "WebFailure",
+    "WebFinding",
     "WebHit",
     "WebHits",
     "WebOptions",
     "WebPack",
+    "WebPackResult",
     "WebPlan",
     "WebQuery",
     "WebQuestion",
+    "WebRequest",
     "WebResult",
     "WebScoper",
+    "WebSource",
     "Wikipedia",
     "plan_queries",
 ]
