@@ -38,7 +38,7 @@ def command(
         tls_key: The key for --tls-cert.
     """
     from frameweave.combinators.nats import serve
-    from frameweave.combinators.nats.loading import load, open_duplex
+    from frameweave.combinators.references import load, open_duplex
 
     options: dict[str, Any] = {"user_credentials": creds} if creds else {}
     if tls_ca or tls_cert or tls_key:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from functools import lru_cache, reduce
 from operator import or_
+from pathlib import PurePath
 from typing import Any, Literal
 
 import msgspec
@@ -37,13 +38,26 @@ class _RawBatch(Frame, frozen=True, tag="BATCH"):
     frames: tuple[msgspec.Raw, ...]
 
 
+def plain(value: Any) -> Any:
+    """The wire form of values that tools often return, and that msgspec does not know."""
+    if isinstance(value, PurePath):
+        return str(value)
+    if hasattr(value, "model_dump"):  # pydantic
+        return value.model_dump(mode="json")
+    if hasattr(value, "tolist"):  # numpy
+        return value.tolist()
+    raise TypeError(f"it holds a value of type {type(value).__name__}")
+
+
 def encode(frame: Frame, *, format: Format = "json") -> bytes:
     """The frame's wire form: one object whose `type` field names its class."""
     if not isinstance(frame, Frame):
         raise WrongTypeError(f"encode() takes a frame, not {type(frame).__name__}")
     check_choice("format", format, _FORMATS)
     try:
-        data = msgspec.json.encode(frame) if format == "json" else msgspec.msgpack.encode(frame)
+        data: bytes = (msgspec.json if format == "json" else msgspec.msgpack).encode(
+            frame, enc_hook=plain
+        )
     except (TypeError, ValueError, OverflowError, RecursionError, msgspec.EncodeError) as error:
         raise EncodeError(f"cannot encode this {frame.type} frame: {error}") from error
     if len(data) > MAX_BYTES:

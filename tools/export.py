@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable
 from copy import deepcopy
-from pathlib import PurePath
 from typing import Any, Literal
 
 import msgspec
 
 from frameweave.frames import EncodeError, ToolResult, ToolSpec, WrongTypeError
 from frameweave.frames.checks import check_choice
+from frameweave.frames.codec import plain
 
 from .definition import Tool
 
@@ -72,14 +72,4 @@ def to_json(value: Any, what: str = "the tool ran, but its result") -> bytes:
         raise EncodeError(f"{what} has no JSON form: {error}") from None
 
 
-def _plain(value: Any) -> Any:
-    if isinstance(value, PurePath):
-        return str(value)
-    if hasattr(value, "model_dump"):  # pydantic
-        return value.model_dump(mode="json")
-    if hasattr(value, "tolist"):  # numpy
-        return value.tolist()
-    raise TypeError(f"it holds a value of type {type(value).__name__}")
-
-
-_ENCODER = msgspec.json.Encoder(enc_hook=_plain)
+_ENCODER = msgspec.json.Encoder(enc_hook=plain)

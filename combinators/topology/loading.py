@@ -1,10 +1,6 @@
 """Scans what a `MODULE:NAME` reference stands for."""
 
 import inspect
-import os
-import sys
-from functools import reduce
-from importlib import import_module
 from typing import Any
 
 import anyio
@@ -13,23 +9,18 @@ from frameweave.frames import InputError
 
 from ..duplex import Duplex
 from ..flow import Flow
+from ..references import cannot_load, load
 from .model import Topology
 from .static import scan
 
 
 def scan_reference(reference: str) -> Topology:
-    """Scan a flow, a list of flows or a duplex, or what a function of no arguments returns.
-
-    The module is imported with the current folder first on the path.
-    """
-    module, _, name = reference.partition(":")
-    if not module or not name or module.endswith(".py") or os.sep in module:
-        raise InputError(f"{reference!r} is not MODULE:NAME, as in myapp.pipeline:flow")
-    sys.path.insert(0, os.getcwd())
+    """Scan a flow, a list of flows or a duplex, or what a function of no arguments returns."""
+    named = load(reference)
     try:
-        target = _resolved(module, name)
+        target = _made(named)
     except (Exception, SystemExit) as error:
-        raise InputError(f"cannot load {reference}: {type(error).__name__}: {error}") from error
+        raise cannot_load(reference, error) from error
     if isinstance(target, Flow | Duplex):
         return scan(target)
     if isinstance(target, list | tuple) and target and all(isinstance(f, Flow) for f in target):
@@ -40,8 +31,7 @@ def scan_reference(reference: str) -> Topology:
     )
 
 
-def _resolved(module: str, name: str) -> Any:
-    target: Any = reduce(getattr, name.split("."), import_module(module))
+def _made(target: Any) -> Any:
     if inspect.iscoroutinefunction(target):
         return anyio.run(target)
     return target() if callable(target) and not isinstance(target, Flow | Duplex) else target

@@ -1,9 +1,11 @@
+import array
 import copy
 import pickle
 import subprocess
 import sys
 import uuid
 from contextlib import suppress
+from pathlib import PurePosixPath
 
 import msgspec
 import pytest
@@ -102,6 +104,11 @@ def test_a_clash_of_tags_is_refused():
 
     with pytest.raises(frames.UsageError, match="'TEXT'"):
         decode(b"{}", types=[Text])
+
+
+def test_a_path_or_an_array_is_sent_in_its_plain_form():
+    result = ToolResult("c", [PurePosixPath("a/b"), array.array("i", [1])])
+    assert decode(encode(result)).value == ["a/b", [1]]
 
 
 def test_errors_say_where():

@@ -10,7 +10,7 @@ from typing import Literal
 from anyio import to_thread
 from msgspec.structs import replace
 
-from frameweave.frames import CallError, ErrorInfo
+from frameweave.frames import CallError, ErrorInfo, MissingExtraError
 
 from .bodies import cause
 from .errors import PageError
@@ -138,6 +138,8 @@ class Gatherer:
                 page = await self._reader.read(url)
         except PageError as error:
             return _info(error)
+        except MissingExtraError:
+            raise  # No later try could go better, so it must not pass for one page's failure.
         except Exception as error:  # A host's resolver or transport may raise anything.
             return ErrorInfo("error", f"cannot read {url}: {cause(error)}", True)
         return replace(page, text=page.text[:MAX_PAGE_CHARACTERS])

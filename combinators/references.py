@@ -1,4 +1,4 @@
-"""Finds the duplex and the frame classes that `MODULE:NAME` references stand for."""
+"""Finds what a `MODULE:NAME` reference on the command line stands for."""
 
 import inspect
 import os
@@ -11,19 +11,19 @@ from typing import Any
 
 from frameweave.frames import InputError
 
-from ..duplex import Duplex
+from .duplex import Duplex
 
 
 def load(reference: str) -> Any:
     """Import what `MODULE:NAME` names, with the current folder first on the path."""
     module, _, name = reference.partition(":")
     if not module or not name or module.endswith(".py") or os.sep in module:
-        raise InputError(f"{reference!r} is not MODULE:NAME, as in myapp.tools:router")
+        raise InputError(f"{reference!r} is not MODULE:NAME, as in myapp.pipeline:flow")
     sys.path.insert(0, os.getcwd())
     try:
         return reduce(getattr, name.split("."), import_module(module))
     except (Exception, SystemExit) as error:
-        raise _cannot_load(reference, error) from error
+        raise cannot_load(reference, error) from error
 
 
 @asynccontextmanager
@@ -39,7 +39,7 @@ async def open_duplex(reference: str) -> AsyncIterator[Duplex]:
             if isinstance(target, AbstractAsyncContextManager) and not isinstance(target, Duplex):
                 target = await stack.enter_async_context(target)
         except Exception as error:
-            raise _cannot_load(reference, error) from error
+            raise cannot_load(reference, error) from error
         if not isinstance(target, Duplex):
             raise InputError(
                 f"{reference} gives {type(target).__name__}: name a duplex, such as a ToolRouter, "
@@ -48,5 +48,5 @@ async def open_duplex(reference: str) -> AsyncIterator[Duplex]:
         yield target
 
 
-def _cannot_load(reference: str, error: BaseException) -> InputError:
+def cannot_load(reference: str, error: BaseException) -> InputError:
     return InputError(f"cannot load {reference}: {type(error).__name__}: {error}")
