@@ -25,12 +25,17 @@ COMMANDS = {
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 
 
+def _shown_default(value: object) -> str | None:
+    """Help leaves out a default that only means "not given"."""
+    return None if value is False or value in (None, (), "") else str(value)
+
+
 def _app() -> App:
     app = App(
         name="frameweave",
         help="Stream processing for AI agent hosts.",
         version=lambda: version("frameweave"),
-        default_parameter=Parameter(negative=()),
+        default_parameter=Parameter(negative=(), show_default=_shown_default),
         result_action="return_value",
     )
     # Named by path, so that a command imports only the layers it needs.

@@ -1,7 +1,10 @@
 """`frameweave scan`: a topology from a module, or from a running process."""
 
+import shutil
 import sys
+import textwrap
 import time
+from collections.abc import Iterator
 from contextlib import redirect_stdout, suppress
 from pathlib import Path
 from typing import Literal
@@ -86,5 +89,26 @@ def _watch(socket: Path, form: Format, interval: float) -> None:
 
 def _rendered(topology: Topology, form: Format) -> str:
     if form == "text":
-        return safe(topology.to_text(ascii_only=safe("●█╮") != "●█╮"))
+        text = safe(topology.to_text(ascii_only=safe("●█╮") != "●█╮"))
+        if not sys.stdout.isatty():
+            return text
+        return "\n".join(_fitted(text, shutil.get_terminal_size().columns))
     return safe(getattr(topology, f"to_{form}")())
+
+
+def _fitted(text: str, width: int) -> Iterator[str]:
+    """Lines broken between columns or words, where a terminal would break them anywhere."""
+    table, _, findings = text.partition("\n\n")
+    for row in table.splitlines():
+        cut = row.rfind("  ", 0, width + 2)
+        if len(row) <= width or cut <= 0:
+            yield row
+        else:
+            yield row[:cut].rstrip()
+            yield row[cut:].strip().rjust(width)
+    if findings:
+        yield ""
+    for finding in findings.splitlines():
+        yield from textwrap.wrap(
+            finding, width, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
+        )

@@ -29,7 +29,14 @@ class Sheet:
         self._name_of: dict[Dispatcher, str] = {}
 
     def topology(self) -> Topology:
-        findings = sorted(self.findings, key=lambda f: f.kind not in ("failed", *STUCK))
+        blocked = {node.name for node in self.nodes if node.state == "blocked"}
+
+        def rank(finding: Finding) -> tuple[bool, bool]:
+            # A duplex that only waits for another comes after it.
+            waiting = finding.kind == "pending_calls" and finding.nodes[0] in blocked
+            return finding.kind not in ("failed", *STUCK), waiting
+
+        findings = sorted(self.findings, key=rank)
         return Topology(tuple(self.nodes), tuple(self.edges), tuple(findings))
 
     def add_unopened(self, caller: str, duplex: "Duplex") -> None:

@@ -148,3 +148,26 @@ async def test_limits(path, monkeypatch):
         monkeypatch.setattr(attach, "MAX_BYTES", 10)
         with pytest.raises(InputError, match="larger than"):
             await run_sync(attach.fetch, path)
+
+
+async def test_on_a_terminal_lines_break_between_columns_and_words(path, capsys, monkeypatch):
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    monkeypatch.setenv("COLUMNS", "70")
+    async with (texts(9) | stuck("a_stuck_stage")).stream() as out:
+        await anyio.wait_all_tasks_blocked()
+        topology = out.scan()
+    monkeypatch.setattr("frameweave.cli.scan.fetch", lambda _: topology)
+    assert await run_sync(main, ["scan", "--attach", str(path)]) == 0
+    shown = capsys.readouterr().out
+    assert shown.split() == str(topology).split()
+    too_wide = [line for line in shown.splitlines() if len(line) > 70]
+    assert all(" " not in line.strip() for line in too_wide)  # A long path stays whole.
+    assert any(len(row) > 70 for row in str(topology).partition("\n\n")[0].splitlines())
+
+
+def test_help_shows_only_defaults_that_say_something(capsys):
+    assert main(["scan", "--help"]) == 0
+    shown = " ".join(capsys.readouterr().out.replace("│", " ").split())
+    assert "[default: 1.0]" in shown
+    assert "False" not in shown
+    assert "None" not in shown

@@ -81,6 +81,13 @@ async def test_the_oldest_call_is_named_only_by_a_tool_that_is_offered():
         assert "a call unanswered" in message(await scan_after(duplex, "secret"), "bottleneck")
 
 
+async def test_pending_calls_are_listed_before_those_that_wait_for_them():
+    async with Forwarding(name="outer", uses=[Hanging(name="inner")]).open() as conn:
+        await conn.send(fw.ToolCall("dig"))
+        await anyio.sleep(7)
+        assert found(conn.scan(), "pending_calls") == [("inner",), ("outer",)]
+
+
 async def test_a_caller_that_leaves_replies_unread():
     class Chatty(fw.Duplex):
         async def handle(self, request, call):
