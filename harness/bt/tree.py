@@ -5,6 +5,7 @@ from contextlib import AsyncExitStack
 from types import SimpleNamespace
 from typing import Any, Generic, Literal, TypeVar, cast
 
+import anyio
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -127,7 +128,8 @@ class BehaviourTree(Duplex, Generic[B]):
             board: the default is a new `blackboard()`.
             budget: takes the place of the tree's own.
             call: inside another duplex's handler, its call. The run then sends its frames there,
-                and that duplex must list this tree's `uses` in its own.
+                and that duplex must list this tree's `uses` in its own. That call's deadline takes
+                the place of the tree's `timeout`.
         """
         if self.errors:
             raise UsageError(self._why_invalid())
@@ -141,7 +143,10 @@ class BehaviourTree(Duplex, Generic[B]):
             connection = await self._connect(stack) if call is None else call.connection
             budget = _check_budget(budget) or self.budget
             run = Run(self.root, budget, connection, call, transitions=self._transitions)
-            error = await run._drive(board, manual=self.manual)
+            with anyio.move_on_after(self.timeout if call is None else None) as deadline:
+                error = await run._drive(board, manual=self.manual)
+            if deadline.cancelled_caught:
+                error = ErrorInfo("timeout", f"{self.name} took more than {self.timeout} s", True)
         return Outcome(board, error, run.spent)
 
     async def handle(self, request: ToolCall, call: Call) -> Any:

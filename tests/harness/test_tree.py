@@ -263,3 +263,21 @@ def test_a_doubtful_tree_is_valid_with_a_warning(root, warning):
     (only,) = tree.warnings
     assert warning in only
     assert adder().warnings == ()
+
+
+async def test_the_trees_timeout_ends_a_direct_run_after_its_clean_up():
+    async def stuck(board):
+        try:
+            await anyio.sleep_forever()
+        finally:
+            await anyio.lowlevel.checkpoint()
+            board.cleaned = True
+
+    outcome = await bt.BehaviourTree(bt.Action(stuck), timeout=0.2).run()
+    assert outcome.error.code == "timeout"
+    assert outcome.board.cleaned
+
+
+async def test_the_trees_timeout_ends_a_loop_that_never_waits():
+    forever = bt.Retry(bt.Action(lambda board: False), attempts=None)
+    assert (await bt.BehaviourTree(forever, timeout=0.01).run()).error.code == "timeout"
