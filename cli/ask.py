@@ -1,5 +1,6 @@
 """`frameweave ask`: find the passage that answers a question."""
 
+import os
 import sys
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
@@ -27,13 +28,14 @@ from .search import embedder_for
 
 # Folders and headings together. A person's own files should never be too deep to ask about.
 MAX_DEPTH = 256
+EXAMPLE = 'frameweave ask docs "what is a frame?"'
 
 
 async def command(
     path: str,
     question: str | None = None,
     /,
-    *,
+    *extra: Annotated[str, Parameter(show=False)],
     queries: str | None = None,
     json: bool = False,
     scan: bool = False,
@@ -62,6 +64,7 @@ async def command(
         embed_base_url: The address of the server for an --embed-model of openai:NAME.
         timeout: Seconds allowed for each question.
     """
+    _check_arguments(path, question, extra)
     asked = _questions(question, queries)
     check_seconds("--timeout", timeout)
     judges = _judges(model, base_url)
@@ -117,13 +120,21 @@ def _judges(model: str | None, base_url: str | None) -> dict[str, Any]:
     }
 
 
+def _check_arguments(path: str, question: str | None, extra: Sequence[str]) -> None:
+    """Name the two usual slips: a question without quotes, and one that comes first."""
+    if extra:
+        raise UsageError(f"give one path, and the question in quotes, as in: {EXAMPLE}")
+    if question and not scheme_of(path) and not os.path.lexists(path) and os.path.isdir(question):
+        raise UsageError(f"{path} does not exist. The path comes first, as in: {EXAMPLE}")
+
+
 def _questions(question: str | None, queries: str | None) -> Sequence[Query]:
     if queries is not None:
         if question is not None:
             raise UsageError("give a question or --queries, not both")
         return read_queries(queries)
     if question is None or not question.strip():
-        raise UsageError('give a question, as in: frameweave ask docs "what is a frame?"')
+        raise UsageError(f"give a question, as in: {EXAMPLE}")
     return [Query("", question)]
 
 

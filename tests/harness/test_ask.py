@@ -208,3 +208,8 @@ def test_vectors_find_what_shares_no_word_with_the_question(ask, folder, server)
     options = "--json", "--embed-model", "openai:topics", "--embed-base-url", server.url
     assert json.loads(ask(folder, "limescale", *options).out) == DESCALING
     assert json.loads(ask(folder, "Mona Lisa", *options).out) == NOTHING
+
+
+def test_a_question_without_quotes_or_before_the_path_gets_a_hint(ask, folder):
+    assert "in quotes" in ask(folder, "how", "to", "descale", status=2).err
+    assert "path comes first" in ask("how to descale?", folder, status=2).err
