@@ -1,8 +1,8 @@
 """Ranks a whole tree for one question, so that each step of a walk is only a look-up.
 
 A passage is scored by its own words and by those of its section: a question's words are often
-spread over the passages under one heading. Words that stand together in both the question and
-the passage add to its score. Every statistic comes from the passages in scope.
+spread over the passages under one heading. The best passages are then read, to see where those
+words stand. Every statistic comes from the passages in scope.
 """
 
 import asyncio
@@ -11,12 +11,12 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from itertools import pairwise
 
-from frameweave.frames.trees import QueryTerm, TreeNode
+from frameweave.frames.trees import QueryTerm
 
-from .analysis import MAX_QUERY_LENGTH, query_terms, query_words, term_of
+from .analysis import query_words, term_of
 from .backend import Posting, Snapshot, Totals
+from .tree_reading import FILLER_TERMS, Reader, Reading
 from .vectors import Vector
 from .where import Keys, Where
 
@@ -28,9 +28,13 @@ UNSEEN_PASSAGES = 100
 """Added to a tree's size in an IDF, or in a small tree one chance word outweighs all the rest."""
 SECTION_SHARE = 0.5
 VECTOR_WEIGHT = 0.75
+FILLER_SHARE = 0.7
 PHRASE_WEIGHT = 0.3
-PHRASE_PASSAGES = 20
-"""The index holds no positions, so only the best so many passages are read for phrases."""
+LITERAL_WEIGHT = 0.5
+READ_PASSAGES = 20
+"""The index holds no positions, so only the best so many passages are read."""
+READ_FOR_SHORT_QUESTION = 100
+"""One or two words leave many passages with much the same score."""
 
 
 @dataclass(slots=True)
@@ -69,13 +73,14 @@ async def rank_tree(
         postings = await snapshot.postings(term, tree)
         weight = _idf(len(postings), totals.passages)
         terms.append(QueryTerm(spelling[term], weight, len(postings)))
-        await asyncio.to_thread(scorer.add, spelling[term], times, postings)
+        emphasis = times * (FILLER_SHARE if term in FILLER_TERMS else 1)
+        await asyncio.to_thread(scorer.add, spelling[term], emphasis, postings)
     matches = await asyncio.to_thread(scorer.best)
-    if pairs := set(pairwise(map(term_of, words))):
-        leaders = [match for match in matches[:PHRASE_PASSAGES] if len(match.matched) > 1]
-        leaves = await snapshot.nodes([match.key for match in leaders])
-        await asyncio.to_thread(_reward_phrases, leaders, leaves, pairs, totals.passages)
-        matches[:PHRASE_PASSAGES] = sorted(matches[:PHRASE_PASSAGES], key=_best_first)
+    if leaders := matches[: READ_PASSAGES if len(terms) > 2 else READ_FOR_SHORT_QUESTION]:
+        readings = await _read(snapshot, leaders)
+        reader = Reader(query, {term_of(term.word): term.weight for term in terms})
+        await asyncio.to_thread(_reward, leaders, readings, reader, totals.passages)
+        matches[: len(leaders)] = sorted(leaders, key=_best_first)
     if vector is not None:
         full_marks = sum(term.weight for term in terms)
         matches = await _blend(snapshot, tree, vector, matches, full_marks)
@@ -100,9 +105,9 @@ class _Scorer:
         self._section_scores: defaultdict[int, float] = defaultdict(float)
         self._section_words: defaultdict[int, tuple[str, ...]] = defaultdict(tuple)
 
-    def add(self, word: str, times: int, postings: list[Posting]) -> None:
+    def add(self, word: str, emphasis: float, postings: list[Posting]) -> None:
         passages, _, sections, length = self._totals
-        weight = times * _idf(len(postings), passages)
+        weight = emphasis * _idf(len(postings), passages)
         counts: dict[int, int] = {}
         lengths: dict[int, int] = {}
         for key, in_titles, in_body, own_length, section, section_length in postings:
@@ -117,7 +122,7 @@ class _Scorer:
             # Each passage repeats the titles above it, which count once for the section.
             counts[section] = counts.get(section, in_titles) + in_body
             lengths[section] = section_length
-        weight = times * _idf(len(counts), sections)
+        weight = emphasis * _idf(len(counts), sections)
         for section, count in counts.items():
             relative_length = lengths[section] * sections / (length or 1)
             self._section_scores[section] += weight * _saturate(count, relative_length)
@@ -131,14 +136,27 @@ class _Scorer:
         return heapq.nsmallest(RANKED_PASSAGES, self._matches.values(), key=_best_first)
 
 
-def _reward_phrases(
-    matches: list[Match], leaves: Mapping[int, TreeNode], pairs: set[tuple[str, str]], passages: int
-) -> None:
-    """Add BM25 of the question's neighbouring words, with stop words left out on both sides."""
-    texts = (leaves[match.key].text[:MAX_QUERY_LENGTH] for match in matches)
-    found = [Counter(filter(pairs.__contains__, pairwise(query_terms(text)))) for text in texts]
-    holding = Counter(pair for counts in found for pair in counts)
-    for match, counts in zip(matches, found, strict=True):
+async def _read(snapshot: Snapshot, matches: list[Match]) -> list[Reading]:
+    parents = await snapshot.parents([match.key for match in matches])
+    nodes = await snapshot.nodes({*parents, *parents.values()})
+    return [
+        Reading(
+            nodes[match.key].text,
+            nodes[parents[match.key]].title,
+            frozenset(map(term_of, match.in_titles)),
+        )
+        for match in matches
+    ]
+
+
+def _reward(matches: list[Match], readings: list[Reading], reader: Reader, passages: int) -> None:
+    """Add what reading shows. Nothing is taken away, so these stay ahead of the unread ones."""
+    phrases = list(map(reader.phrases_in, readings))
+    literals = list(map(reader.literals_in, readings))
+    holding = Counter(item for found in (*phrases, *literals) for item in found)
+    for match, reading, counts, verbatim in zip(matches, readings, phrases, literals, strict=True):
+        match.score += reader.bonus(reading)
+        match.score += LITERAL_WEIGHT * sum(_idf(holding[item], passages) for item in verbatim)
         for pair, count in counts.items():
             weight = PHRASE_WEIGHT * _idf(holding[pair], passages)
             match.score += weight * _saturate(count, match.relative_length)

@@ -4,25 +4,13 @@ import math
 from collections import Counter
 
 from frameweave.frames import QueryTerm, UsageError
-from frameweave.stores.analysis import query_words, term_of, terms
+from frameweave.stores.analysis import query_terms, query_words, term_of, terms
+from frameweave.stores.tree_reading import FILLER_TERMS, FILLER_WEIGHT, split_sentences
 
 from .values import Candidate, Fork, titles
 
-# Words that shape a question in English without naming its subject.
-_FILLERS = """able across actually after again all allow already always another anyone anything
-    around available avoid back bad because become before best better between big both bring cause
-    come correct describe difference different done down during each easy either else enough even
-    ever every everything exactly example exist explain far few find first get give go good got
-    happen help instead keep kind know let like little long look lot made make many mean more most
-    much myself need never new next nothing now off often once one only other out over own people
-    please possible put quick really right same say see several show simple since single someone
-    something still sure take tell thing think through time try two under until up use usually via
-    want way well without work wrong yet handle support"""
-_FILLER_TERMS = frozenset(terms(_FILLERS))
-
-FILLER_WEIGHT = 0.3
 PASSING_MENTION = 0.6
-"""What a word counts for when the passage has it only once, and no title has it."""
+"""What a word counts for when the passage has it once, in mid-sentence, and no title has it."""
 KNOWN_WORD = 0.45
 """What a missing word counts against a passage when other passages have it."""
 SMALL_TREE = 100
@@ -89,6 +77,8 @@ def _word_support(candidate: Candidate) -> float:
         in_titles = set(terms(" ".join(titles(candidate.path))))
     else:
         in_titles = set(map(term_of, evidence.in_titles))
+    # What a sentence, a table row or a list item opens with is what it is about.
+    topics = {term for s in split_sentences(candidate.leaf.text) for term in query_terms(s)[:1]}
     # A word that a large tree never uses is the surest sign of a question about something else.
     unknown_word = KNOWN_WORD + (1 - KNOWN_WORD) * size / (size + SMALL_TREE / 2)
     held = lacking = 0.0
@@ -96,11 +86,11 @@ def _word_support(candidate: Candidate) -> float:
     for word in asked:
         term = term_of(word.word)
         weight = math.log((size + SMALL_TREE + 1) / (word.passages + 0.5))
-        if term in _FILLER_TERMS:
+        if term in FILLER_TERMS:
             weight *= FILLER_WEIGHT
         else:
             subjects += 1
-        if term in in_titles or in_text[term] > 1:
+        if term in in_titles or term in topics or in_text[term] > 1:
             held += weight
         elif in_text[term]:
             held += weight * PASSING_MENTION
