@@ -155,7 +155,7 @@ async def test_the_limit_counts_bytes_after_decompression(site):
 
 @pytest.mark.parametrize(
     ("body", "encoding"),
-    [(b"plain", "gzip"), (gzip.compress(zlib.compress(b"a")), "deflate, gzip")],
+    [(b"plain", "gzip"), (gzip.compress(zlib.compress(b"a"), mtime=0), "deflate, gzip")],
 )
 async def test_broken_or_layered_compression(site, body, encoding):
     reply = Reply(body, headers={"Content-Encoding": encoding})
