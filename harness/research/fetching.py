@@ -41,7 +41,7 @@ def fetch_tools(targets: Mapping[str, Target], providers: Mapping[str, Provider]
     async def search_web(engine: str, query: str, origins: list[str]) -> Fetched:
         asked = WebQuery(query, limit=HITS, include_domains=_domains(origins))
         urls = []
-        for hit in (await providers[engine].search(asked)).hits:
+        for hit in (await providers[engine].search(asked)).hits[:HITS]:
             with suppress(InputError):
                 if origin_of(hit.url) in origins:
                     urls.append(normalize_url(hit.url))
