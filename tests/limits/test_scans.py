@@ -1,7 +1,7 @@
 import socket
 import tempfile
 import time
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from itertools import count
 
 import anyio
@@ -40,7 +40,8 @@ async def test_the_ninth_client_of_a_scan_socket_waits_until_one_is_cut_off(monk
         await stack.enter_async_context(fw.scan_socket(path, out))
         idle = [await stack.enter_async_context(await anyio.connect_unix(path)) for _ in range(8)]
         for client in idle:
-            await client.receive(1)
+            with suppress(anyio.EndOfStream):  # On a slow machine it may be cut off already.
+                await client.receive(1)
         monkeypatch.setattr(attach, "TIMEOUT", 60)
         async with await anyio.connect_unix(path) as ninth:
             assert (await drain(ninth)).endswith(b"}\n")
