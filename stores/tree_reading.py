@@ -26,15 +26,15 @@ FILLER_TERMS = frozenset(terms(_FILLERS))
 FILLER_WEIGHT = 0.3
 
 SENTENCE_WEIGHT = 0.4
-HEADING_WEIGHT = 0.4
+HEADING_WEIGHT = 0.2
 DEFINITION_WEIGHT = 1.0
 SAME_HEADING_WEIGHT = 0.75
 """For a heading that has the words of the question and no others."""
 WORDING_BONUS = 0.5
-"""For each two words that follow each other as in the question, stop words included."""
+"""For each two words that follow each other as in the question, also with a stop word."""
 
 _SENTENCE_END = re.compile(r"(?<=[.?!])\s+|[\u3002\uff01\uff1f]|\n\n|\n(?= {0,8}(?:[|*+-]|\d+\.))")
-_ARTICLES = (["a"], ["an"], ["the"])
+_ARTICLES = frozenset(("a", "an", "the"))
 _DEFINING = [
     terms(verb) for verb in ("is a", "is an", "is the", "is like", "are", "means", "refers to")
 ]
@@ -60,7 +60,8 @@ class Reader:
     def __init__(self, query: str, weights: Mapping[str, float]) -> None:
         self._weights = weights
         self._words = terms(query)
-        self._pairs = set(pairwise(self._words))
+        # An article says nothing: "a path" is no nearer to the question than "paths".
+        self._pairs = {p for p in pairwise(self._words) if _ARTICLES.isdisjoint(p)}
         self._phrases = set(pairwise(query_terms(query)))
         self._subject = _to_define(self._words)
         self._literals = _literals(query)
@@ -108,7 +109,7 @@ def _defines(sentence: list[str], subject: list[str]) -> bool:
 
 
 def _without_article(words: list[str]) -> list[str]:
-    return words[1:] if words[:1] in _ARTICLES else words
+    return words if _ARTICLES.isdisjoint(words[:1]) else words[1:]
 
 
 def _literals(query: str) -> list[str]:
