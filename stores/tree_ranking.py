@@ -16,7 +16,7 @@ from frameweave.frames.trees import QueryTerm
 
 from .analysis import query_words, term_of
 from .backend import Posting, Snapshot, Totals
-from .tree_reading import FILLER_TERMS, Reader, Reading
+from .tree_reading import FILLER_TERMS, SENTENCE_WEIGHT, Reader, Reading
 from .vectors import Vector
 from .where import Keys, Where
 
@@ -82,7 +82,7 @@ async def rank_tree(
         await asyncio.to_thread(_reward, leaders, readings, reader, totals.passages)
         matches[: len(leaders)] = sorted(leaders, key=_best_first)
     if vector is not None:
-        full_marks = sum(term.weight for term in terms)
+        full_marks = (1 + SENTENCE_WEIGHT) * sum(term.weight for term in terms)
         matches = await _blend(snapshot, tree, vector, matches, full_marks)
     ranking = Ranking(tuple(terms), totals.passages)
     parents: dict[int, int] = {}
