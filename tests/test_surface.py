@@ -91,7 +91,7 @@ def surface():
                 yield from members(value)
     for command in COMMANDS:
         arguments = _app()[command].assemble_argument_collection()
-        yield f"$ frameweave {command} {' '.join(argument.name for argument in arguments)}"
+        yield " ".join(["$ frameweave", command, *(each.name for each in arguments if each.show)])
 
 
 def test_the_public_surface_is_as_pinned():

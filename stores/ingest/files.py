@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from hashlib import blake2b
 from importlib import import_module
+from pathlib import PurePosixPath
 
 import msgspec
 from msgspec import Struct
@@ -67,6 +68,9 @@ def _document(file: File, outline: Outline, stamp: _Stamp, warn: Warn) -> Docume
     facts = [Fact("cites", entity) for entity in dict.fromkeys(cites)]
     facts += written_at(fields, DOCUMENT_DATES, warn) + located_in(fields, warn)
     title = fields.pop("title", None) or fields.get("subject") or _title(outline)
+    if not title and outline.parts and not any(isinstance(part, Heading) for part in outline.parts):
+        # Its name is then all that says what a file is about.
+        title = PurePosixPath(file.name).stem.replace("_", " ").replace("-", " ")
     return Document(
         file.name,
         build_tree(outline),

@@ -66,7 +66,7 @@ def test_hits_are_highlighted_and_their_text_stays_text(run, monkeypatch):
 def test_a_long_passage_is_shown_round_its_matches(run, tmp_path):
     (tmp_path / "docs/c.txt").write_text("filler " * 100 + "the zebra " + "filler " * 100)
     run("index", "docs")
-    excerpt = run("search", "zebra").out.splitlines()[1].strip()
+    excerpt = run("search", "zebra").out.splitlines()[2].strip()
     assert excerpt.startswith("... filler")
     assert excerpt.endswith("filler ...")
     assert "zebra" in excerpt
@@ -171,3 +171,10 @@ def test_a_terminal_is_shown_progress_on_stderr(run):
     os.close(terminal)
     assert b"Indexing" in shown
     assert json.loads(out)["unchanged"] == 2
+
+
+def test_a_file_with_no_heading_is_found_by_its_name(run, tmp_path):
+    (tmp_path / "docs/parking-permits.txt").write_text("Ask at the front desk.")
+    run("index", "docs")
+    (hit,) = json.loads(run("search", "parking permit", "--json").out)["hits"]
+    assert (hit["source"], hit["title"]) == ("parking-permits.txt", "parking permits")

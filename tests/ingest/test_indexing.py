@@ -44,7 +44,7 @@ async def test_indexing_again_touches_only_what_changed(folder):
     (folder.path / "c.md").unlink()
     report = await folder.index({"b.md": "new", "d.txt": "more", "r.jsonl": rows(x=1, y=4)})
     assert counts(report) == (1, 2, 2, 2, 0)
-    assert embedded == ["new", "more", "4"]
+    assert embedded == ["b\nnew", "d\nmore", "4"]
     assert sorted(hit.text for hit in await folder.hits()) == ["1", "4", "more", "new", "same"]
 
 

@@ -17,10 +17,13 @@ from .providers import (
 from .reader import Page, PageReader
 from .requests import WebOptions, WebPack, WebQuestion, WebRequest
 from .results import (
+    PackOverview,
+    PackScope,
     WebContext,
     WebEvent,
     WebFailure,
     WebFinding,
+    WebMeta,
     WebPackResult,
     WebPlan,
     WebResult,
@@ -32,6 +35,8 @@ __all__ = [
     "PROVIDERS",
     "Brave",
     "MemoryCache",
+    "PackOverview",
+    "PackScope",
     "Page",
     "PageError",
     "PageReader",
@@ -46,6 +51,7 @@ __all__ = [
     "WebFinding",
     "WebHit",
     "WebHits",
+    "WebMeta",
     "WebOptions",
     "WebPack",
     "WebPackResult",
