@@ -142,6 +142,8 @@ async def _replay(path: Path, paced: bool, types: tuple[type[Frame], ...]) -> As
                 if paced:
                     await anyio.sleep_until(began + entry.at)
                 yield frame
+    if not header_read:
+        warnings.warn(f"{path} is empty: it was cut off before its first line", stacklevel=1)
 
 
 def _open(path: Path) -> io.TextIOWrapper:

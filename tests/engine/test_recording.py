@@ -71,7 +71,7 @@ async def test_frames_before_one_that_cannot_be_written_are_kept(tmp_path):
 
 async def test_a_cut_at_any_byte_replays_up_to_the_cut_and_warns(tape):
     whole = tape.read_bytes()
-    for cut in range(1, len(whole), 7):
+    for cut in range(0, len(whole), 7):
         tape.write_bytes(whole[:cut])
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", UserWarning)
