@@ -6,6 +6,8 @@ from collections.abc import AsyncIterable, AsyncIterator, Callable
 from functools import partial
 from typing import Any, Self
 
+from anyio.lowlevel import checkpoint_if_cancelled
+
 from frameweave.frames import Batch, Frame, UsageError, WrongTypeError
 from frameweave.frames.checks import check_callable, check_plain_function
 
@@ -74,6 +76,8 @@ class _DataFrames:
         buffer = ports.buffer
         if (began := ports.node.work.pop(None, None)) is not None:
             ports.node.record(ports.tasks.now() - began)
+        if not buffer.frames:
+            await checkpoint_if_cancelled()  # As `Receiver` does, for the generator's own scopes.
         # Taken only once it has gone on, in case the generator is waiting under a timeout.
         while await buffer.wait() and buffer.frames[0].is_control:
             await ports.emit(buffer.frames[0])

@@ -20,6 +20,7 @@ from .parts import Step
 Loop = Callable[[Any], Coroutine[Any, Any, None]]
 Tail = Literal["one", "every", "chosen"]
 
+# Each `kind` is the class of the last data frame at that place, which the next one usually shares.
 _FRAME = """\
 def bind(chain, producer, first):
     known, learn, buffers = chain.known, chain.learn, chain.buffers
@@ -27,11 +28,14 @@ def bind(chain, producer, first):
     only_run, only_capacity = only.frames, only.capacity
 $bindings
     async def loop(frames):
+        $kinds = None
         $for frame in frames:
             producer.made += 1
-            if type(frame) not in known and not learn(frame):
-                await chain.control(first, frame)
+            if type(frame) is not kind:
+                if type(frame) not in known and not learn(frame):
+                    await chain.control(first, frame)
 $next
+                kind = type(frame)
 $body
             if clock() > chain.due:
                 await checkpoint()
@@ -69,11 +73,13 @@ if chain.timed:
 
 _EFFECTS = {
     "replace": """\
-if type(frame) not in known and not learn(frame):
-    node_$n.absorbed += 1
-    if frame is not None:
-        await chain.expand(first + $n, frame)
-$next
+if type(frame) is not kind_$n:
+    if type(frame) not in known and not learn(frame):
+        node_$n.absorbed += 1
+        if frame is not None:
+            await chain.expand(first + $n, frame)
+$deeper_next
+    kind_$n = type(frame)
 """,
     "filter": """\
 if unwanted:
@@ -112,7 +118,8 @@ def source_code(steps: tuple[type[Step], ...], tail: Tail, *, asynchronous: bool
     return Template(_FRAME).substitute(
         {"for": "async for" if asynchronous else "for"},
         bindings=_block("".join(Template(_BINDING).substitute(n=n) for n in range(len(steps))), 1),
-        next=_block(_NEXT, 4),
+        kinds=" = ".join(["kind", *(f"kind_{n}" for n in range(len(steps)))]),
+        next=_block(_NEXT, 5),
         body=_block(body, 3),
     )
 
@@ -122,7 +129,9 @@ def _step_code(n: int, step: type[Step]) -> str:
     code = Template(_GUARDED).substitute(n=n, code=_block(code, 1))
     if step.timed:
         code = Template(_TIMED).substitute(n=n, code=_block(code, 0))
-    return code + Template(_EFFECTS[step.effect]).substitute(n=n, next=_block(_NEXT, 1))
+    return code + Template(_EFFECTS[step.effect]).substitute(
+        n=n, next=_block(_NEXT, 1), deeper_next=_block(_NEXT, 2)
+    )
 
 
 def _block(code: str, depth: int) -> str:

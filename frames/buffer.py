@@ -127,7 +127,7 @@ class Buffer:
         return len(self.frames) < self.capacity or self.detached
 
     async def _wait_for_turn(self, enqueue: Callable[[Wakeup], None]) -> None:
-        await checkpoint_if_cancelled()  # For the same reason as in `Handover.wait`.
+        await checkpoint_if_cancelled()  # For the same reason as in `Receiver._wait`.
         turn = Wakeup()
         enqueue(turn)
         try:

@@ -7,7 +7,7 @@ from typing import NoReturn, Self
 
 import anyio
 from anyio.abc import ObjectReceiveStream, ObjectSendStream
-from anyio.lowlevel import checkpoint
+from anyio.lowlevel import checkpoint, checkpoint_if_cancelled
 
 from .base import Frame
 from .buffer import CAPACITY, OVERFLOWS, SLICE, Buffer, Overflow
@@ -139,14 +139,15 @@ class Receiver(ObjectReceiveStream[Frame]):
         self._due = 0.0
 
     async def __anext__(self) -> Frame:
+        frames = self._frames
         # Every wait comes before the frame is taken, which is what makes cancelling safe.
-        if (not self._frames or clock() > self._due) and not await self._wait():
+        if (not frames or clock() > self._due) and not await self._wait():
             self._raise_ending(StopAsyncIteration)
         # Buffer.take, written out: this runs once for every frame that leaves a flow.
         self._buffer.taken += 1
         if self._writers:
             self._writers.popleft().set()
-        return self._frames.popleft()
+        return frames.popleft()
 
     async def receive(self) -> Frame:
         """The next frame. After the last, raises the stream's failure or `anyio.EndOfStream`."""
@@ -172,6 +173,9 @@ class Receiver(ObjectReceiveStream[Frame]):
     async def _wait(self) -> bool:
         if self._frames:
             await checkpoint()
+        else:
+            # anyio cannot cancel a task whose wait is already over, as it may be on every pass.
+            await checkpoint_if_cancelled()
         more = await self._buffer.wait()
         self._due = clock() + SLICE
         return more

@@ -7,7 +7,6 @@ from collections.abc import Generator
 from typing import Any
 
 import anyio
-from anyio.lowlevel import checkpoint_if_cancelled
 from anyio.streams.memory import MemoryObjectReceiveStream, MemoryObjectSendStream
 
 from .base import Frame
@@ -74,8 +73,6 @@ class Handover:
 
     async def wait(self) -> None:
         """Wait to be sent a run. It may be empty by then, so the caller must look again."""
-        # anyio cannot cancel a task whose wait is already over, as it may be on every pass.
-        await checkpoint_if_cancelled()
         self._readers.append(wakeup := Wakeup())
         self.parked += 1
         try:
