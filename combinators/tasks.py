@@ -34,9 +34,10 @@ class Timer(Protocol):
 class Meter:
     """Learns how long its tasks hold the event loop each time they run."""
 
-    __slots__ = ("due", "last", "longest", "on_rest")
+    __slots__ = ("due", "last", "longest", "on_rest", "slice")
 
     def __init__(self) -> None:
+        self.slice = SLICE
         self.due = 0.0
         """When the running task's time slice ends, on `time.perf_counter`."""
         self.last = self.longest = 0.0
@@ -58,7 +59,7 @@ def _metered(work: Coroutine[Any, Any, None], meter: Meter) -> Generator[Any, An
     value: Any = None
     while True:
         began = clock()
-        meter.due = began + SLICE
+        meter.due = began + meter.slice
         try:
             signal = resume(value)
         except StopIteration:

@@ -39,6 +39,9 @@ class Worker:
             self.merge = Merge(head, head.part.gather)
         for buffer in self.chain.buffers:
             buffer.on_detach = self._stop_if_unread
+        # A yield wakes the reader of every branch. Past 64 of them that alone takes a time slice,
+        # and they would be woken for every few frames.
+        self.chain.slice *= max(1, len(self.chain.buffers) / 64)
         self.phase, self.grace = "running", tasks.grace
         self._task = tasks.spawn(self._run, next(self.chain.members()).name, meter=self.chain)
 
