@@ -5,7 +5,6 @@ import pytest
 
 from frameweave.stores.embeddings import OnnxEmbedder
 from frameweave.stores.ingest import files
-from frameweave.stores.ingest.readers import pdf
 from tests.ingest.conftest import folder  # noqa: F401
 from tests.ingest.test_embeddings import model_folder  # noqa: F401
 
@@ -26,7 +25,7 @@ async def test_a_pdf_of_one_byte_too_many(folder, report_pdf, monkeypatch):
 
 @pytest.mark.parametrize(("limit", "reasons"), [(10, []), (9, ["it holds more than 9 characters"])])
 async def test_the_text_of_a_pdf(folder, report_pdf, monkeypatch, limit, reasons):
-    monkeypatch.setattr(pdf, "FILE_LIMIT", limit)
+    monkeypatch.setattr("frameweave.stores.ingest.readers.pdf.FILE_LIMIT", limit)
     report = await folder.index({"a.pdf": report_pdf, "b.txt": "Other."})
     assert [note.reason for note in report.reasons] == reasons
 
