@@ -16,7 +16,7 @@ from frameweave.frames.waiting import Handover
 
 from .chain import Chain
 from .nodes import Node, reach
-from .parts import Step
+from .parts import Step, is_iterator
 from .recent import Recent
 
 _SCANS_REMEMBERED = 1024
@@ -58,7 +58,7 @@ async def read_source(frames: Any, chain: Chain, cleanup: AsyncExitStack) -> Non
 
 def own(frames: object, cleanup: AsyncExitStack) -> None:
     """Have an iterator or a stream closed when its task ends."""
-    if not (hasattr(frames, "__next__") or hasattr(frames, "__anext__")):
+    if not is_iterator(frames):
         return  # A collection can be read again, so it is not ours to close.
     if hasattr(frames, "aclose"):
         cleanup.push_async_callback(frames.aclose)

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from frameweave.frames import Frame, Receiver, WrongTypeError
-from frameweave.frames.buffer import CAPACITY, Overflow
+from frameweave.frames.buffer import Overflow
 
 if TYPE_CHECKING:
     from .worker import Ports
@@ -40,13 +40,18 @@ def name_of(function: object) -> str | None:
     return name if isinstance(name, str) and name.isidentifier() else None
 
 
+def is_iterator(frames: object) -> bool:
+    """Whether reading it uses it up, unlike a collection."""
+    return hasattr(frames, "__next__") or hasattr(frames, "__anext__")
+
+
 class Source(Part):
     """Where frames come from."""
 
     def __init__(self, name: str | None, frames: Any) -> None:
         super().__init__("source", name)
         self.frames = frames
-        self.one_shot = hasattr(frames, "__next__") or hasattr(frames, "__anext__")
+        self.one_shot = is_iterator(frames)
         self.used = False
 
     @property
@@ -140,7 +145,7 @@ class Fork(Part):
         self,
         kind: str,
         name: str | None,
-        buffers: Sequence[tuple[int, Overflow]] = ((CAPACITY, "block"),),
+        buffers: Sequence[tuple[int, Overflow]],
         choose: Callable[[Frame], int] | None = None,
     ) -> None:
         super().__init__(kind, name)
