@@ -20,7 +20,7 @@ from nats.js.api import ConsumerConfig
 from frameweave import Text, ToolCall, encode, source, take
 from frameweave.combinators.nats import DurableEdge, remote
 from frameweave.tools import ToolRouter
-from tests.nats.servers import Processes, Server
+from tests.combinators.nats.servers import Processes, Server
 
 SLOTS, LATENCY = 16, 0.05
 SUBJECTS = (f"bench{n}" for n in count())

@@ -20,7 +20,7 @@ from pathlib import Path
 from frameweave.harness.research import Research
 from frameweave.harness.research.quotes import sentences
 from frameweave.stores import open_store
-from frameweave.stores.analysis import query_terms, terms
+from frameweave.stores.model.terms import query_terms, terms
 
 
 def questions(data: Path) -> Iterator[tuple[str, str, str]]:

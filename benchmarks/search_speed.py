@@ -32,7 +32,7 @@ from frameweave.stores import (
     open_store,
     written_between,
 )
-from frameweave.stores.analysis import query_words
+from frameweave.stores.model.terms import query_words
 
 LIMIT = 10
 LOTS = 1000

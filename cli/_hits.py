@@ -5,8 +5,8 @@ from bisect import bisect_left
 from rich.console import Console
 from rich.text import Text
 
-from frameweave.stores.analysis import find_matches
-from frameweave.stores.results import Hit, SearchResult
+from frameweave.stores.model.results import Hit, SearchResult
+from frameweave.stores.model.terms import find_matches
 
 from ._terminal import safe
 

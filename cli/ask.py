@@ -15,7 +15,7 @@ from frameweave.frames import Citation, InputError, ToolCall, ToolResult, UsageE
 from frameweave.frames.checks import check_seconds
 from frameweave.harness.tree_search import Answer, ModelEvaluator, ModelNavigator, TreeSearch
 from frameweave.stores import Embedder, Store, open_store
-from frameweave.stores.addresses import scheme_of, shown
+from frameweave.stores.backends.addresses import scheme_of, shown
 from frameweave.stores.embeddings import load_embedder
 from frameweave.stores.embeddings.local import DEFAULT_MODEL
 from frameweave.stores.filters import Filter, as_filter

@@ -19,7 +19,7 @@ from frameweave.harness.research.files import read_json
 from frameweave.harness.research.report import place_of
 from frameweave.harness.research.targets import read_targets
 from frameweave.stores import open_store
-from frameweave.stores.redis_cache import RedisCache
+from frameweave.stores.memory.redis_cache import RedisCache
 from frameweave.tools.web import PROVIDERS
 
 from ._terminal import print_json, safe, warn

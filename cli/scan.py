@@ -9,9 +9,9 @@ from contextlib import redirect_stdout, suppress
 from pathlib import Path
 from typing import Literal
 
+from frameweave.cli._scan_target import scan_reference
 from frameweave.combinators import Topology
-from frameweave.combinators.topology.attach import HostBusyError, fetch
-from frameweave.combinators.topology.loading import scan_reference
+from frameweave.combinators.monitoring.scan_socket import HostBusyError, fetch
 from frameweave.frames import InputError, UsageError
 from frameweave.frames.checks import check_seconds
 

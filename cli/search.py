@@ -6,13 +6,13 @@ from typing import Any
 from msgspec.structs import asdict
 
 from frameweave.frames import FrameweaveError, UsageError
-from frameweave.stores.embedding import Embedder
+from frameweave.stores.core.open_store import open_store
+from frameweave.stores.core.store import Store
 from frameweave.stores.embeddings import load_embedder
 from frameweave.stores.filters import Filter, as_filter
-from frameweave.stores.opening import open_store
-from frameweave.stores.resolver import conjuncts
-from frameweave.stores.results import Mode, SearchResult
-from frameweave.stores.store import Store
+from frameweave.stores.model.embedder import Embedder
+from frameweave.stores.model.results import Mode, SearchResult
+from frameweave.stores.search.resolver import conjuncts
 
 from ._terminal import print_json, warn
 

@@ -6,7 +6,7 @@ import signal
 from frameweave.frames import UsageError
 from frameweave.harness import TreeSearch
 from frameweave.stores import open_store
-from frameweave.stores.documents import DEFAULT_TREE
+from frameweave.stores.model.documents import DEFAULT_TREE
 from frameweave.tools import ToolRouter, multistore_query_tool
 
 from ._terminal import warn

@@ -11,8 +11,8 @@ from msgspec.structs import replace
 
 from frameweave.frames import InputError, UsageError
 from frameweave.tools.web import PROVIDERS, MemoryCache, PageReader, WebOptions, WebScoper
-from frameweave.tools.web.packfiles import parse_options, read_pack
-from frameweave.tools.web.results import WebContext, WebPackResult, WebPlan, WebResult
+from frameweave.tools.web.scoping.packfiles import parse_options, read_pack
+from frameweave.tools.web.scoping.results import WebContext, WebPackResult, WebPlan, WebResult
 
 from ._terminal import print_json, safe, warn
 

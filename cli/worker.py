@@ -37,8 +37,8 @@ def command(
         tls_cert: This worker's own certificate, if the server asks for one.
         tls_key: The key for --tls-cert.
     """
+    from frameweave.cli._references import load, open_duplex
     from frameweave.combinators.nats import serve
-    from frameweave.combinators.references import load, open_duplex
 
     options: dict[str, Any] = {"user_credentials": creds} if creds else {}
     if tls_ca or tls_cert or tls_key:

@@ -1,25 +1,25 @@
 """Flows, stages, duplexes and topology scans."""
 
-from .branching import buffer, join, route, tee
-from .call import Call
-from .connection import Connection
-from .custom import stage
-from .dialog import bumper, mark_system_prompt, replace_dialog_meta
-from .duplex import Duplex
-from .flow import Flow, Stage, source
-from .history import History
-from .loops import feedback
-from .mapping import Backoff, map_async
-from .nodes import Detail
-from .recording import record, replay
-from .runner import Output, run
-from .slicing import last_turns, slice_turns
-from .steps import deduplicate, keep, stamp, take, tap, transform
-from .timing import batch, debounce, idle_timeout, throttle
+from .conversation.history import History
+from .conversation.marking import bumper, mark_system_prompt, replace_dialog_meta
+from .conversation.slicing import last_turns, slice_turns
+from .core.call import Call
+from .core.connection import Connection
+from .core.duplex import Duplex
+from .core.flow import Flow, Stage, source
+from .core.runner import Output, run
+from .engine.cycles import feedback
+from .engine.nodes import Detail
+from .monitoring.scan_socket import scan_socket
+from .monitoring.static_scan import scan
+from .monitoring.watchdog import watchdog
+from .stages.basic import deduplicate, keep, stamp, take, tap, transform
+from .stages.branching import buffer, join, route, tee
+from .stages.custom import stage
+from .stages.map_async import Backoff, map_async
+from .stages.recording import record, replay
+from .stages.timing import batch, debounce, idle_timeout, throttle
 from .topology import Finding, Topology
-from .topology.attach import scan_socket
-from .topology.static import scan
-from .topology.watchdog import watchdog
 
 __all__ = [
     "Backoff",

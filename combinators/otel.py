@@ -8,9 +8,9 @@ from functools import partial
 from frameweave.frames import ToolCall
 from frameweave.frames.errors import needs_extra
 
-from .call import Call
-from .graph import Graph
-from .observing import OBSERVER
+from .core.call import Call
+from .engine.graph import Graph
+from .runtime.observing import OBSERVER
 from .topology.snapshot import count_frames
 
 with needs_extra("otel"):

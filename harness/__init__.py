@@ -4,7 +4,7 @@ from . import bt
 from .agent import Agent
 from .bt import BehaviourTree, Budget
 from .models import AnthropicModel, FunctionModel, Model, OpenAIModel, load_model, model_calls
-from .structured import ask_json
+from .models.structured import ask_json
 from .tree_search import (
     Answer,
     ModelEvaluator,

@@ -1,9 +1,8 @@
 """Search stores, filters, ingest and memory."""
 
-from .context import Context, ContextCache, LocalCache
-from .documents import Box, Document, Fact, Passage, Period, Section
-from .embedding import Embedder
-from .errors import EmbeddingMismatchError, StoreFormatError, StoreUnavailableError
+from .core.open_store import open_store
+from .core.retriever import Retriever
+from .core.store import Store
 from .filters import (
     Filter,
     FilterParseError,
@@ -27,22 +26,23 @@ from .filters import (
     tree_filter,
     written_between,
 )
-from .memory import Memory, MemoryRecord
-from .opening import open_store
-from .redis_cache import RedisCache
-from .results import Hit, Plan, SearchQuery, SearchReply, SearchResult, StoreInfo
-from .retriever import Retriever
-from .store import Store
-from .summaries import build_tree
-from .traversal import (
+from .memory.context import Context, ContextCache, LocalCache
+from .memory.records import Memory, MemoryRecord
+from .memory.redis_cache import RedisCache
+from .model.documents import Box, Document, Fact, Passage, Period, Section
+from .model.embedder import Embedder
+from .model.errors import EmbeddingMismatchError, StoreFormatError, StoreUnavailableError
+from .model.results import Hit, Plan, SearchQuery, SearchReply, SearchResult, StoreInfo
+from .trees.client import TreeClient
+from .trees.summaries import build_tree
+from .trees.traversal import (
     Traversal,
     TraversalContext,
     default_labeler,
     default_leaf_selector,
     traverse_tree,
 )
-from .tree_client import TreeClient
-from .trees import TreeStore
+from .trees.tree_store import TreeStore
 
 __all__ = [
     "Box",

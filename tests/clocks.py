@@ -4,6 +4,7 @@ import asyncio
 import selectors
 
 import anyio
+import pytest
 import trio.testing
 
 
@@ -39,3 +40,9 @@ def run_virtually(backend, main, *args):
 async def rest():
     """On a virtual clock, this returns only when nothing else can run."""
     await anyio.sleep(0.001)
+
+
+@pytest.fixture(params=["asyncio", "trio"], name="anyio_backend")
+def both_libraries(request):
+    """Import this into a conftest to run its async tests on both libraries, on a virtual clock."""
+    return request.param, virtual(request.param)

@@ -18,7 +18,7 @@ PACKAGES = [
         ".stores.filters",
         ".tools",
         ".tools.web",
-        ".tools.web.results",
+        ".tools.web.scoping.results",
         ".harness",
         ".harness.research",
     )

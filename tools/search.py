@@ -9,9 +9,9 @@ from frameweave.combinators import Call, Duplex
 from frameweave.frames import Citation, Request, TreeQuery, UsageError, WrongTypeError
 from frameweave.frames.checks import check_callable, check_count
 from frameweave.stores import Hit, SearchQuery
-from frameweave.stores.documents import DEFAULT_TREE
 from frameweave.stores.filters import FILTER_SYNTAX
-from frameweave.stores.traversal import (
+from frameweave.stores.model.documents import DEFAULT_TREE
+from frameweave.stores.trees.traversal import (
     ChooseChild,
     Labeler,
     LeafSelector,

@@ -12,8 +12,6 @@ from typing import Any
 
 from msgspec import Struct
 
-from frameweave.stores.analysis import required_terms, terms
-from frameweave.stores.documents import Box, Document, Fact, Period, place_passages
 from frameweave.stores.filters import (
     AndFilter,
     FieldFilter,
@@ -28,6 +26,8 @@ from frameweave.stores.filters import (
     TextFilter,
     TreeFilter,
 )
+from frameweave.stores.model.documents import Box, Document, Fact, Period, place_passages
+from frameweave.stores.model.terms import required_terms, terms
 
 
 class Row(Struct, frozen=True):

@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager
 
 import anyio
 
-from frameweave.combinators.tasks import on_asyncio
+from frameweave.combinators.runtime.tasks import on_asyncio
 
 LAWS = {
     1: "bounded",

@@ -7,8 +7,8 @@ from typing import Any
 import anyio
 
 from frameweave.frames import new_id
-from frameweave.stores.memory import MAX_NAME_BYTES, MAX_RECORDS, Memory, MemoryRecord
-from frameweave.stores.memory_backend import MemoryBackend
+from frameweave.stores.backends.memory_protocol import MemoryBackend
+from frameweave.stores.memory.records import MAX_NAME_BYTES, MAX_RECORDS, Memory, MemoryRecord
 
 
 class Bench:

@@ -10,7 +10,8 @@ from random import Random
 from typing import Any, TypeVar, get_args
 
 from frameweave.stores import filters
-from frameweave.stores.documents import (
+from frameweave.stores.filters.conditions import SpaceRelation, TimeRelation
+from frameweave.stores.model.documents import (
     Box,
     Document,
     Fact,
@@ -19,7 +20,6 @@ from frameweave.stores.documents import (
     Section,
     place_passages,
 )
-from frameweave.stores.filters.conditions import SpaceRelation, TimeRelation
 
 T = TypeVar("T")
 

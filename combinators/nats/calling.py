@@ -23,8 +23,8 @@ from frameweave.frames import (
 )
 from frameweave.frames.checks import check_count, check_seconds
 
-from ..call import Call
-from ..duplex import Duplex
+from ..core.call import Call
+from ..core.duplex import Duplex
 from .client import Address, check_types, connect
 from .pool import Attempt, Lost, Pool
 from .protocol import BEAT, WINDOW

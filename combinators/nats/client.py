@@ -13,7 +13,7 @@ import anyio
 from frameweave.frames import CallError, Frame, Start, UsageError, WrongTypeError, decode, encode
 from frameweave.frames.errors import needs_extra
 
-from ..tasks import Tasks, log
+from ..runtime.tasks import Tasks, log
 
 with needs_extra("nats"):
     from nats.aio.client import Client

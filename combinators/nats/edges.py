@@ -8,8 +8,8 @@ from typing import Any
 from frameweave.frames import Frame
 from frameweave.frames.checks import check_count, check_seconds
 
-from ..flow import Flow, Stage, source
-from ..parts import Operator
+from ..core.flow import Flow, Stage, source
+from ..engine.specs import Operator
 from .client import Address, check_types
 from .reading import FlowSource, Plan, Reader, open_reader
 from .streams import Limits

@@ -14,8 +14,8 @@ from typing import Generic, TypeVar
 from frameweave.frames import ReaderGoneError, UsageError
 from frameweave.frames.buffer import Buffer
 
-from ..nodes import Link, Node
-from ..parts import Join, Operator, Step
+from ..engine.nodes import Link, Node
+from ..engine.specs import Join, Operator, Step
 
 T = TypeVar("T")
 

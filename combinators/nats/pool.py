@@ -7,8 +7,8 @@ from itertools import count
 
 from frameweave.frames import CallError, Capabilities
 
-from ..nodes import Detail
-from ..recent import Recent
+from ..engine.nodes import Detail
+from ..runtime.recent_keys import Recent
 from . import protocol as wire
 from .client import Msg, Session, status_of
 

@@ -11,8 +11,8 @@ from typing import Self
 from frameweave.frames import ClosedError, DecodeError, Frame, UsageError, decode
 from frameweave.frames.buffer import SLICE
 
-from ..nodes import Detail, Node
-from ..tasks import log
+from ..engine.nodes import Detail, Node
+from ..runtime.tasks import log
 from .client import Address, Msg, NatsError, cancellable, connect
 from .consumer import Consumer, Place
 from .following import Follower

@@ -25,11 +25,11 @@ from frameweave.frames import (
 )
 from frameweave.frames.checks import check_seconds
 
-from ..call import Call
-from ..connection import Connection
-from ..dispatch import CANCELLED
-from ..duplex import Duplex
-from ..tasks import log
+from ..core.call import Call
+from ..core.connection import Connection
+from ..core.duplex import Duplex
+from ..runtime.dispatcher import CANCELLED
+from ..runtime.tasks import log
 from . import protocol as wire
 from .client import Address, Msg, NatsError, Session, cancellable, check_types, connect
 from .slots import Slots

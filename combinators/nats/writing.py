@@ -13,8 +13,8 @@ import msgspec
 
 from frameweave.frames import CallError, EncodeError, Frame, encode
 
-from ..tasks import log
-from ..worker import Ports
+from ..engine.worker import Ports
+from ..runtime.tasks import log
 from .client import Address, Msg, cancellable, connect, status_of
 from .streams import POLL, Limits, Stream
 

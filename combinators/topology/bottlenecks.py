@@ -10,11 +10,11 @@ from time import perf_counter
 
 from frameweave.frames.buffer import Buffer
 
-from ..nodes import Node
-from ..parts import Operator, Sync
-from .actors import Actor, gave_way, starts
+from ..engine.nodes import Node
+from ..engine.specs import Operator, Sync
 from .model import Finding
-from .wording import count, duration, made
+from .render.formatting import count, duration, made
+from .waits import Actor, gave_way, starts
 
 SLOW = 0.0005
 """Seconds a frame below which timings say nothing: one pass of a busy event loop takes as long."""

@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from .actors import Actor, jammed
 from .model import Finding
-from .wording import listing, made
+from .render.formatting import listing, made
+from .waits import Actor, jammed
 
 
 def find_deadlocks(actors: Sequence[Actor]) -> tuple[list[Finding], set[Actor]]:

@@ -73,7 +73,7 @@ class Topology(Struct, frozen=True):
 
     def to_text(self, *, ascii_only: bool = False) -> str:
         """A drawing for a terminal or a log, and then the findings. `str()` gives the same."""
-        from .text import render
+        from .render.text import render
 
         return render(self, ascii_only)
 
@@ -83,19 +83,19 @@ class Topology(Struct, frozen=True):
 
     def to_mermaid(self) -> str:
         """A Mermaid flowchart."""
-        from .diagrams import mermaid
+        from .render.diagrams import mermaid
 
         return mermaid(self)
 
     def to_dot(self) -> str:
         """A Graphviz digraph."""
-        from .diagrams import dot
+        from .render.diagrams import dot
 
         return dot(self)
 
     def to_html(self) -> str:
         """One page with the graph laid out. It has no script and loads nothing."""
-        from .page import render
+        from .render.html import render
 
         return render(self)
 

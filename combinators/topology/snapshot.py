@@ -3,19 +3,19 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from ..graph import Graph
-from ..nodes import Link, Node
-from ..parts import Fork, Operator, Sync
-from .actors import Actor, find_actors, jammed, starts
+from ..engine.graph import Graph
+from ..engine.nodes import Link, Node
+from ..engine.specs import Fork, Operator, Sync
 from .bottlenecks import find_bottlenecks, queue
+from .builder import Sheet
 from .deadlocks import find_deadlocks
 from .model import EdgeInfo, Finding, NodeInfo, Topology
-from .notes import long_holds, notes_on
-from .sheet import Sheet
-from .wording import count, made
+from .render.formatting import count, made
+from .waits import Actor, find_actors, jammed, starts
+from .warnings import long_holds, notes_on
 
 if TYPE_CHECKING:
-    from ..dispatch import Dispatcher
+    from ..runtime.dispatcher import Dispatcher
 
 CALLER = "caller"
 

@@ -7,7 +7,7 @@ import anyio
 from msgspec.structs import replace
 
 from frameweave.combinators import Call, Connection, Detail, Duplex
-from frameweave.combinators.tasks import Tasks
+from frameweave.combinators.runtime.tasks import Tasks
 from frameweave.frames import (
     CallError,
     Completion,

@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from frameweave.combinators.tasks import GRACE, Task, Tasks
+from frameweave.combinators.runtime.tasks import GRACE, Task, Tasks
 
 
 class Work:

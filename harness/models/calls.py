@@ -4,8 +4,7 @@ from collections.abc import Iterable, MutableMapping
 from functools import partial
 
 from frameweave.combinators import History, Stage
-from frameweave.combinators.parts import Sync
-from frameweave.combinators.turns import (
+from frameweave.combinators.conversation.turns import (
     MAX_HELD,
     MAX_STREAMS,
     Held,
@@ -14,6 +13,7 @@ from frameweave.combinators.turns import (
     check_streams,
     ends_conversation,
 )
+from frameweave.combinators.engine.specs import Sync
 from frameweave.frames import (
     Frame,
     Message,

@@ -7,7 +7,7 @@ import msgspec
 
 from frameweave.frames import InputError
 from frameweave.stores import Memory, StoreFormatError
-from frameweave.stores.context import Context, ContextCache
+from frameweave.stores.memory.context import Context, ContextCache
 
 from .report import digest
 from .request import ResearchRequest

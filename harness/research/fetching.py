@@ -9,7 +9,7 @@ from msgspec import Struct
 from frameweave.frames import InputError
 from frameweave.tools import ToolRouter
 from frameweave.tools.web import PageReader, Provider, WebQuery
-from frameweave.tools.web.urls import host_of, normalize_url, origin_of
+from frameweave.tools.web.common.urls import host_of, normalize_url, origin_of
 
 from .targets import Row, Target
 from .texts import MAX_TITLE, check_size, whole

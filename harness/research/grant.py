@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import force_setattr
 
 from frameweave.frames import InputError
-from frameweave.tools.web.urls import check_texts
+from frameweave.tools.web.common.urls import check_texts
 
 from .report import Stage
 from .request import LIST_LIMITS, ResearchRequest, as_origin

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from frameweave.frames import CallError, InputError
 from frameweave.stores import Memory
-from frameweave.stores.memory import MAX_TEXT_LENGTH
+from frameweave.stores.memory.records import MAX_TEXT_LENGTH
 
 from .report import Location
 from .request import LIST_LIMITS, knowledge_key

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from frameweave.frames import Message, ModelCall, ModelResult
 
-from ..structured import ask_json
+from ..models.structured import ask_json
 from .evidence import index_passages
 from .ranking import Ranker
 from .request import ResearchRequest

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from frameweave.frames import Message
 
-from ..structured import ask_json
+from ..models.structured import ask_json
 from .planning import ATTEMPTS, PARAMS, Send
 from .ranking import Ranker
 from .report import Evidence, Finding, bad_quotes

@@ -4,7 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
-from frameweave.stores.analysis import query_terms, terms
+from frameweave.stores.model.terms import query_terms, terms
 
 K1, B = 1.2, 0.75
 

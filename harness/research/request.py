@@ -14,7 +14,7 @@ from msgspec import Struct
 from msgspec.structs import force_setattr
 
 from frameweave.frames import InputError
-from frameweave.tools.web.urls import normalize_url, origin_of
+from frameweave.tools.web.common.urls import normalize_url, origin_of
 
 from .files import read_json
 from .report import digest

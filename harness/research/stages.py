@@ -14,7 +14,7 @@ from frameweave.combinators import Duplex
 from frameweave.frames import CallError, InputError, Progress
 from frameweave.frames.errors import needs_extra
 from frameweave.stores import Memory
-from frameweave.stores.context import ContextCache
+from frameweave.stores.memory.context import ContextCache
 from frameweave.tools.web import Provider
 
 from ..bt import Action, Condition, Node, Parallel, Run, Selector, Sequence

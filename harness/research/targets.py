@@ -15,7 +15,7 @@ from msgspec import Struct
 
 from frameweave.frames import CallError, InputError, UsageError
 from frameweave.stores import SearchQuery, Store, field_filter, open_store
-from frameweave.stores.analysis import query_words
+from frameweave.stores.model.terms import query_words
 
 from .files import read_json
 

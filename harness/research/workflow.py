@@ -21,7 +21,7 @@ from frameweave.frames import (
 )
 from frameweave.frames.checks import check_callable, check_choice
 from frameweave.stores import Store, open_store
-from frameweave.stores.context import ContextCache, LocalCache
+from frameweave.stores.memory.context import ContextCache, LocalCache
 from frameweave.tools.router import unknown_tool
 from frameweave.tools.web import Provider
 

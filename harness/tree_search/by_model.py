@@ -11,7 +11,7 @@ from frameweave.frames import Message, ModelCall, TreeNode, WrongTypeError
 from frameweave.frames.checks import check_callable, check_count
 
 from ..bt import Run
-from ..structured import ask_json
+from ..models.structured import ask_json
 from .values import Candidate, Fork, titles
 
 T = TypeVar("T")

@@ -4,8 +4,8 @@ import math
 from collections import Counter
 
 from frameweave.frames import QueryTerm, UsageError
-from frameweave.stores.analysis import query_terms, query_words, term_of, terms
-from frameweave.stores.tree_reading import FILLER_TERMS, FILLER_WEIGHT, split_sentences
+from frameweave.stores.model.terms import query_terms, query_words, term_of, terms
+from frameweave.stores.trees.rerank import FILLER_TERMS, FILLER_WEIGHT, split_sentences
 
 from .values import Candidate, Fork, titles
 

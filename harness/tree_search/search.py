@@ -7,7 +7,7 @@ from typing import Any, Literal, cast
 from frameweave.combinators import Duplex
 from frameweave.frames import CallError, ToolCall, TreeQuery, UsageError, WrongTypeError
 from frameweave.frames.checks import check_callable, check_count
-from frameweave.stores.documents import DEFAULT_TREE
+from frameweave.stores.model.documents import DEFAULT_TREE
 
 from ..bt import Action, BehaviourTree, Budget, Condition, Node, Repeat, Run, Selector, Sequence
 from ..bt.leaves import takes_run

@@ -2,7 +2,7 @@
 
 from frameweave.frames import UsageError
 
-from ..embedding import Embedder
+from ..model.embedder import Embedder
 from .endpoint import PREFIX, OpenAIEmbedder
 from .local import OnnxEmbedder
 

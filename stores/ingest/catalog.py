@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from ..documents import Fingerprint
+from ..model.documents import Fingerprint
 from .report import Tally
 from .walk import Found, Walk, as_text
 

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 from frameweave.frames import InputError
 
-from ..documents import Period
+from ..model.documents import Period
 
 Order = Literal["day-first", "month-first"]
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from frameweave.frames import InputError
 
-from ..documents import Box, Fact
+from ..model.documents import Box, Fact
 from .dates import Order, parse_date
 
 Warn = Callable[[str], None]

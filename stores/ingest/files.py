@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 import msgspec
 from msgspec import Struct
 
-from ..documents import Document, Fact, Fingerprint
+from ..model.documents import Document, Fact, Fingerprint
 from .catalog import File
 from .decoding import FILE_LIMIT, read_bytes
 from .fields import DOCUMENT_DATES, Warn, as_json, cited, located_in, with_known_names, written_at

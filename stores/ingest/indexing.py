@@ -10,8 +10,8 @@ from frameweave.combinators import buffer, map_async, source
 from frameweave.frames import InputError, UsageError
 from frameweave.frames.checks import check_plain_function
 
-from ..documents import Document, Fingerprint
-from ..store import Store
+from ..core.store import Store
+from ..model.documents import Document, Fingerprint
 from .catalog import Catalog
 from .formats import RECORD_FORMATS, SUPPORTED, format_of
 from .reading import Parsed, Reading, line_of

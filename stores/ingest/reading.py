@@ -6,8 +6,8 @@ from collections.abc import Generator, Iterator
 
 from frameweave.frames import Frame, InputError
 
-from ..documents import Document, Passage, place_passages
-from ..rows import check_document
+from ..backends.rows import check_document
+from ..model.documents import Document, Passage, place_passages
 from .catalog import Catalog, File
 from .files import read_file
 from .formats import RECORD_FORMATS

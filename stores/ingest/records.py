@@ -9,7 +9,7 @@ import msgspec
 
 from frameweave.frames import InputError
 
-from ..documents import Document, Fact, Passage
+from ..model.documents import Document, Fact, Passage
 from .catalog import File
 from .dates import Order
 from .fields import (

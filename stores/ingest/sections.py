@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from ..documents import Passage, Section
+from ..model.documents import Passage, Section
 from .outline import Block, Heading, Outline
 from .splitting import split
 

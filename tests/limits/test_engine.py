@@ -15,9 +15,9 @@ from frameweave import (
     replace_dialog_meta,
     source,
 )
-from frameweave.combinators import history
-from tests.engine.conftest import anyio_backend  # noqa: F401
-from tests.engine.support import Worker, words
+from frameweave.combinators.conversation import history
+from tests.clocks import both_libraries  # noqa: F401
+from tests.combinators.support import Worker, words
 
 # So many later ids cannot push one out, and so many must.
 REMEMBERED = pytest.mark.parametrize(("later", "remembered"), [(1023, True), (2048, False)])

@@ -18,9 +18,9 @@ from frameweave.harness import (
 from frameweave.harness.models import http
 from frameweave.stores import Document, Passage, open_store
 from frameweave.testing import ScriptedModel
-from tests.engine.support import asyncio_only
-from tests.models.conftest import _no_real_keys_or_servers, server  # noqa: F401
-from tests.models.server import ask, plain
+from tests.combinators.support import asyncio_only
+from tests.harness.models.conftest import _no_real_keys_or_servers, server  # noqa: F401
+from tests.harness.models.server import ask, plain
 
 
 @pytest.fixture(params=[OpenAIModel, AnthropicModel])

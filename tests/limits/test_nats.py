@@ -7,7 +7,7 @@ nats = pytest.importorskip("nats", reason="needs the nats extra")
 
 from frameweave import Duplex, ToolCall
 from frameweave.combinators.nats import DurableEdge, reading, remote, serve, streams
-from tests.nats.conftest import program, subject, url  # noqa: F401
+from tests.combinators.nats.conftest import program, subject, url  # noqa: F401
 
 
 async def dead_letters(url, subject, messages):

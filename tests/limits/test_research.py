@@ -9,9 +9,9 @@ from frameweave.harness.research import Research, Row, verify_report, verifying
 from frameweave.stores import RedisCache
 from frameweave.testing import ScriptedModel
 from frameweave.tools.web import WebHit, WebHits
+from tests.harness.research.conftest import engine, folder, research, site, store  # noqa: F401
+from tests.harness.research.parts import REQUEST, asking
 from tests.redis_server import redis_server  # noqa: F401
-from tests.research.conftest import engine, folder, research, site, store  # noqa: F401
-from tests.research.parts import REQUEST, asking
 
 
 @pytest.mark.parametrize(

@@ -8,8 +8,10 @@ import anyio
 import pytest
 
 import frameweave as fw
-from frameweave.combinators.topology import attach, bottlenecks, notes
-from tests.scans.parts import found, read
+from frameweave.combinators.monitoring import scan_socket as attach
+from frameweave.combinators.topology import bottlenecks
+from frameweave.combinators.topology import warnings as notes
+from tests.combinators.topology.parts import found, read
 
 
 @pytest.mark.parametrize(("slow", "named"), [(0.001, True), (3600, False)])

@@ -6,8 +6,9 @@ from contextlib import closing
 import pytest
 
 from frameweave.frames import UsageError
-from frameweave.stores import Memory, TreeClient, field_filter, open_store, tree_ranking
-from frameweave.stores.sqlite import database
+from frameweave.stores import Memory, TreeClient, field_filter, open_store
+from frameweave.stores.backends.sqlite import database
+from frameweave.stores.trees import ranking as tree_ranking
 from frameweave.testing.store_checks.common import WordEmbedder, note
 
 

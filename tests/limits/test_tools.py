@@ -8,7 +8,7 @@ pytest.importorskip("mcp", reason="needs the mcp extra")
 from mcp import Client, StdioServerParameters
 
 from frameweave.tools.mcp import McpTools
-from tests.tools.test_mcp_client import listing, names
+from tests.tools.mcp.test_client import listing, names
 from tests.tools.test_serve import db  # noqa: F401
 
 HASTY = """

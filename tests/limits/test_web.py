@@ -5,8 +5,8 @@ import pytest
 
 from frameweave.frames import UsageError
 from frameweave.tools.web import PageError, PageReader, WebHit, WebOptions, WebScoper
-from tests.web.conftest import _web_extra, service, site  # noqa: F401
-from tests.web.servers import Reply
+from tests.tools.web.conftest import _web_extra, service, site  # noqa: F401
+from tests.tools.web.servers import Reply
 
 
 def test_query_templates():

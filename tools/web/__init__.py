@@ -1,8 +1,7 @@
 """From a question to sourced web context. Providers and the reader need the `web` extra."""
 
-from .cache import MemoryCache, WebCache
-from .errors import PageError, ProviderError
-from .planner import plan_queries
+from .common.errors import PageError, ProviderError
+from .pages.reader import Page, PageReader
 from .providers import (
     PROVIDERS,
     Brave,
@@ -14,9 +13,10 @@ from .providers import (
     WebQuery,
     Wikipedia,
 )
-from .reader import Page, PageReader
-from .requests import WebOptions, WebPack, WebQuestion, WebRequest
-from .results import (
+from .scoping.cache import MemoryCache, WebCache
+from .scoping.planner import plan_queries
+from .scoping.requests import WebOptions, WebPack, WebQuestion, WebRequest
+from .scoping.results import (
     PackOverview,
     PackScope,
     WebContext,
@@ -29,7 +29,7 @@ from .results import (
     WebResult,
     WebSource,
 )
-from .scoper import WebScoper
+from .scoping.scoper import WebScoper
 
 __all__ = [
     "PROVIDERS",

@@ -6,7 +6,7 @@ from contextlib import AbstractAsyncContextManager, contextmanager
 from typing import Any, TypeAlias
 
 from frameweave.stores import Document, Passage, Store
-from frameweave.stores.analysis import terms
+from frameweave.stores.model.terms import terms
 
 Opener: TypeAlias = Callable[..., AbstractAsyncContextManager[Store]]
 """`open_store` with the address filled in."""

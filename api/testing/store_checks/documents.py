@@ -5,7 +5,7 @@ from datetime import datetime
 
 from frameweave.frames import InputError
 from frameweave.stores import Box, Document, Fact, Hit, Passage, Period, Section, and_filters
-from frameweave.stores.documents import Fingerprint
+from frameweave.stores.model.documents import Fingerprint
 
 from .common import Opener, WordEmbedder, found, note, refused, same
 

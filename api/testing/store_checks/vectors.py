@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from frameweave.frames import UsageError
 from frameweave.stores import EmbeddingMismatchError
-from frameweave.stores.vectors import EMBED_BATCH
+from frameweave.stores.model.vectors import EMBED_BATCH
 
 from .common import Opener, WordEmbedder, found, note, refused, same
 

@@ -4,7 +4,7 @@ import re
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
-from ..queries import QueryLimits
+from ..common.queries import QueryLimits
 from .http import HttpProvider
 from .parsing import moment, rows, text, unmarked, with_sites
 from .protocol import WebHit, WebHits, WebQuery

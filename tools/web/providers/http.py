@@ -16,10 +16,10 @@ from frameweave.frames import UsageError
 from frameweave.frames.checks import check_count, check_seconds
 from frameweave.frames.errors import needs_extra
 
-from ..bodies import cause, default_user_agent, read_body
-from ..errors import ProviderError
-from ..queries import QueryLimits, fit, tidy
-from ..urls import host_of, normalize_url
+from ..common.bodies import cause, default_user_agent, read_body
+from ..common.errors import ProviderError
+from ..common.queries import QueryLimits, fit, tidy
+from ..common.urls import host_of, normalize_url
 from .parsing import moment
 from .protocol import WebHits, WebQuery
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from ..queries import QueryLimits, tidy
+from ..common.queries import QueryLimits, tidy
 from .protocol import WebQuery
 
 _HIGHLIGHT = re.compile(r"</?(?:strong|span|b|em)\b[^<>]{0,100}>")

@@ -4,8 +4,8 @@ import re
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
-from ..queries import QueryLimits
-from ..urls import origin_of
+from ..common.queries import QueryLimits
+from ..common.urls import origin_of
 from .http import HttpProvider
 from .parsing import at, moment, rows, text, unmarked
 from .protocol import WebHit, WebHits, WebQuery

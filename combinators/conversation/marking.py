@@ -1,0 +1,159 @@
+"""Stages that mark or rewrite each turn of a conversation."""
+
+from collections.abc import Iterable
+from functools import partial
+
+from msgspec.structs import replace
+
+from frameweave.frames import Frame, Meta, Param, Text, UsageError, WrongTypeError, new_id
+
+from ..core.flow import Stage
+from ..engine.specs import Sync
+from .slicing import check_range
+from .turns import MAX_HELD, MAX_STREAMS, Held, TurnStep, check_limits
+
+SYSTEM_PROMPT_UPDATE = "system-prompt-update"
+
+_BUMPER_PROMPT = (
+    "Step back from the conversation below instead of continuing it. Work out what the user is "
+    "trying to achieve, what has been settled, and how the assistant could serve them better. "
+    "Then write a short system prompt for the rest of the conversation, and nothing else."
+)
+
+
+def mark_system_prompt(
+    *, max_streams: int = MAX_STREAMS, max_held: int = MAX_HELD, name: str | None = None
+) -> Stage:
+    """Put `Meta("type", "system-prompt-update")` after the `Start` of each system turn.
+
+    That is a turn whose only `Text` has the role `"system"`. Any other turn goes on as soon as it
+    is known not to be one.
+    """
+    limits = check_limits(max_streams, max_held)
+    return Stage(Sync("mark_system_prompt", name, partial(_MarkSystem, *limits)))
+
+
+class _Candidate(Held):
+    __slots__ = ("ruled_out", "texts")
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.texts = 0
+        self.ruled_out = False
+
+
+class _MarkSystem(TurnStep[_Candidate]):
+    def new_turn(self, start: Frame) -> _Candidate:
+        return _Candidate()
+
+    def on_body(self, turn: _Candidate, frame: Frame) -> list[Frame]:
+        if isinstance(frame, Text):
+            turn.texts += 1
+            turn.ruled_out |= turn.texts > 1 or frame.role != "system"
+        if turn.ruled_out:
+            return [*self.release(turn), frame]
+        return super().on_body(turn, frame)
+
+    def on_end(self, turn: _Candidate, frame: Frame) -> list[Frame]:
+        frames = super().on_end(turn, frame)
+        if turn.texts and not turn.ruled_out:
+            frames.insert(1, Meta("type", SYSTEM_PROMPT_UPDATE, stream_id=frame.stream_id))
+        return frames
+
+    def salvage(self) -> list[Frame]:
+        frames = [frame for turn in self.turns.open.values() for frame in self.release(turn)]
+        return frames + self._freed_controls()
+
+
+def replace_dialog_meta(
+    start: int,
+    end: int | None = None,
+    *,
+    tags: Iterable[str] = ("TEXT",),
+    roles: Iterable[str] = ("user", "assistant"),
+    max_streams: int = MAX_STREAMS,
+    name: str | None = None,
+) -> Stage:
+    """Put a `Meta` with the key `"replace"` after each `Start`.
+
+    It tells a `History` that the turn takes the place of `[start:end]` of the messages that have
+    one of these frame types and roles. Its value is a dict of `start`, `end`, `tags` and `roles`.
+    """
+    check_range(start, end)
+    order = start, end, _strings("tags", tags), _strings("roles", roles)
+    limits = check_limits(max_streams, MAX_HELD)
+    return Stage(Sync("replace_dialog_meta", name, partial(_MarkReplace, order, *limits)))
+
+
+def _strings(name: str, values: Iterable[str]) -> tuple[str, ...]:
+    strings = tuple(values)
+    if isinstance(values, str) or not all(isinstance(value, str) for value in strings):
+        raise WrongTypeError(f"{name} must be a list of strings, not {values!r}")
+    return strings
+
+
+_Order = tuple[int, int | None, tuple[str, ...], tuple[str, ...]]
+
+
+class _MarkReplace(TurnStep[Held]):
+    def __init__(self, order: _Order, max_streams: int, max_held: int) -> None:
+        super().__init__(max_streams, max_held)
+        self._order = order
+
+    def new_turn(self, start: Frame) -> Held:
+        return Held()
+
+    def on_start(self, turn: Held, frame: Frame) -> list[Frame]:
+        start, end, tags, roles = self._order
+        value = {"start": start, "end": end, "tags": list(tags), "roles": list(roles)}
+        return [frame, Meta("replace", value, stream_id=frame.stream_id)]
+
+    def on_body(self, turn: Held, frame: Frame) -> list[Frame]:
+        return [frame]
+
+
+def bumper(
+    prompt: str | None = None,
+    *,
+    max_streams: int = MAX_STREAMS,
+    max_held: int = MAX_HELD,
+    name: str | None = None,
+) -> Stage:
+    """Turn each turn into a request that a model reflect on it and write a new system prompt.
+
+    At each `End` it gives `Start`, the turn's `Param` frames, `prompt` as a system `Text`, the
+    user's and assistant's texts, and `End`, all with fresh ids. Other data frames are dropped.
+    """
+    if prompt is not None and not (isinstance(prompt, str) and prompt.strip()):
+        raise UsageError("prompt must be some text, or None for the stock one")
+    limits = check_limits(max_streams, max_held)
+    return Stage(Sync("bumper", name, partial(_Bumper, prompt or _BUMPER_PROMPT, *limits)))
+
+
+class _Bumper(TurnStep[Held]):
+    def __init__(self, prompt: str, max_streams: int, max_held: int) -> None:
+        super().__init__(max_streams, max_held)
+        self._prompt = prompt
+
+    def new_turn(self, start: Frame) -> Held:
+        return Held()
+
+    def on_start(self, turn: Held, frame: Frame) -> list[Frame]:
+        self.hold(turn, frame)
+        return []
+
+    def on_body(self, turn: Held, frame: Frame) -> list[Frame]:
+        spoken = isinstance(frame, Text) and frame.role in ("user", "assistant")
+        if spoken or isinstance(frame, Param):
+            self.hold(turn, frame)
+        return []
+
+    def on_end(self, turn: Held, frame: Frame) -> list[Frame]:
+        start, *body = self.release(turn)
+        params = [held for held in body if isinstance(held, Param)]
+        texts = [held for held in body if isinstance(held, Text)]
+        prompt = Text(self._prompt, "system", stream_id=frame.stream_id)
+        return [replace(each, id=new_id()) for each in (start, *params, prompt, *texts, frame)]
+
+    def on_outside(self, frame: Frame) -> list[Frame]:
+        return []

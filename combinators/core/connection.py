@@ -1,0 +1,188 @@
+"""An open duplex: calls from any number of tasks, or raw frames in and out."""
+
+from contextlib import AbstractAsyncContextManager
+from time import perf_counter as clock
+from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
+
+import anyio
+from anyio.lowlevel import checkpoint
+from msgspec.structs import replace
+
+from frameweave.frames import (
+    ClosedError,
+    Frame,
+    Receiver,
+    Reply,
+    Request,
+    TopologyScan,
+    WrongTypeError,
+)
+from frameweave.frames.buffer import SLICE, Buffer
+from frameweave.frames.checks import check_seconds
+from frameweave.frames.waiting import Wakeup
+
+from ..runtime.dispatcher import CANCELLED, CLOSED, Dispatcher
+from ..topology.snapshot import snapshot_connection
+from .call import Call, OnProgress
+
+if TYPE_CHECKING:
+    from ..topology import Topology
+    from .duplex import Duplex
+
+R = TypeVar("R", bound=Reply[Any])
+
+
+class Connection:
+    """Made by `async with duplex.open()`. Every request gets exactly one final reply."""
+
+    def __init__(self, duplex: "Duplex", grace: float) -> None:
+        self._dispatcher = Dispatcher(duplex, grace)
+        self._replies = Receiver(self._dispatcher.outbox)
+        self._due = 0.0
+
+    async def call(
+        self,
+        request: Request[R],
+        *,
+        timeout: float | None = None,
+        on_progress: OnProgress | None = None,
+    ) -> R:
+        """Send a request and wait for its final reply. A failure is a reply too, not an exception.
+
+        Cancelling the caller cancels the handler, and waits for its clean-up.
+
+        Args:
+            timeout: seconds for the whole call, waiting included. If the request has a `timeout`
+                too, the shorter holds.
+            on_progress: gets each `Progress` or `Delta`. If it is async, the handler waits for it.
+                If it raises, the call is cancelled and the exception is raised here.
+        """
+        _check_call(request, timeout)
+        return cast(R, await self._call(request, timeout, on_progress))
+
+    def stream(
+        self, request: Request[Any], *, timeout: float | None = None
+    ) -> AbstractAsyncContextManager[Receiver]:
+        """Send a request, and read what it gives: its progress, then its final reply.
+
+        A slow reader holds up this call only. Leaving the block early cancels the call.
+        """
+        _check_call(request, timeout)
+        return _Streaming(self, request, timeout)
+
+    async def _call(
+        self,
+        request: Request[Any],
+        timeout: float | None,
+        on_progress: OnProgress | None,
+        outer: Call | None = None,
+    ) -> Reply[Any]:
+        answered = Wakeup()
+        call = Call(self._dispatcher, request, answered, on_progress)
+        call._outer = outer
+        self._dispatcher.admit(call, timeout)
+        try:
+            # Even a refusal yields, so that a caller who retries at once cannot hog the loop.
+            await (checkpoint() if answered.is_set else answered)
+            if call._callers_error is not None:
+                raise call._callers_error
+        except BaseException:
+            await self._give_up(call)
+            raise
+        assert call._reply is not None
+        return call._reply
+
+    async def _give_up(self, call: Call) -> None:
+        self._dispatcher.stop(call, CANCELLED)
+        if call._task is not None:
+            await call._task.join(self._dispatcher.tasks.grace)
+
+    async def send(self, frame: Frame) -> None:
+        """Send a request or a control frame. Replies come out of `async for` and `receive`.
+
+        A request waits while the queue is full or replies are left unread. `Cancel`, `Abort` and
+        `Tick` never wait.
+        """
+        if not isinstance(frame, Frame) or not (frame.is_control or isinstance(frame, Request)):
+            raise WrongTypeError(
+                f"a connection takes requests and control frames, not {type(frame).__name__}"
+            )
+        if clock() > self._due:
+            await checkpoint()
+            self._due = clock() + SLICE
+        dispatcher = self._dispatcher
+        if isinstance(frame, Request | TopologyScan):
+            await dispatcher.room()
+        if dispatcher.outbox.ended:
+            raise ClosedError(f"the connection to {dispatcher.duplex.name!r} has been closed")
+        if isinstance(frame, Request):
+            dispatcher.admit(Call(dispatcher, frame, dispatcher.outbox))
+        elif isinstance(frame, TopologyScan):
+            dispatcher.outbox.push(replace(frame, path=(*frame.path, dispatcher.duplex.name)))
+        else:
+            dispatcher.obey(frame)
+
+    async def receive(self) -> Frame:
+        """The next frame that answers a `send`. Replies to `call` never show here."""
+        return await self._replies.receive()
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> Frame:
+        return await anext(self._replies)
+
+    def cancel(self, call_id: str) -> bool:
+        """End one call with the error `cancelled`, and say whether it was pending.
+
+        If the call has not come yet, it is cancelled when it does.
+        """
+        return self._dispatcher.cancel(call_id)
+
+    def scan(self) -> "Topology":
+        """Describe the duplex, those it uses, and their pending calls, as they are now."""
+        return snapshot_connection(self._dispatcher)
+
+    async def aclose(self, *, drain: float = 0) -> None:
+        """Take no more calls, give the pending ones `drain` seconds, and end the rest as `closed`.
+
+        Replies that were already made can still be read.
+        """
+        check_seconds("drain", drain, zero=True)
+        dispatcher = self._dispatcher
+        dispatcher.refusal = dispatcher.refusal or CLOSED
+        try:
+            if drain and dispatcher.calls:
+                with anyio.move_on_after(drain):
+                    await dispatcher.idle()
+        finally:
+            dispatcher.refuse(CLOSED)
+            dispatcher.outbox.end()
+            await dispatcher.tasks.close()
+
+
+def _check_call(request: object, timeout: object) -> None:
+    if not isinstance(request, Request):
+        raise WrongTypeError(
+            f"a call takes a request such as ToolCall, not {type(request).__name__}"
+        )
+    if timeout is not None and not isinstance(timeout, int | float):
+        raise WrongTypeError(f"timeout must be a number of seconds, not {timeout!r}")
+
+
+class _Streaming:
+    def __init__(
+        self, connection: Connection, request: Request[Any], timeout: float | None
+    ) -> None:
+        self._connection = connection
+        self._frames = Buffer()
+        self._call = Call(connection._dispatcher, request, self._frames)
+        self._timeout = timeout
+
+    async def __aenter__(self) -> Receiver:
+        self._connection._dispatcher.admit(self._call, self._timeout)
+        return Receiver(self._frames)
+
+    async def __aexit__(self, *_: object) -> None:
+        self._frames.close()
+        await self._connection._give_up(self._call)

@@ -1,0 +1,99 @@
+"""Opening a duplex: those it uses, its resources, and then its connection."""
+
+from contextlib import AsyncExitStack
+from typing import TYPE_CHECKING
+
+import anyio
+
+from frameweave.frames import ErrorInfo
+from frameweave.frames.errors import loud, sole
+
+from ..runtime.dispatcher import Dispatcher
+from ..runtime.tasks import Task, Tasks
+from .connection import Connection
+
+if TYPE_CHECKING:
+    from .duplex import Duplex
+
+
+class Opening:
+    """The block that owns a connection."""
+
+    def __init__(self, duplex: "Duplex", drain: float, grace: float) -> None:
+        self._duplex = duplex
+        self._drain = drain
+        self._grace = grace
+
+    async def __aenter__(self) -> Connection:
+        duplex = self._duplex
+        self._connection = Connection(duplex, self._grace)
+        dispatcher = self._connection._dispatcher
+        async with AsyncExitStack() as stack:
+            for used in duplex.uses:
+                dispatcher.used[used] = await stack.enter_async_context(
+                    used.open(grace=self._grace)
+                )
+            if duplex._has_lifespan():
+                lifespan = _Lifespan(dispatcher)
+                stack.push_async_callback(lifespan.leave)
+                await lifespan.enter()
+            await duplex.opened(dispatcher.state, dispatcher.used)
+            self._stack = stack.pop_all()
+        return self._connection
+
+    async def __aexit__(self, kind: object, error: object, traceback: object) -> None:
+        async with self._stack:
+            await self._connection.aclose(drain=self._drain if error is None else 0)
+
+
+class _Lifespan:
+    """Holds a duplex's resources in a task of their own.
+
+    A client library's context manager often holds a task group, which must be left by the task that
+    entered it, and whose failure cancels that task. Neither may touch the task that opened the
+    duplex. Errors on entering and leaving are raised. One in between makes calls `unavailable`.
+    """
+
+    def __init__(self, dispatcher: Dispatcher) -> None:
+        self._dispatcher = dispatcher
+        self._tasks = Tasks(dispatcher.tasks.grace)
+        self._entered, self._leave = anyio.Event(), anyio.Event()
+        self._failure: BaseException | None = None
+        self._task: Task
+
+    async def enter(self) -> None:
+        self._task = self._tasks.spawn(self._hold, f"{self._dispatcher.duplex.name} lifespan")
+        await self._entered.wait()
+        self._raise_failure()
+
+    async def leave(self) -> None:
+        self._leave.set()
+        try:
+            if self._entered.is_set():
+                await self._task.join(self._tasks.grace)
+        finally:
+            await self._tasks.close()
+        self._raise_failure()
+
+    async def _hold(self) -> None:
+        dispatcher = self._dispatcher
+        try:
+            async with dispatcher.duplex.lifespan() as dispatcher.state:
+                self._entered.set()
+                await self._leave.wait()
+        except BaseException as raised:
+            if self._task.cancelled:
+                raise
+            error = sole(raised)
+            if self._leave.is_set() or not self._entered.is_set():
+                self._failure = loud(error)
+            else:
+                reason = f"{dispatcher.duplex.name!r} has stopped: {type(error).__name__}: {error}"
+                dispatcher.refuse(ErrorInfo("unavailable", reason, retryable=True))
+        finally:
+            self._entered.set()
+
+    def _raise_failure(self) -> None:
+        failure, self._failure = self._failure, None
+        if failure is not None:
+            raise failure

@@ -1,0 +1,116 @@
+"""Runs a graph for the length of an `async with` block."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractAsyncContextManager
+from typing import TYPE_CHECKING, Generic, TypeVar
+
+from frameweave.frames import Frame, Receiver, UsageError
+from frameweave.frames.checks import check_seconds
+from frameweave.frames.waiting import current_task
+
+from ..engine.graph import Graph
+from ..engine.nodes import Node, Reading
+from ..runtime.observing import OBSERVER
+from ..runtime.tasks import GRACE, Tasks
+from ..topology.snapshot import snapshot
+from .flow import Flow, check_flow
+
+if TYPE_CHECKING:
+    from ..topology import Topology
+
+T = TypeVar("T")
+
+
+class Output(Receiver):
+    """The frames that come out of a running flow: an anyio `ObjectReceiveStream`.
+
+    After its last frame it ends, or raises the error that stopped the flow.
+    """
+
+    def __init__(self, node: Node, graph: Graph, tasks: Tasks) -> None:
+        assert node.inputs[0].buffer is not None
+        super().__init__(node.inputs[0].buffer)
+        self._node = node
+        self._reading = node.reading = Reading(tasks.now())
+        self._graph = graph
+        self._tasks = tasks
+
+    def scan(self) -> "Topology":
+        """Describe the whole graph as it is now. This works while everything is stuck."""
+        return snapshot(self._graph, self._tasks.now)
+
+    async def _wait(self) -> bool:
+        """Also note who reads and how fast, which is how a scan tells slow from deadlocked."""
+        reading, now = self._reading, self._tasks.now
+        if taken := self._buffer.taken - reading.taken:
+            self._node.record((now() - reading.since) / taken)
+        reading.task, reading.taken, reading.gave_up = current_task(), self._buffer.taken, True
+        reading.waiting += 1
+        try:
+            more = await super()._wait()
+        finally:
+            reading.waiting -= 1
+            reading.since = now()
+        reading.gave_up = False
+        return more
+
+    async def _collect(self) -> list[Frame]:
+        """A run is at most one buffer long, and the wait for the next one yields to the loop."""
+        frames: list[Frame] = []
+        async for frame in self:
+            frames.append(frame)
+            frames.extend(self._buffer.drain())
+        return frames
+
+
+def run(*flows: Flow, grace: float = GRACE) -> AbstractAsyncContextManager[tuple[Output, ...]]:
+    """Run several outputs of one graph: `async with run(a, b) as (out_a, out_b)`.
+
+    Read them in separate tasks. A branch that is not being read stops its tee once it is full.
+    """
+    if not flows:
+        raise UsageError("run() needs at least one flow")
+    return _Running([check_flow("run()", flow) for flow in flows], None, grace, tuple)
+
+
+def stream(flow: Flow, name: str | None, grace: float) -> AbstractAsyncContextManager[Output]:
+    return _Running([flow], name, grace, next)
+
+
+class _Running(Generic[T]):
+    """The block that owns a run.
+
+    It is no generator, since a loop that shuts down closes all open ones at once, and a host's own
+    may then be waiting to close this.
+    """
+
+    def __init__(
+        self,
+        flows: Sequence[Flow],
+        name: str | None,
+        grace: float,
+        present: Callable[[Iterator[Output]], T],
+    ) -> None:
+        self._flows = flows
+        self._name = name
+        self._grace = check_seconds("grace", grace)
+        self._present = present
+
+    async def __aenter__(self) -> T:
+        graph = self._graph = Graph(self._flows, self._name)
+        graph.prepare()
+        tasks = self._tasks = Tasks(self._grace)
+        self._outputs = [Output(reader, graph, tasks) for reader in graph.readers]
+        self._observer = OBSERVER.get()
+        if self._observer is not None:
+            self._observer.graph_began(graph)
+        for worker in graph.workers:
+            worker.start(tasks)
+        return self._present(iter(self._outputs))
+
+    async def __aexit__(self, *_: object) -> None:
+        if self._observer is not None:
+            self._observer.graph_ended(self._graph)
+        for output in self._outputs:
+            output.close()
+        await self._tasks.close()

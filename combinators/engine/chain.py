@@ -1,0 +1,220 @@
+"""A run of fused steps and the buffers it ends in: all that the generated loop leaves out."""
+
+import inspect
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from msgspec.structs import replace
+
+from frameweave.frames import Frame, TopologyScan, WrongTypeError
+from frameweave.frames.buffer import Buffer
+from frameweave.frames.errors import loud
+
+from ..runtime.tasks import Meter
+from .codegen import Loop, Tail, compiled
+from .nodes import Node
+from .specs import Fork, Last, Part, Step
+
+BLOCKING = 0.1
+"""Seconds without a yield that count as blocking the event loop."""
+
+# Steps are timed when that is nearly free, because frames are few, and otherwise now and then.
+_FEW_FRAMES = 16
+_SAMPLE_EVERY = 32
+
+
+class Enough(BaseException):
+    """Unwinds the loop when the step at `position` wants no more input."""
+
+    def __init__(self, position: int) -> None:
+        self.position = position
+
+
+class Chain(Meter):
+    """Everything that one task does to a frame between taking it and putting it in a buffer."""
+
+    __slots__ = (
+        "_loops",
+        "_made",
+        "_slices",
+        "buffers",
+        "failed_at",
+        "failure",
+        "fork",
+        "head",
+        "known",
+        "nodes",
+        "timed",
+        "unexplained",
+    )  # fmt: skip
+
+    def __init__(self, head: Node | None) -> None:
+        super().__init__()
+        # A chain that reads a buffer has no first node of its own, but needs its counter.
+        self.head = head or Node(_NO_HEAD, "")
+        self.nodes: list[Node] = []
+        self.fork: Node | None = None
+        self.buffers: list[Buffer] = []
+        # The data frame classes seen so far. A set look-up is far cheaper than `isinstance`.
+        self.known: set[type] = set()
+        self.failure: BaseException | None = None
+        self.failed_at = -1
+        self.timed = True
+        # The longest block of the event loop while no step was being timed.
+        self.unexplained = 0.0
+        self._made = self._slices = 0
+        self._loops: dict[tuple[int, bool], Loop] = {}
+
+    def loop(self, first: int = 0, *, asynchronous: bool = False) -> Loop:
+        """The function that feeds an iterable through the steps from `first` on."""
+        loop = self._loops.get((first, asynchronous))
+        if loop is None:
+            steps: Any = tuple(type(self._step(n)) for n in range(first, len(self.nodes)))
+            bind = compiled(steps, self._tail(), asynchronous)
+            loop = self._loops[first, asynchronous] = bind(self, self._producer(first), first)
+        return loop
+
+    def ran(self, seconds: float) -> None:
+        Meter.ran(self, seconds)
+        if seconds > BLOCKING and not self.timed:
+            self.unexplained = max(self.unexplained, seconds)
+        made = self.head.made
+        self._slices += 1
+        self.timed = (
+            made - self._made < _FEW_FRAMES
+            or self._slices % _SAMPLE_EVERY == 0
+            or self.unexplained > 0
+        )
+        self._made = made
+
+    def learn(self, value: object) -> bool:
+        """Whether this is a data frame. If so, its class skips this check from now on."""
+        if isinstance(value, Frame) and not value.is_control:
+            self.known.add(type(value))
+            return True
+        return False
+
+    async def put(self, buffer: Buffer, frame: Frame) -> None:
+        """Wait for room. With no reader left, stop, even if user code has ignored a cancel."""
+        await buffer.put(frame)
+        if buffer.detached and self.unread():
+            raise Enough(len(self.nodes))
+
+    def unread(self) -> bool:
+        # From the far end, since branches tend to be closed in order.
+        return all(buffer.detached for buffer in reversed(self.buffers))
+
+    async def expand(self, position: int, result: object) -> None:
+        """Feed on what a step returned in place of one data frame, as room appears."""
+        frames = result if isinstance(result, list | tuple) else (result,)
+        await self.loop(position + 1)(frames)
+        if type(result) is Last:
+            raise Enough(position)
+
+    async def control(self, first: int, frame: object) -> None:
+        """Carry a control frame through the steps from `first` on."""
+        if not isinstance(frame, Frame):
+            raise self._not_a_frame(first, frame)
+        for position in range(first, len(self.nodes)):
+            frame = _visit(frame, self._producer(position).name)
+            try:
+                result = self._step(position).control(frame)
+            except BaseException as error:
+                self.blame(position, error)
+                raise
+            if result is not frame:
+                self.nodes[position].absorbed += 1
+                if result is not None:
+                    await self.expand(position, result)
+                return
+        frame = _visit(frame, self._producer(len(self.nodes)).name)
+        for branch, buffer in enumerate(self.buffers):
+            copy = frame if self.fork is None else _visit(frame, self._branch_name(branch))
+            if not buffer.offer(copy):
+                await self.put(buffer, copy)
+
+    async def finish(self, first: int, *, failing: bool) -> None:
+        """Let the steps from `first` on release what they hold."""
+        for position in range(first, len(self.nodes)):
+            step = self._step(position)
+            try:
+                frames = step.salvage() if failing else step.finish()
+            except BaseException as error:
+                self.nodes[position].absorbed -= 1  # No frame went in.
+                self.blame(position, error)
+                raise
+            if frames:
+                await self.expand(position, frames)
+
+    def choose(self, frame: Frame) -> Buffer:
+        assert self.fork is not None
+        fork = self.fork.part
+        assert isinstance(fork, Fork)
+        assert fork.choose is not None
+        try:
+            return self.buffers[fork.choose(frame)]
+        except BaseException as error:
+            self.fail(self.fork, len(self.nodes), error)
+            raise
+
+    def blame(self, position: int, error: BaseException) -> None:
+        self.nodes[position].absorbed += 1
+        self.fail(self.nodes[position], position, error)
+
+    def fail(self, node: Node, position: int, error: BaseException) -> None:
+        """Record which node failed, and name it in a note on the error."""
+        self.failure, self.failed_at = loud(error), position
+        node.failed = True
+        made = f", made at {node.part.origin}" if node.part.origin else ""
+        note = f"in frameweave stage {node.name!r}{made}"
+        if note not in getattr(self.failure, "__notes__", ()):
+            with suppress(AttributeError, TypeError):  # A frozen dataclass takes no note.
+                self.failure.add_note(note)
+
+    def _not_a_frame(self, first: int, value: object) -> WrongTypeError:
+        node = self._producer(first)
+        node.made -= 1
+        advice = "wrap it in a frame, as in Text(...)"
+        if first:
+            advice = "return a frame, a list of frames, or None to drop it"
+        if inspect.iscoroutine(value):
+            value.close()
+            advice = "use map_async() for a function that awaits"
+        error = WrongTypeError(f"{node.name!r} gave {type(value).__name__}, not a frame: {advice}")
+        self.fail(node, first - 1, error)
+        return error
+
+    def _step(self, position: int) -> Step:
+        step = self.nodes[position].step
+        assert step is not None
+        return step
+
+    def _producer(self, position: int) -> Node:
+        return self.nodes[position - 1] if position else self.head
+
+    def _branch_name(self, branch: int) -> str:
+        assert self.fork is not None
+        return self.fork.name if self.fork.part.kind == "buffer" else f"{self.fork.name}[{branch}]"
+
+    def _tail(self) -> Tail:
+        if self.fork is None:
+            return "one"
+        return "every" if getattr(self.fork.part, "choose", None) is None else "chosen"
+
+    def members(self) -> Iterator[Node]:
+        """The graph's nodes that run in this chain, in order."""
+        if self.head.part is not _NO_HEAD:
+            yield self.head
+        yield from self.nodes
+        if self.fork is not None:
+            yield self.fork
+
+
+_NO_HEAD = Part("inlet", None)
+
+
+def _visit(frame: Frame, name: str) -> Frame:
+    if name and isinstance(frame, TopologyScan):
+        return replace(frame, path=(*frame.path, name))
+    return frame

@@ -1,0 +1,153 @@
+"""Writes the one loop that runs a chain of synchronous steps.
+
+A loop over the steps would cost more than most steps do, so they are unrolled into source code,
+which is compiled once for each shape of chain. Only our own fixed snippets go into it: functions,
+names and frames reach it as values. The loop handles data frames, and hands all else to `Chain`.
+"""
+
+import linecache
+from collections.abc import Callable, Coroutine
+from functools import lru_cache
+from string import Template
+from textwrap import dedent, indent
+from time import perf_counter
+from typing import Any, Literal
+
+from anyio.lowlevel import checkpoint
+
+from .specs import Step
+
+Loop = Callable[[Any], Coroutine[Any, Any, None]]
+Tail = Literal["one", "every", "chosen"]
+
+# Each `kind` is the class of the last data frame at that place, which the next one usually shares.
+_FRAME = """\
+def bind(chain, producer, first):
+    known, learn, buffers = chain.known, chain.learn, chain.buffers
+    only = buffers[0]
+    only_run, only_capacity = only.frames, only.capacity
+$bindings
+    async def loop(frames):
+        $kinds = None
+        $for frame in frames:
+            producer.made += 1
+            if type(frame) is not kind:
+                if type(frame) not in known and not learn(frame):
+                    await chain.control(first, frame)
+$next
+                kind = type(frame)
+$body
+            if clock() > chain.due:
+                await checkpoint()
+
+    return loop
+"""
+
+_NEXT = """\
+if clock() > chain.due:
+    await checkpoint()
+continue
+"""
+
+_BINDING = """\
+node_$n = chain.nodes[first + $n]
+step_$n = node_$n.step
+call_$n = step_$n.call
+"""
+
+_GUARDED = """\
+try:
+$code
+except BaseException as error:
+    chain.blame(first + $n, error)
+    raise
+"""
+
+_TIMED = """\
+if chain.timed:
+    began = clock()
+$code
+if chain.timed:
+    node_$n.record(clock() - began)
+"""
+
+_EFFECTS = {
+    "replace": """\
+if type(frame) is not kind_$n:
+    if type(frame) not in known and not learn(frame):
+        node_$n.absorbed += 1
+        if frame is not None:
+            await chain.expand(first + $n, frame)
+$deeper_next
+    kind_$n = type(frame)
+""",
+    "filter": """\
+if unwanted:
+    node_$n.absorbed += 1
+$next
+""",
+    "edit": "",
+}
+
+# An empty buffer takes the slower way, which opens a run and wakes the reader.
+_TAILS: dict[Tail, str] = {
+    "one": """\
+if 0 < len(only_run) < only_capacity:
+    only_run.append(frame)
+elif not only.offer(frame):
+    await chain.put(only, frame)
+""",
+    "every": """\
+for buffer in buffers:
+    run = buffer.frames
+    if 0 < len(run) < buffer.capacity and not buffer.ended:
+        run.append(frame)
+    elif not buffer.offer(frame):
+        await chain.put(buffer, frame)
+""",
+    "chosen": """\
+buffer = chain.choose(frame)
+if not buffer.offer(frame):
+    await chain.put(buffer, frame)
+""",
+}
+
+
+def source_code(steps: tuple[type[Step], ...], tail: Tail, *, asynchronous: bool) -> str:
+    body = "".join(_step_code(n, step) for n, step in enumerate(steps)) + _TAILS[tail]
+    return Template(_FRAME).substitute(
+        {"for": "async for" if asynchronous else "for"},
+        bindings=_block("".join(Template(_BINDING).substitute(n=n) for n in range(len(steps))), 1),
+        kinds=" = ".join(["kind", *(f"kind_{n}" for n in range(len(steps)))]),
+        next=_block(_NEXT, 5),
+        body=_block(body, 3),
+    )
+
+
+def _step_code(n: int, step: type[Step]) -> str:
+    code = Template(dedent(step.code)).substitute(step=f"step_{n}", call=f"call_{n}")
+    code = Template(_GUARDED).substitute(n=n, code=_block(code, 1))
+    if step.timed:
+        code = Template(_TIMED).substitute(n=n, code=_block(code, 0))
+    return code + Template(_EFFECTS[step.effect]).substitute(
+        n=n, next=_block(_NEXT, 1), deeper_next=_block(_NEXT, 2)
+    )
+
+
+def _block(code: str, depth: int) -> str:
+    return indent(code.strip("\n"), "    " * depth)
+
+
+@lru_cache(maxsize=512)
+def compiled(steps: tuple[type[Step], ...], tail: Tail, asynchronous: bool) -> Callable[..., Loop]:
+    """The function that binds this shape's loop to one chain's nodes and buffers."""
+    code = source_code(steps, tail, asynchronous=asynchronous)
+    filename = f"<frameweave fused loop {hash(code) & 0xFFFFFFFF:08x}>"
+    # So that tracebacks and debuggers can show its lines.
+    linecache.cache[filename] = (len(code), None, code.splitlines(keepends=True), filename)
+    names: dict[str, Any] = {"__name__": __name__, "clock": perf_counter, "checkpoint": checkpoint}
+    for step in steps:
+        names.update(step.names)
+    exec(compile(code, filename, "exec"), names)
+    bind: Callable[..., Loop] = names["bind"]
+    return bind

@@ -1,0 +1,165 @@
+"""The ways in which frames reach a chain: from a source, a buffer, or the buffers of a join."""
+
+import inspect
+from collections import deque
+from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Iterator
+from contextlib import AsyncExitStack
+from typing import Any
+
+import anyio
+from anyio.lowlevel import checkpoint
+from anyio.streams.memory import MemoryObjectReceiveStream
+
+from frameweave.frames import ClosedError, Frame, Receiver, TopologyScan, WrongTypeError
+from frameweave.frames.buffer import Buffer
+from frameweave.frames.waiting import Handover
+
+from ..runtime.recent_keys import Recent
+from .chain import Chain
+from .nodes import Node, reach
+from .specs import Step, is_iterator
+
+_SCANS_REMEMBERED = 1024
+
+
+async def read_buffer(buffer: Buffer, chain: Chain) -> None:
+    loop = chain.loop()
+    while await buffer.wait():
+        await loop(buffer.drain())
+    if buffer.error is not None:
+        raise buffer.error
+
+
+async def read_source(frames: Any, chain: Chain, cleanup: AsyncExitStack) -> None:
+    """Feed a source that `own` has been called on."""
+    if isinstance(frames, Receiver):
+        await read_buffer(frames._buffer, chain)
+        if frames._buffer.closed:
+            raise ClosedError("the stream that this source reads was closed before its end")
+    elif isinstance(frames, MemoryObjectReceiveStream):
+        await _read_memory_stream(frames, chain)
+    elif isinstance(frames, AsyncIterable):
+        iterator = aiter(frames)
+        if iterator is not frames:
+            own(iterator, cleanup)
+        await chain.loop(asynchronous=True)(_iterable(iterator))
+    elif isinstance(frames, Iterable):
+        items = iter(frames)
+        if items is not frames:
+            own(items, cleanup)
+        await chain.loop()(items)
+    else:
+        if inspect.iscoroutine(frames):
+            frames.close()
+        raise WrongTypeError(
+            f"a source function must give an iterable of frames, not {type(frames).__name__}"
+        )
+
+
+def own(frames: object, cleanup: AsyncExitStack) -> None:
+    """Have an iterator or a stream closed when its task ends."""
+    if not is_iterator(frames):
+        return  # A collection can be read again, so it is not ours to close.
+    if hasattr(frames, "aclose"):
+        cleanup.push_async_callback(frames.aclose)
+    elif hasattr(frames, "close"):
+        cleanup.callback(frames.close)
+
+
+def _iterable(iterator: AsyncIterator[Frame]) -> AsyncIterable[Frame]:
+    """An iterator need not have `__aiter__` itself, but `async for` asks for it."""
+    if hasattr(iterator, "__aiter__"):
+        return iterator
+    return _Borrowed(iterator)
+
+
+class _Borrowed:
+    def __init__(self, iterator: AsyncIterator[Frame]) -> None:
+        self._iterator = iterator
+
+    def __aiter__(self) -> AsyncIterator[Frame]:
+        return self._iterator
+
+
+async def _read_memory_stream(stream: MemoryObjectReceiveStream[Frame], chain: Chain) -> None:
+    """Each `receive` yields to the event loop, so take what is ready without it."""
+
+    def ready(first: Frame) -> Iterator[Frame]:
+        yield first
+        while True:
+            try:
+                frame = stream.receive_nowait()
+            except (anyio.WouldBlock, anyio.EndOfStream):
+                return
+            yield frame
+
+    loop = chain.loop()
+    async for frame in stream:
+        await loop(ready(frame))
+
+
+class Merge:
+    """Takes one frame from each input that has any, round and round."""
+
+    def __init__(self, node: Node, gather: Callable[[], Step] | None) -> None:
+        buffers = self._open = {link.buffer: link.source for link in node.inputs if link.buffer}
+        self._failure: BaseException | None = None
+        self.handover = Handover()
+        self.gatherers = {buffer: gather() for buffer in buffers} if gather else {}
+        self._ready: deque[Buffer] = deque()
+        self._scans = Recent(_SCANS_REMEMBERED)
+        for buffer in buffers:
+            buffer.ready, buffer.handover = self._ready, self.handover
+
+    async def read(self, chain: Chain) -> None:
+        loop = chain.loop()
+        await checkpoint()  # So that every input has started before the first is served.
+        while self._open:
+            while not self._ready:
+                await self.handover.wait()
+            await loop(self._drain())
+        if self._failure is not None:
+            raise self._failure
+
+    def _drain(self) -> Iterator[Frame]:
+        ready, gatherers = self._ready, self.gatherers
+        while ready:
+            buffer = ready.popleft()
+            frames = buffer.frames
+            if not frames:
+                yield from self._ending(buffer)
+                continue
+            # Buffer.take, written out: this runs once for every frame.
+            buffer.taken += 1
+            if buffer.writers:
+                buffer.writers.popleft().set()
+            frame = frames.popleft()
+            if frames or buffer.ended:
+                ready.append(buffer)
+            if type(frame) is TopologyScan and not self._scans.add(frame.scan_id):
+                continue
+            if gatherers:
+                yield from self._gathered(gatherers[buffer], frame)
+            else:
+                yield frame
+
+    def _ending(self, buffer: Buffer) -> list[Frame]:
+        if self._open.pop(buffer, None) is None:
+            return []
+        if buffer.error is not None and self._failure is None:
+            self._fail(buffer.error)
+        return self.gatherers[buffer].finish() if self.gatherers and self._failure is None else []
+
+    def _fail(self, error: BaseException) -> None:
+        """Inputs below the node that failed still hold frames from before it. Drop the others."""
+        self._failure = error
+        for buffer, feeder in list(self._open.items()):
+            upstream = reach([feeder], lambda n: (k.source for k in n.inputs if not k.back))
+            if not any(n.failed and n.worker and n.worker.chain.failure is error for n in upstream):
+                del self._open[buffer]
+                buffer.close()
+
+    @staticmethod
+    def _gathered(step: Step, frame: Frame) -> list[Frame]:
+        result = step.control(frame) if frame.is_control else step.call(frame)
+        return [result] if isinstance(result, Frame) else result or []

@@ -1,0 +1,138 @@
+"""The live nodes and links of a run, with the counters that scans read."""
+
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+
+from frameweave.frames.buffer import Buffer
+from frameweave.frames.waiting import current_task
+
+from ..runtime.tasks import Meter, Tasks
+from .specs import Part, Step
+
+if TYPE_CHECKING:
+    from ..core.connection import Connection
+    from .worker import Worker
+
+
+class Detail(Struct, frozen=True):
+    """Something inside a node that a scan shows as a node of its own, such as a tree's leaf.
+
+    `parent` is the index of an earlier detail, or None for the node itself. `depth` and `capacity`
+    describe the edge from the parent. Nothing here may hold a frame's contents.
+    """
+
+    name: str
+    kind: str
+    state: str
+    parent: int | None = None
+    frames_in: int = 0
+    frames_out: int = 0
+    depth: int = 0
+    capacity: int = 0
+
+
+Details = Callable[[], Iterable[Detail]]
+
+
+class Reading:
+    """What is known of the host's code that reads an output, as of its last wait."""
+
+    __slots__ = ("gave_up", "since", "taken", "task", "waiting")
+
+    def __init__(self, now: float) -> None:
+        self.task = current_task()
+        self.since = now
+        self.taken = self.waiting = 0
+        self.gave_up = False
+
+
+class Node:
+    """One part in one run.
+
+    The hot loop counts only what is rare: a fused step's input is its neighbour's output, and its
+    output is that input, less `absorbed`, plus `made`. Any other node's output is `made`.
+    """
+
+    __slots__ = (
+        "absorbed", "connection", "details", "failed", "holding", "inputs", "limit", "longest",
+        "made", "meter", "name", "outputs", "part", "reading", "samples", "spent", "step",
+        "tasks", "work", "worker",
+    )  # fmt: skip
+
+    def __init__(self, part: Part, name: str) -> None:
+        self.part = part
+        self.name = name
+        self.inputs: list[Link] = []
+        self.outputs: list[Link] = []
+        self.worker: Worker | None = None
+        self.step: Step | None = None
+        self.connection: Connection | None = None
+        self.details: Details | None = None
+        self.reading: Reading | None = None
+        self.tasks: Tasks | None = None
+        self.failed = False
+        self.made = self.absorbed = 0
+        # Seconds a frame: a step's from those that were sampled, or an operator's or a reader's.
+        self.samples = 0
+        self.spent = self.longest = 0.0
+        # The tasks that an operator spawns report here.
+        self.meter = Meter()
+        # When each piece of an operator's unfinished work began, and how many it can have at once.
+        self.work: dict[object, float] = {}
+        self.limit = 1
+        # Whether an operator has frames that will go on without any more input.
+        self.holding: Callable[[], bool] | None = None
+
+    def record(self, seconds: float) -> None:
+        self.samples += 1
+        self.spent += seconds
+        if seconds > self.longest:
+            self.longest = seconds
+
+
+class Link:
+    """An edge. Between fused nodes it is a plain call, and has no buffer.
+
+    A `back` edge closes a feedback loop.
+    """
+
+    __slots__ = ("back", "buffer", "source", "target")
+
+    def __init__(
+        self, source: Node, target: Node, buffer: Buffer | None, *, back: bool = False
+    ) -> None:
+        self.back = back
+        self.source = source
+        self.target = target
+        self.buffer = buffer
+        source.outputs.append(self)
+        target.inputs.append(self)
+
+
+class Names:
+    """Hands out names that are unique in one graph: `stamp`, `stamp#2`, ..."""
+
+    def __init__(self, taken: Iterable[str] = ()) -> None:
+        self._uses = dict.fromkeys(taken, 1)
+
+    def claim(self, wanted: str) -> str:
+        name = wanted
+        while name in self._uses:
+            self._uses[wanted] += 1
+            name = f"{wanted}#{self._uses[wanted]}"
+        self._uses[name] = 1
+        return name
+
+
+def reach(start: Iterable[Node], onward: Callable[[Node], Iterable[Node]]) -> Iterable[Node]:
+    """These nodes, and all that `onward` leads to from them."""
+    seen = dict.fromkeys(start)
+    stack = list(seen)
+    while stack:
+        for node in onward(stack.pop()):
+            if node not in seen:
+                seen[node] = None
+                stack.append(node)
+    return seen

@@ -1,0 +1,181 @@
+"""One task of a flow: it reads its inlet through its chain, and gives each output one ending."""
+
+from collections.abc import AsyncIterable, Iterable
+from contextlib import AsyncExitStack
+from time import perf_counter as clock
+from typing import Literal
+
+import anyio
+from anyio.lowlevel import checkpoint
+
+from frameweave.frames import Frame, Receiver
+from frameweave.frames.buffer import Buffer
+from frameweave.frames.errors import sole
+
+from ..runtime.tasks import GRACE, Job, Task, Tasks, log
+from .chain import Chain, Enough
+from .inputs import Merge, own, read_buffer, read_source
+from .nodes import Node
+from .specs import Join, Operator, Source
+
+Phase = Literal["ready", "running", "finished", "cancelled"]
+
+
+class Worker:
+    """Runs a source, a join, an operator or a bare buffer, and the steps fused behind it."""
+
+    def __init__(self, head: Node | None) -> None:
+        self.chain = Chain(head)
+        self.inlets: list[Buffer] = []
+        self.merge: Merge | None = None
+        self.phase: Phase = "ready"
+        self.grace = GRACE
+        self._stray_cancel = False
+        self._task: Task
+
+    def start(self, tasks: Tasks) -> None:
+        head = self.chain.head
+        if isinstance(head.part, Join):
+            self.merge = Merge(head, head.part.gather)
+        for buffer in self.chain.buffers:
+            buffer.on_detach = self._stop_if_unread
+        # A yield wakes the reader of every branch. Past 64 of them that alone takes a time slice,
+        # and they would be woken for every few frames.
+        self.chain.slice *= max(1, len(self.chain.buffers) / 64)
+        self.phase, self.grace = "running", tasks.grace
+        self._task = tasks.spawn(self._run, next(self.chain.members()).name, meter=self.chain)
+
+    def _stop_if_unread(self) -> None:
+        if self.chain.unread():
+            self._task.cancel()
+
+    async def _run(self) -> None:
+        cleanup = AsyncExitStack()
+        failure: BaseException | None = None
+        try:
+            failure = await self._pump(cleanup)
+        finally:
+            self._task.finishing()
+            await self._wind_up(cleanup, failure)
+
+    async def _pump(self, cleanup: AsyncExitStack) -> BaseException | None:
+        """Read to the end, then let the steps release what they hold. Returns the failure."""
+        chain = self.chain
+        failure: BaseException | None = None
+        first: int | None = None
+        while True:
+            try:
+                if first is None:
+                    await self._read(cleanup)
+                await chain.finish(first or 0, failing=failure is not None)
+                return failure
+            except Enough as enough:
+                first = enough.position + 1
+            except BaseException as error:
+                if isinstance(error, anyio.get_cancelled_exc_class()):
+                    if self._task.cancelled:
+                        raise
+                    self._stray_cancel = chain.failure is None
+                failure, first = self._explain(error), max(chain.failed_at + 1, first or 0)
+            for buffer in self.inlets:
+                buffer.close()
+
+    async def _read(self, cleanup: AsyncExitStack) -> None:
+        chain, part = self.chain, self.chain.head.part
+        if isinstance(part, Source):
+            own(part.frames, cleanup)
+        if self._task.cancelled:
+            await anyio.sleep_forever()  # The block was left before this task had started.
+        if isinstance(part, Source):
+            frames = part.frames
+            if not isinstance(frames, Iterable | AsyncIterable):
+                frames = frames()
+                own(frames, cleanup)
+            chain.head.details = getattr(frames, "scan_details", None)
+            if hasattr(frames, "placed_at"):
+                frames.placed_at(chain.head)  # A durable source follows its frames downstream.
+            await read_source(frames, chain, cleanup)
+        elif isinstance(part, Operator):
+            await part.run(Ports(self, cleanup))
+        elif self.merge is not None:
+            await self.merge.read(chain)
+        else:
+            await read_buffer(self.inlets[0], chain)
+        if chain.failure is not None:
+            raise chain.failure  # User code that stood in its way has swallowed it.
+
+    def _explain(self, error: BaseException) -> BaseException:
+        """The error as the reader should get it, blamed on the node that raised it."""
+        chain = self.chain
+        if chain.failure is None:
+            if any(error is buffer.error for buffer in self.inlets):
+                return error
+            chain.fail(chain.head, -1, error)
+        assert chain.failure is not None
+        return chain.failure
+
+    async def _wind_up(self, cleanup: AsyncExitStack, failure: BaseException | None) -> None:
+        """A failure is passed on at once. A clean end waits, in case the clean-up fails.
+
+        So does a cancel that was not ours. It may come from a task group that a generator holds
+        across its `yield`, and closing the generator then gives the real error.
+        """
+        stopped = self._task.cancelled
+        for buffer in self.inlets:
+            buffer.close()
+        if failure is not None and not self._stray_cancel:
+            self._end(failure)
+        try:
+            error = await _close(cleanup)
+            if error is not None and (failure is None or self._stray_cancel):
+                self.chain.failure = None
+                failure = self._explain(error)
+            if error is not None and self.chain.unread():
+                log.warning("the clean-up of %r failed", self._task.name, exc_info=error)
+        finally:
+            self.phase = "cancelled" if stopped or failure else "finished"
+            self._end(failure)
+
+    def _end(self, failure: BaseException | None) -> None:
+        for buffer in self.chain.buffers:
+            buffer.end(failure)
+
+
+async def _close(cleanup: AsyncExitStack) -> BaseException | None:
+    """Run the clean-up, and return its error."""
+    try:
+        await cleanup.aclose()
+    except BaseExceptionGroup as group:
+        # A generator's task group wraps even the GeneratorExit that closes it.
+        _, rest = group.split((GeneratorExit, anyio.get_cancelled_exc_class()))
+        return None if rest is None else sole(rest)
+    except Exception as error:
+        return error
+    return None
+
+
+class Ports:
+    """What an operator works with: its input, its output, and tasks that end when it does."""
+
+    def __init__(self, worker: Worker, cleanup: AsyncExitStack) -> None:
+        self.node = worker.chain.head
+        self.buffer = worker.inlets[0]
+        self.inlet = Receiver(self.buffer)
+        self.chain = worker.chain
+        self.cleanup = cleanup
+        self.grace = worker.grace
+        self.tasks = self.node.tasks = Tasks(worker.grace)
+        self.feed = worker.chain.loop()
+        """Send an iterable of frames on, waiting for room as needed."""
+        cleanup.push_async_callback(self.tasks.close)
+
+    async def emit(self, frame: Frame) -> None:
+        await self.feed((frame,))
+
+    async def pace(self) -> None:
+        """In a spawned task: let the event loop run if this task's time slice is over."""
+        if clock() > self.node.meter.due:
+            await checkpoint()
+
+    def spawn(self, job: Job) -> Task:
+        return self.tasks.spawn(job, self.node.name, meter=self.node.meter)

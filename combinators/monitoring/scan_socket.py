@@ -1,0 +1,206 @@
+"""A Unix socket on which a host lets its owner scan it from outside.
+
+A client connects, is sent one topology as JSON, and is disconnected. The host reads nothing.
+"""
+
+import json
+import os
+import socket
+import stat
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import (
+    AbstractContextManager,
+    ExitStack,
+    asynccontextmanager,
+    contextmanager,
+    suppress,
+)
+from functools import partial
+from itertools import count
+from weakref import WeakValueDictionary
+
+import anyio
+import msgspec
+from anyio.abc import SocketListener, SocketStream
+from msgspec.structs import replace
+
+from frameweave.frames import FrameweaveError, InputError, UsageError
+
+from ..runtime.tasks import Tasks
+from ..topology.model import EdgeInfo, Finding, NodeInfo, Scannable, Topology, check_scannable
+
+MAX_CLIENTS = 8
+"""Clients that are served at once. The next waits for its turn."""
+
+MAX_BYTES = 64 << 20
+"""The largest scan that a client reads."""
+
+TIMEOUT = 5.0
+"""Seconds that either side waits for the other."""
+
+Address = str | os.PathLike[str]
+
+
+class HostBusyError(FrameweaveError, TimeoutError):
+    """A host has a scan socket open, but does not answer on it."""
+
+
+class ScanSocket:
+    """What `scan_socket` gives: the flows and connections that a client is shown."""
+
+    def __init__(self) -> None:
+        self._shown: WeakValueDictionary[str, Scannable] = WeakValueDictionary()
+        self._serial = count(1)
+
+    def show(self, target: Scannable, *, name: str | None = None) -> AbstractContextManager[object]:
+        """Show a running flow's output, or a connection, from now on.
+
+        Use the result in a `with` block to stop showing it. It is not kept alive by being shown.
+        """
+        check_scannable("show()", target)
+        key = name or type(target).__name__.lower()
+        stem = key
+        while key in self._shown:
+            key = f"{stem}#{next(self._serial) + 1}"
+        self._shown[key] = target
+        leave = ExitStack()
+        leave.callback(self._shown.pop, key, None)
+        return leave
+
+    def scan(self) -> Topology:
+        """All that is shown, as one topology. If there are several, their names are prefixed."""
+        scans = {name: target.scan() for name, target in list(self._shown.items())}
+        return next(iter(scans.values())) if len(scans) == 1 else _together(scans)
+
+
+def _together(scans: Mapping[str, Topology]) -> Topology:
+    nodes: list[NodeInfo] = []
+    edges: list[EdgeInfo] = []
+    findings: list[Finding] = []
+    for name, topology in scans.items():
+        within = partial("{}:{}".format, name)
+        nodes += (replace(node, name=within(node.name)) for node in topology.nodes)
+        edges += (
+            replace(edge, source=within(edge.source), target=within(edge.target))
+            for edge in topology.edges
+        )
+        findings += (
+            Finding(found.kind, tuple(map(within, found.nodes)), f"In {name!r}: {found.message}")
+            for found in topology.findings
+        )
+    return Topology(tuple(nodes), tuple(edges), tuple(findings))
+
+
+@asynccontextmanager
+async def scan_socket(path: Address, *targets: Scannable) -> AsyncIterator[ScanSocket]:
+    """Answer `frameweave scan --attach PATH` for the length of the block.
+
+    Only this user may connect. A socket left by a process that has died is replaced; anything else
+    at `path` is refused. `targets` are shown from the start, and `show` adds others.
+    """
+    scans = ScanSocket()
+    for target in targets:
+        scans.show(target)
+    tasks = Tasks()
+    with _listening(os.path.abspath(path)) as raw:  # noqa: ASYNC240 - it touches no file
+        listener = await SocketListener.from_socket(raw)
+        try:
+            tasks.spawn(partial(_accept, listener, scans, tasks), "scan socket")
+            yield scans
+        finally:
+            await tasks.close()
+            await anyio.aclose_forcefully(listener)
+
+
+async def _accept(listener: SocketListener, scans: ScanSocket, tasks: Tasks) -> None:
+    room = anyio.Semaphore(MAX_CLIENTS)
+
+    async def answer(client: SocketStream) -> None:
+        try:
+            with anyio.move_on_after(TIMEOUT), suppress(anyio.BrokenResourceError):
+                await client.send(f"{scans.scan().to_json()}\n".encode())
+        finally:
+            room.release()
+            await anyio.aclose_forcefully(client)
+
+    while True:
+        await room.acquire()
+        try:
+            tasks.spawn(partial(answer, await listener.accept()), "scan client")
+        except (OSError, anyio.BrokenResourceError):
+            # A host that has run out of descriptors is one that somebody will want to scan.
+            room.release()
+            await anyio.sleep(0.1)
+
+
+@contextmanager
+def _listening(path: str) -> Iterator[socket.socket]:
+    with _unix_socket() as raw:
+        try:
+            _clear(path)
+            raw.bind(path)
+        except OSError as error:
+            raise UsageError(f"cannot listen on {path}: {error.strerror or error}") from None
+        ours = os.stat(path)
+        try:
+            os.chmod(path, 0o600)  # Nobody can connect before `listen`, so there is no gap.
+            raw.listen()
+            yield raw
+        finally:
+            with suppress(OSError):
+                if os.path.samestat(os.stat(path), ours):
+                    os.unlink(path)
+
+
+def _clear(path: str) -> None:
+    if not os.path.lexists(path):
+        return
+    if not stat.S_ISSOCK(os.lstat(path).st_mode):
+        raise UsageError(f"cannot listen on {path}: it exists, and is not a socket")
+    with _unix_socket() as probe:
+        probe.setblocking(False)
+        try:
+            probe.connect(path)
+        except ConnectionRefusedError:
+            os.unlink(path)
+            return
+    raise UsageError(f"cannot listen on {path}: something is listening there already")
+
+
+def _unix_socket() -> socket.socket:
+    if not hasattr(socket, "AF_UNIX"):
+        raise UsageError("a scan socket needs Unix sockets, which this system does not have")
+    return socket.socket(socket.AF_UNIX)
+
+
+def fetch(path: Address, *, timeout: float = TIMEOUT) -> Topology:
+    """Ask the host that listens on `path` for a scan. This blocks."""
+    try:
+        with _unix_socket() as client:
+            client.settimeout(timeout)
+            client.connect(os.fspath(path))
+            with client.makefile("rb") as stream:
+                data = stream.readline(MAX_BYTES + 1)
+    except (TimeoutError, BlockingIOError):
+        raise HostBusyError(
+            f"the process at {path} did not answer within {timeout:g} s: "
+            "something may be blocking its event loop"
+        ) from None
+    except OSError as error:
+        raise InputError(
+            f"cannot attach to {path}: {error.strerror or error}. "
+            "The host must be running, inside `async with scan_socket(path)`"
+        ) from None
+    if len(data) > MAX_BYTES:
+        raise InputError(f"the scan from {path} is larger than {MAX_BYTES >> 20} MiB")
+    try:
+        return _coherent(msgspec.convert(json.loads(data), Topology))
+    except (ValueError, RecursionError, msgspec.ValidationError):
+        raise InputError(f"what came from {path} is not a scan") from None
+
+
+def _coherent(topology: Topology) -> Topology:
+    names = {node.name for node in topology.nodes}
+    if not all(edge.source in names and edge.target in names for edge in topology.edges):
+        raise ValueError("an edge has no node at its end")
+    return topology

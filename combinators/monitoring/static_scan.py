@@ -1,0 +1,119 @@
+"""Scans of graphs that are not running, and the mistakes that show in their shape."""
+
+from collections import deque
+from collections.abc import Iterator
+
+from frameweave.frames import UsageError, WrongTypeError
+
+from ..core.duplex import Duplex
+from ..core.flow import Flow, Stage
+from ..engine.graph import Graph
+from ..engine.nodes import Link, Node
+from ..engine.specs import Sync
+from ..stages.basic import DeduplicateById
+from ..topology.builder import Sheet
+from ..topology.model import Finding, NodeInfo, Topology
+from ..topology.render.formatting import listing, made
+from ..topology.snapshot import CALLER, outline
+from ..topology.waits import find_actors
+
+# These pass on some of the frames they get, unchanged, and each at most once.
+_NEVER_REPEAT = frozenset(
+    ("buffer", "debounce", "deduplicate", "idle_timeout", "keep", "take", "tap", "throttle")
+)
+
+
+def scan(*flows: Flow | Duplex) -> Topology:
+    """Describe one duplex, or the graph that ends in these flows, without running anything."""
+    if not flows:
+        raise UsageError("scan() needs at least one flow, or a duplex")
+    if len(flows) == 1 and isinstance(flows[0], Duplex):
+        sheet = Sheet([CALLER])
+        sheet.nodes.append(NodeInfo(CALLER, CALLER, "ready"))
+        sheet.add_unopened(CALLER, flows[0])
+        return sheet.topology()
+    graph = Graph([_checked(flow) for flow in flows])
+    sheet = outline(graph, find_actors(graph), 0)
+    sheet.findings += (*_unread_branches(graph), *_futile_deduplication(graph), *_cycles(graph))
+    return sheet.topology()
+
+
+def _checked(flow: object) -> Flow:
+    if isinstance(flow, Flow):
+        return flow
+    hint = ": put a source in front, as in source([]) | stage" if isinstance(flow, Stage) else ""
+    hint = ": call its own scan()" if hasattr(flow, "scan") else hint
+    raise WrongTypeError(f"scan() takes flows or one duplex, not {type(flow).__name__}{hint}")
+
+
+def _unread_branches(graph: Graph) -> Iterator[Finding]:
+    for node, branch in graph.unread_branches():
+        yield Finding(
+            "unread_branch",
+            (node.name,),
+            f"Nothing reads branch {branch} of {made(node.name, node.part.origin)}, so the flow "
+            "will not start. Join that branch, or pass it to run() as well.",
+        )
+
+
+def _futile_deduplication(graph: Graph) -> Iterator[Finding]:
+    stamp_of: dict[Node, Node] = {}  # For each node whose frames all have ids of their own.
+    copied: set[Node] = set()  # Those among them whose frames may be on another branch too.
+    for node in graph.nodes:
+        kind, inputs = node.part.kind, [link.source for link in node.inputs]
+        if kind == "stamp":
+            stamp_of[node] = node
+        elif inputs and all(source in stamp_of for source in inputs):
+            shared = sum(source in copied for source in inputs)
+            if kind in _NEVER_REPEAT or kind in ("tee", "route") or (kind == "join" and shared < 2):
+                stamp = stamp_of[node] = stamp_of[inputs[0]]
+                if shared or kind in ("tee", "route"):
+                    copied.add(node)
+                if _compares_ids(node):
+                    yield Finding(
+                        "stamp_before_deduplicate",
+                        (node.name, stamp.name),
+                        f"{made(node.name, node.part.origin)} can never drop a frame, because "
+                        f"{made(stamp.name, stamp.part.origin)} has given each a new id. "
+                        "Deduplicate first, or give it a key=.",
+                    )
+
+
+def _compares_ids(node: Node) -> bool:
+    return isinstance(node.part, Sync) and getattr(node.part.make, "func", None) is DeduplicateById
+
+
+def _cycles(graph: Graph) -> Iterator[Finding]:
+    for node in graph.nodes:
+        for link in node.outputs:
+            if link.back and _can_block(link) and (path := _blocking_path(link.target, node)):
+                names = [node.name, *(step.name for step in path[:-1])]
+                yield Finding(
+                    "cycle",
+                    tuple(names),
+                    f"{made(node.name, node.part.origin)} closes a cycle in which every buffer "
+                    f"blocks ({listing([repr(name) for name in names], ' -> ')} -> {node.name!r}), "
+                    "so it will deadlock if they all fill up. Give its channel an overflow policy.",
+                )
+
+
+def _can_block(link: Link) -> bool:
+    return link.buffer is None or link.buffer.overflow == "block"
+
+
+def _blocking_path(start: Node, end: Node) -> list[Node]:
+    """The shortest way on which a full buffer at the end holds up the start, if there is one."""
+    came_from: dict[Node, Node | None] = {start: None}
+    frontier = deque([start])
+    while frontier and end not in came_from:
+        node = frontier.popleft()
+        for link in node.outputs:
+            if link.target not in came_from and _can_block(link):
+                came_from[link.target] = node
+                frontier.append(link.target)
+    path: list[Node] = []
+    step = end if end in came_from else None
+    while step is not None:
+        path.append(step)
+        step = came_from[step]
+    return path[::-1]

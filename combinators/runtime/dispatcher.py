@@ -1,0 +1,271 @@
+"""The bookkeeping that gives every request exactly one final reply."""
+
+from collections import OrderedDict
+from collections.abc import Iterator
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import anyio
+from msgspec.structs import replace
+
+from frameweave.frames import (
+    Abort,
+    CallError,
+    Cancel,
+    Describe,
+    ErrorInfo,
+    Frame,
+    Reply,
+    Request,
+    Tick,
+)
+from frameweave.frames.buffer import CAPACITY, Buffer
+from frameweave.frames.errors import loud, sole
+
+from ..core.call import Call
+from ..engine.nodes import Details
+from .observing import OBSERVER
+from .recent_keys import Recent
+from .tasks import Meter, Tasks, log, on_asyncio
+
+if TYPE_CHECKING:
+    from ..core.connection import Connection
+    from ..core.duplex import Duplex
+
+_IDS_REMEMBERED = 1024
+_NUMBER = (int, float)
+
+CANCELLED = ErrorInfo("cancelled", "the call was cancelled")
+CLOSED = ErrorInfo("closed", "the connection was closed", retryable=True)
+_ABORTED = ErrorInfo("aborted", "the call was aborted")
+
+
+class Dispatcher:
+    """Admits, queues, runs and answers the calls of one connection.
+
+    A call can be answered by its handler, a timer, a cancel or a close. `answer` takes the first
+    and ignores the rest. The call's slot is held until its handler has really stopped.
+    """
+
+    def __init__(self, duplex: "Duplex", grace: float) -> None:
+        self.duplex = duplex
+        self.state: Any = None
+        self.used: dict[Duplex, Connection] = {}
+        self.tasks = Tasks(grace)
+        self.meter = Meter()
+        self.observer = OBSERVER.get()
+        self.outbox = Buffer()
+        self.calls: dict[str, Call] = {}
+        self.queue: OrderedDict[Call, None] = OrderedDict()
+        self.running = 0
+        self.frames_in = self.frames_out = 0
+        self.refusal: ErrorInfo | None = None
+        self.ticks_ended = False
+        self.last_details: Details | None = None
+        # A cancel may overtake its call. One that comes too late must not hit a reused id.
+        self._cancelled_early = Recent(_IDS_REMEMBERED)
+        self._answered = Recent(_IDS_REMEMBERED)
+        self._changed: anyio.Event | None = None
+
+    def admit(self, call: Call, timeout: float | None = None) -> None:
+        """Start the call, queue it, or answer it at once."""
+        self.frames_in += 1
+        if self.observer is not None:
+            self.observer.call_began(call)
+        request = call.request
+        if isinstance(request.timeout, _NUMBER) and (timeout is None or request.timeout < timeout):
+            timeout = request.timeout
+        error = self.refusal or self._objection(request, timeout)
+        if error is not None:
+            self._deliver(call, None, error)
+            return
+        self.calls[request.call_id] = call
+        if timeout is not None:
+            self._set_timer(call, timeout, f"no answer within the call's {timeout:g} s")
+        if type(request) is Describe:
+            self._describe(call)
+        elif self.running < self.duplex.max_concurrency:
+            self._start(call)
+        else:
+            self.queue[call] = None
+
+    def answer(self, call: Call, value: Any, error: ErrorInfo | None) -> None:
+        if call._reply is not None:
+            return
+        call_id = call.request.call_id
+        del self.calls[call_id]
+        self._answered.add(call_id)
+        for timer in call._timers:
+            timer.cancel()
+        if call._details is not None:
+            self.last_details = call._details
+        if call._task is None:
+            self.queue.pop(call, None)
+        self._deliver(call, value, error)
+        self._notify()
+
+    def stop(self, call: Call, error: ErrorInfo) -> None:
+        """Answer a call in its handler's place, and cancel the handler."""
+        if call._reply is None:
+            if call._task is not None:
+                call._task.cancel()
+            self.answer(call, None, error)
+
+    def cancel(self, call_id: str) -> bool:
+        call = self.calls.get(call_id)
+        if call is not None:
+            self.stop(call, CANCELLED)
+        elif call_id not in self._answered:
+            self._cancelled_early.add(call_id)
+        return call is not None
+
+    def obey(self, frame: Frame) -> None:
+        """Act on a control frame."""
+        if isinstance(frame, Cancel):
+            self.cancel(frame.call_id)
+        elif isinstance(frame, Abort):
+            for call in self._in_stream(frame.stream_id):
+                self.stop(call, _ABORTED)
+        elif isinstance(frame, Tick):
+            for call in self._in_stream(frame.stream_id):
+                call._tick()
+
+    def end_ticks(self) -> None:
+        """No `Tick` can come any more, so a call that waits for one must not wait for ever."""
+        self.ticks_ended = True
+        for call in self.calls.values():
+            call._wake()
+
+    def refuse(self, error: ErrorInfo) -> None:
+        """Answer every call, now and from now on, with this error."""
+        self.refusal = error
+        for call in list(self.calls.values()):
+            self.stop(call, error)
+        self._notify()
+
+    async def room(self) -> None:
+        """Wait until one more request may be sent without a caller to wait for it.
+
+        Final replies never wait for the outbox, so it is this that bounds them.
+        """
+        limit = self.duplex.max_queue
+        while self.refusal is None:
+            await self.outbox.room()
+            if limit is not None or len(self.queue) < CAPACITY:
+                return
+            await self._change()
+
+    async def idle(self) -> None:
+        while self.calls:
+            await self._change()
+
+    def _in_stream(self, stream_id: str | None) -> Iterator[Call]:
+        for call in list(self.calls.values()):
+            if stream_id is None or call.request.stream_id == stream_id:
+                yield call
+
+    def _objection(self, request: Request[Any], timeout: float | None) -> ErrorInfo | None:
+        duplex, call_id = self.duplex, request.call_id
+        if call_id in self.calls:
+            return ErrorInfo("invalid_arguments", f"the call_id {call_id!r} is still in use")
+        if call_id in self._cancelled_early:
+            self._cancelled_early.discard(call_id)
+            self._answered.add(call_id)
+            return CANCELLED
+        if request.timeout is not None and not isinstance(request.timeout, _NUMBER):
+            return ErrorInfo("invalid_arguments", "timeout must be a number of seconds")
+        if timeout is not None and not timeout > 0:
+            return ErrorInfo("timeout", "the call had no time left when it came", retryable=True)
+        if type(request) is Describe:
+            return None
+        if not isinstance(request, duplex.accepts):
+            return ErrorInfo("invalid_arguments", f"{duplex.name!r} does not take {request.type}")
+        if duplex.max_queue is not None and self._over(duplex.max_queue):
+            return ErrorInfo("busy", f"{duplex.name!r} is already running", retryable=True)
+        return None
+
+    def _over(self, max_queue: int) -> bool:
+        """A handler that is only cleaning up holds its slot, but makes no call busy."""
+        return len(self.calls) >= self.duplex.max_concurrency + max_queue
+
+    def _describe(self, call: Call) -> None:
+        try:
+            self.answer(call, self.duplex.describe(self.state), None)
+        except Exception as error:
+            self.answer(call, None, self._error_info(error))
+
+    def _set_timer(self, call: Call, seconds: float, message: str) -> None:
+        deadline = self.tasks.now() + seconds
+        if call._deadline is None or deadline < call._deadline:
+            call._deadline = deadline
+            expire = partial(self.stop, call, ErrorInfo("timeout", message, retryable=True))
+            call._timers += (self.tasks.call_later(seconds, expire),)
+
+    def _start(self, call: Call) -> None:
+        self.running += 1
+        call._task = self.tasks.spawn(
+            partial(self._handle, call), self.duplex.name, meter=self.meter, context=call._context
+        )
+
+    async def _handle(self, call: Call) -> None:
+        duplex = self.duplex
+        try:
+            if call._reply is not None:
+                return  # It was cancelled between being started and first running.
+            if duplex.timeout is not None:
+                self._set_timer(call, duplex.timeout, f"no answer within {duplex.timeout:g} s")
+            self.answer(call, await duplex.handle(call.request, call), None)
+        except BaseException as error:
+            if call._reply is None:
+                self.answer(call, None, self._error_info(error))
+            if isinstance(error, KeyboardInterrupt) and on_asyncio():
+                raise
+        finally:
+            self.running -= 1
+            if self.queue:
+                self._start(self.queue.popitem(last=False)[0])
+                self._notify()
+
+    def _error_info(self, error: BaseException) -> ErrorInfo:
+        error = sole(error)
+        if isinstance(error, CallError):
+            return ErrorInfo(error.code, error.message, error.retryable)
+        # The reply has no room for a traceback, and its author will want one.
+        log.debug("a call to %r failed", self.duplex.name, exc_info=error)
+        error = loud(error)
+        detail = f": {error}" if str(error) else ""
+        return ErrorInfo(self.duplex.error_code, f"{type(error).__name__}{detail}")
+
+    def _deliver(self, call: Call, value: Any, error: ErrorInfo | None) -> None:
+        reply = call._reply = _reply_to(call.request, value, error)
+        if self.observer is not None:
+            self.observer.call_ended(call)
+        self.frames_out += 1
+        recipient = call._recipient
+        if not isinstance(recipient, Buffer):
+            recipient.set()
+            return
+        recipient.push(reply)
+        if recipient is not self.outbox:
+            recipient.end()
+
+    def _notify(self) -> None:
+        if self._changed is not None:
+            self._changed.set()
+            self._changed = None
+
+    async def _change(self) -> None:
+        self._changed = self._changed or anyio.Event()
+        await self._changed.wait()
+
+
+def _reply_to(request: Request[Any], value: Any, error: ErrorInfo | None) -> Reply[Any]:
+    kind, call_id, stream_id = request.reply_type, request.call_id, request.stream_id
+    if type(value) is kind:
+        reply: Reply[Any] = replace(value, call_id=call_id, stream_id=stream_id)
+        return reply
+    try:
+        return kind(call_id, value, error, stream_id=stream_id)
+    except Exception:
+        # A host's reply class has fields that only its handler can fill.
+        return Reply(call_id, value, error, stream_id=stream_id)

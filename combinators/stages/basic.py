@@ -1,0 +1,154 @@
+"""Stages that never wait. Neighbours among them run as one chain of plain calls."""
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from functools import partial
+from typing import Any, ClassVar
+
+from msgspec.structs import force_setattr, replace
+
+from frameweave.frames import Frame, new_id
+from frameweave.frames.checks import check_count, check_plain_function
+
+from ..core.flow import Stage
+from ..engine.specs import Last, Result, Step, Sync, name_of
+from ..runtime.recent_keys import Recent
+
+
+class _Transform(Step):
+    def __init__(self, function: Callable[[Any], object]) -> None:
+        self.call = function  # type: ignore[method-assign, assignment]
+
+
+def transform(
+    fn: Callable[[Any], Frame | Sequence[Frame] | None], *, name: str | None = None
+) -> Stage:
+    """Replace each data frame with what `fn` returns: a frame, a list of frames, or None.
+
+    Control frames pass by themselves. A list is fed on as room appears.
+    """
+    check_plain_function("fn", fn, "use map_async() for a function that awaits")
+    return Stage(Sync("transform", name or name_of(fn), partial(_Transform, fn)))
+
+
+class _Keep(_Transform):
+    code = "unwanted = not $call(frame)"
+    effect = "filter"
+
+
+def keep(predicate: Callable[[Any], object], *, name: str | None = None) -> Stage:
+    """Pass the data frames for which `predicate` is true, and all control frames."""
+    check_plain_function("predicate", predicate, "use map_async() and return None to drop a frame")
+    return Stage(Sync("keep", name or name_of(predicate), partial(_Keep, predicate)))
+
+
+class _Tap(_Transform):
+    code = "$call(frame)"
+    effect = "edit"
+
+
+def tap(fn: Callable[[Any], object], *, name: str | None = None) -> Stage:
+    """Show each data frame to `fn`, and pass it on unchanged."""
+    check_plain_function("fn", fn, "use map_async() and return the frame")
+    return Stage(Sync("tap", name or name_of(fn), partial(_Tap, fn)))
+
+
+_ENDINGS = tuple(f"{n:02x}" for n in range(256))
+
+
+class _Stamp(Step):
+    """Making a UUID costs more than all else here, so one serves for a series of frames.
+
+    Its last two digits, which are random, count up instead. A series ends with the task's time
+    slice, so the time in an id is still right to the millisecond, and ids still sort by age.
+    """
+
+    # The copy is not shared yet, so changing it is safe, and is faster than `replace`.
+    code = """
+        fresh = next($step.ids, None) if $step.slice == chain.due else None
+        frame = frame.__copy__()
+        force_setattr(frame, "id", fresh or $step.new_series(chain.due))
+    """
+    effect = "edit"
+    timed = False
+    names: ClassVar = {"force_setattr": force_setattr}
+
+    def __init__(self) -> None:
+        self.ids: Iterator[str] = iter(())
+        self.slice = 0.0
+
+    def new_series(self, time_slice: float) -> str:
+        self.ids, self.slice = map(new_id()[:-2].__add__, _ENDINGS), time_slice
+        return next(self.ids)
+
+    def control(self, frame: Frame) -> Result:
+        return replace(frame, id=self.new_series(self.slice))
+
+
+def stamp(*, name: str | None = None) -> Stage:
+    """Give each frame a fresh `id`. All else is kept, `call_id` too, so no call is broken."""
+    return Stage(Sync("stamp", name, _Stamp))
+
+
+class DeduplicateById(Step):
+    # Recent.add, written out.
+    code = """
+        key = frame.id
+        seen = $step.seen
+        newer = seen.newer
+        if key in newer:
+            unwanted = True
+        else:
+            unwanted = key in seen.older
+            newer.add(key)
+            if len(newer) >= seen.window:
+                seen.age()
+    """
+    effect = "filter"
+    timed = False
+
+    def __init__(self, window: int) -> None:
+        self.seen = Recent(window)
+        self._controls = Recent(window)
+
+    def control(self, frame: Frame) -> Result:
+        return frame if self._controls.add(frame.id) else None
+
+
+class _DeduplicateByKey(DeduplicateById):
+    code = DeduplicateById.code.replace("frame.id", "$call(frame)")
+    timed = True
+
+    def __init__(self, window: int, key: Callable[[Any], Hashable]) -> None:
+        super().__init__(window)
+        self.call = key  # type: ignore[method-assign, assignment]
+
+
+def deduplicate(
+    window: int = 65_536, key: Callable[[Any], Hashable] | None = None, *, name: str | None = None
+) -> Stage:
+    """Drop frames whose key, by default their `id`, has been seen before.
+
+    It remembers at least the last `window` distinct keys, and at most twice as many. Control
+    frames are always compared by `id`.
+    """
+    check_count("window", window)
+    if key is None:
+        return Stage(Sync("deduplicate", name, partial(DeduplicateById, window)))
+    check_plain_function("key", key, "work the key out in an earlier map_async()")
+    return Stage(Sync("deduplicate", name, partial(_DeduplicateByKey, window, key)))
+
+
+class _Take(Step):
+    timed = False
+
+    def __init__(self, count: int) -> None:
+        self._left = count
+
+    def call(self, frame: Frame) -> Result:
+        self._left -= 1
+        return frame if self._left else Last([frame])
+
+
+def take(count: int, *, name: str | None = None) -> Stage:
+    """Pass `count` data frames, then end, and stop whatever feeds only this stage."""
+    return Stage(Sync("take", name, partial(_Take, check_count("count", count))))

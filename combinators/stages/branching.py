@@ -1,0 +1,131 @@
+"""Splitting one flow into several, and joining several into one."""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from types import UnionType
+from typing import Any
+
+from frameweave.frames import Frame, UsageError, WrongTypeError
+from frameweave.frames.buffer import CAPACITY, OVERFLOWS, Overflow
+from frameweave.frames.checks import check_choice, check_count, check_plain_function
+
+from ..conversation.turns import MAX_HELD, MAX_STREAMS, WholeTurns, check_limits
+from ..core.flow import Flow, Site, Stage, check_flow
+from ..engine.specs import Fork, Join
+
+Condition = type[Frame] | tuple[type[Frame], ...] | UnionType | Callable[[Any], object]
+
+
+def tee(
+    flow: Flow,
+    n: int = 2,
+    *,
+    capacity: int | Sequence[int] = CAPACITY,
+    overflow: Overflow | Sequence[Overflow] = "block",
+    name: str | None = None,
+) -> tuple[Flow, ...]:
+    """Split a flow into `n` branches that each get every frame.
+
+    Each branch has its own buffer, and the source waits only when one is full. A branch that is
+    closed or fails is detached; when all are, the source is closed.
+
+    Args:
+        capacity: frames in each buffer: one value, or one for each branch.
+        overflow: what a full buffer does, likewise. `"block"` makes the source wait,
+            `"drop_oldest"` and `"drop_newest"` drop a data frame and count it, and `"fail"` ends
+            that branch with `BufferOverflowError`.
+    """
+    check_flow("tee()", flow)
+    return _branches(flow, Fork("tee", name, _buffers(check_count("n", n), capacity, overflow)))
+
+
+def route(
+    flow: Flow,
+    *conditions: Condition,
+    capacity: int | Sequence[int] = CAPACITY,
+    overflow: Overflow | Sequence[Overflow] = "block",
+    name: str | None = None,
+) -> tuple[Flow, ...]:
+    """Split a flow into one branch for each condition, and a last one for the rest.
+
+    A condition is a frame class, a union of them, or a predicate. A data frame takes the first
+    branch whose condition it meets, and control frames take all. Buffers are as in `tee`.
+    """
+    check_flow("route()", flow)
+    if not conditions:
+        raise UsageError("route() needs at least one condition: a frame class or a predicate")
+    tests = [as_predicate("a condition", condition) for condition in conditions]
+
+    def choose(frame: Frame) -> int:
+        for branch, test in enumerate(tests):
+            if test(frame):
+                return branch
+        return len(tests)
+
+    return _branches(
+        flow, Fork("route", name, _buffers(len(tests) + 1, capacity, overflow), choose)
+    )
+
+
+def buffer(
+    capacity: int = CAPACITY, *, overflow: Overflow = "block", name: str | None = None
+) -> Stage:
+    """Put a buffer of your own size and policy here. The stages after it get their own task."""
+    return Stage(Fork("buffer", name, _buffers(1, capacity, overflow)))
+
+
+def join(
+    flows: Iterable[Flow],
+    *,
+    whole_turns: bool = False,
+    max_streams: int = MAX_STREAMS,
+    max_held: int = MAX_HELD,
+    name: str | None = None,
+) -> Flow:
+    """Merge flows. Order is kept within each, and inputs that are ready take turns.
+
+    It ends when all have ended, and fails when one fails. With `whole_turns`, each turn is held
+    until its `End` and then goes on in one piece; the two limits then hold for each input.
+    """
+    if not isinstance(flows, Iterable):
+        raise WrongTypeError(f"join() takes a list of flows, not {type(flows).__name__}")
+    inputs = tuple(check_flow("join()", flow) for flow in flows)
+    if not inputs:
+        raise UsageError("join() needs at least one flow, and the list is empty")
+    gather = partial(WholeTurns, *check_limits(max_streams, max_held)) if whole_turns else None
+    return Flow(Site(Join(name, gather), inputs))
+
+
+def as_predicate(name: str, condition: Any) -> Callable[[Frame], object]:
+    if isinstance(condition, type | tuple | UnionType):
+        kinds = condition if isinstance(condition, tuple) else getattr(condition, "__args__", None)
+        for kind in kinds or (condition,):
+            if not (isinstance(kind, type) and issubclass(kind, Frame)):
+                raise WrongTypeError(f"{name} must name frame classes, not {kind!r}")
+        return lambda frame: isinstance(frame, condition)
+    check_plain_function(name, condition, "decide in an earlier map_async(), and mark the frame")
+    predicate: Callable[[Frame], object] = condition
+    return predicate
+
+
+def _branches(flow: Flow, fork: Fork) -> tuple[Flow, ...]:
+    site = Site(fork, (flow,))
+    return tuple(Flow(site, branch) for branch in range(len(fork.buffers)))
+
+
+def _buffers(count: int, capacity: Any, overflow: Any) -> list[tuple[int, Overflow]]:
+    settings = list(
+        zip(_each("capacity", capacity, count), _each("overflow", overflow, count), strict=True)
+    )
+    for size, policy in settings:
+        check_count("capacity", size)
+        check_choice("overflow", policy, OVERFLOWS)
+    return settings
+
+
+def _each(name: str, value: Any, count: int) -> Sequence[Any]:
+    if isinstance(value, str) or not isinstance(value, Sequence):
+        return [value] * count
+    if len(value) != count:
+        raise UsageError(f"{name} has {len(value)} values for {count} branches: give 1 or {count}")
+    return value

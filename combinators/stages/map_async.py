@@ -1,0 +1,240 @@
+"""`map_async`: an awaited function over a stream, with bounded overlap and retries."""
+
+import inspect
+import random
+from collections import deque
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any, TypeVar
+
+import anyio
+from msgspec import Struct
+
+from frameweave.frames import CallError, Frame, Sender, UsageError, WrongTypeError
+from frameweave.frames.buffer import CAPACITY
+from frameweave.frames.checks import check_callable, check_count, check_seconds
+from frameweave.frames.errors import loud
+
+from ..core.flow import Stage
+from ..engine.specs import Operator, name_of
+from ..engine.worker import Ports
+
+T = TypeVar("T")
+Function = Callable[[Any], Awaitable[Frame | Sequence[Frame] | None]]
+
+
+class Backoff(Struct, frozen=True, kw_only=True):
+    """How `map_async` retries: up to `attempts` tries in all, for the exceptions in `on`.
+
+    The pause starts at `delay` seconds and grows by `factor` up to `max_delay`. A random share of
+    it, at most `jitter`, is left out, so that calls that failed together do not return together.
+    A `CallError` is retried only if it is `retryable`.
+    """
+
+    attempts: int = 3
+    delay: float = 0.1
+    factor: float = 2.0
+    max_delay: float = 30.0
+    jitter: float = 0.1
+    on: type[Exception] | tuple[type[Exception], ...] = Exception
+
+    def __post_init__(self) -> None:
+        check_count("attempts", self.attempts)
+        check_seconds("delay", self.delay, zero=True)
+        check_seconds("max_delay", self.max_delay, zero=True)
+        if not (self.factor >= 1 and 0 <= self.jitter <= 1):
+            raise UsageError("factor must be at least 1, and jitter between 0 and 1")
+
+    def _allows(self, error: Exception, attempt: int) -> bool:
+        final = isinstance(error, CallError) and not error.retryable
+        return attempt < self.attempts and isinstance(error, self.on) and not final
+
+
+def map_async(
+    fn: Function,
+    concurrency: int = 1,
+    ordered: bool = True,
+    *,
+    capacity: int = CAPACITY,
+    retry: Backoff | None = None,
+    dead_letter: Sender | None = None,
+    name: str | None = None,
+) -> Stage:
+    """Replace each data frame with what `await fn(frame)` gives: a frame, a list, or None.
+
+    Control frames pass by themselves, and keep their place even when `ordered` is false.
+
+    Args:
+        concurrency: how many calls may overlap.
+        ordered: whether results keep the order of their frames, or go on as they finish.
+        capacity: how many finished results may wait behind a slow one before no new call starts.
+        retry: when and how often to try a failed call again.
+        dead_letter: a channel for frames whose last try failed, which then do not fail the flow.
+            Each has `error` and `attempts` in its metadata. It is closed when the last running
+            stage that writes to it stops.
+    """
+    check_callable("fn", fn)
+    if inspect.isasyncgenfunction(fn):
+        raise WrongTypeError("fn is an async generator: use stage() for one of those")
+    if retry is not None and not isinstance(retry, Backoff):
+        raise WrongTypeError(f"retry takes a Backoff, as in Backoff(attempts=3), not {retry!r}")
+    if dead_letter is not None and not isinstance(dead_letter, Sender):
+        raise WrongTypeError("dead_letter takes the sender of a channel()")
+    bound = check_count("concurrency", concurrency) + check_count("capacity", capacity, least=0)
+    call = fn if retry is None and dead_letter is None else _guarded(fn, retry, dead_letter)
+
+    async def run(ports: Ports) -> None:
+        ports.node.limit = concurrency
+        if dead_letter is not None:
+            ports.cleanup.callback(dead_letter._release)
+        if concurrency == 1:
+            await _one_by_one(ports, call)
+        else:
+            await _Overlap(ports, call, concurrency, bound, ordered).run()
+
+    hold = None if dead_letter is None else dead_letter._hold
+    return Stage(Operator("map_async", name or name_of(fn), run, prepare=hold))
+
+
+def _guarded(fn: Function, retry: Backoff | None, dead_letter: Sender | None) -> Function:
+    policy = retry or Backoff(attempts=1)
+    jitter = random.Random()
+
+    async def call(frame: Frame) -> Frame | Sequence[Frame] | None:
+        attempt, pause = 1, min(policy.delay, policy.max_delay)
+        while True:
+            try:
+                return await _awaitable(fn(frame))
+            except Exception as error:
+                if not policy._allows(error, attempt):
+                    if dead_letter is None:
+                        raise
+                    reason = f"{type(error).__name__}: {error}"
+                    await dead_letter.send(frame.with_metadata(error=reason, attempts=attempt))
+                    return None
+            await anyio.sleep(pause * (1 - policy.jitter * jitter.random()))
+            attempt, pause = attempt + 1, min(pause * policy.factor, policy.max_delay)
+
+    return call
+
+
+def _awaitable(value: Awaitable[T]) -> Awaitable[T]:
+    if not hasattr(value, "__await__"):
+        raise WrongTypeError(
+            f"map_async() got {type(value).__name__} from its function, which cannot be awaited: "
+            "make it `async def`, or use transform()"
+        )
+    return value
+
+
+def _as_frames(result: Any) -> Sequence[Any]:
+    if result is None:
+        return ()
+    return result if isinstance(result, list | tuple) else (result,)
+
+
+async def _one_by_one(ports: Ports, call: Function) -> None:
+    work, now = ports.node.work, ports.tasks.now
+    async for frame in ports.inlet:
+        result: Any = frame
+        if not frame.is_control:
+            work[None] = now()
+            try:
+                result = await _awaitable(call(frame))
+            finally:
+                ports.node.record(now() - work.pop(None))
+        await ports.feed(_as_frames(result))
+
+
+class _Group:
+    """Frames whose results may go on in any order. Groups themselves go in order."""
+
+    __slots__ = ("open", "results", "running")
+
+    def __init__(self, *, open: bool) -> None:
+        self.open = open
+        self.running = 0
+        self.results: deque[Sequence[Any] | BaseException] = deque()
+
+
+class _Overlap:
+    """Runner tasks take frames and call the function; the operator's own task sends results on."""
+
+    def __init__(
+        self, ports: Ports, call: Function, concurrency: int, bound: int, ordered: bool
+    ) -> None:
+        self._ports = ports
+        self._call = call
+        self._ordered = ordered
+        self._room = anyio.Semaphore(bound, fast_acquire=True)
+        self._groups: deque[_Group] = deque()
+        self._news = anyio.Event()
+        self._unspawned = concurrency
+        self._runners = 0
+        self._failed = False
+
+    async def run(self) -> None:
+        groups = self._groups
+        self._ports.node.holding = lambda: bool(groups)
+        self._spawn()
+        while groups or self._runners:
+            if groups and groups[0].results:
+                result = groups[0].results.popleft()
+                if isinstance(result, BaseException):
+                    raise result
+                await self._ports.feed(result)
+                self._room.release()
+            elif groups and not groups[0].running:
+                groups.popleft()
+            else:
+                self._news = anyio.Event()
+                await self._news.wait()
+        if self._ports.buffer.error is not None:
+            raise self._ports.buffer.error
+
+    def _spawn(self) -> None:
+        self._unspawned -= 1
+        self._runners += 1
+        task = self._ports.spawn(lambda: self._runner(lambda: task.cancelled))
+
+    async def _runner(self, cancelled: Callable[[], bool]) -> None:
+        buffer, work = self._ports.buffer, self._ports.node.work
+        try:
+            while not cancelled():
+                await self._room.acquire()
+                if not await buffer.wait() or self._failed:
+                    self._room.release()
+                    return
+                frame = buffer.take()
+                group = self._group_for(frame)
+                if self._unspawned and self._runners == len(work) + 1:
+                    self._spawn()  # Runners are made only as they are needed.
+                group.running += 1
+                group.results.append(await self._result(frame, cancelled))
+                group.running -= 1
+                if group is self._groups[0]:
+                    self._news.set()
+                await self._ports.pace()
+        finally:
+            self._runners -= 1
+            self._news.set()
+
+    def _group_for(self, frame: Frame) -> _Group:
+        loose = not self._ordered and not frame.is_control
+        if not (loose and self._groups and self._groups[-1].open):
+            self._groups.append(_Group(open=loose))
+        return self._groups[-1]
+
+    async def _result(self, frame: Frame, cancelled: Callable[[], bool]) -> Any:
+        if frame.is_control:
+            return (frame,)
+        work, token = self._ports.node.work, object()
+        work[token] = self._ports.tasks.now()
+        try:
+            return _as_frames(await _awaitable(self._call(frame)))
+        except BaseException as error:
+            if cancelled():
+                raise
+            self._failed = True
+            return loud(error)
+        finally:
+            self._ports.node.record(self._ports.tasks.now() - work.pop(token))

@@ -1,0 +1,166 @@
+"""Stages that watch the clock."""
+
+import math
+from collections import OrderedDict
+
+import anyio
+
+from frameweave.frames import (
+    Abort,
+    Batch,
+    Cancel,
+    End,
+    Frame,
+    IdleTimeoutError,
+    Start,
+    UsageError,
+    WrongTypeError,
+)
+from frameweave.frames.checks import check_count, check_seconds
+
+from ..conversation.turns import MAX_STREAMS
+from ..core.flow import Stage
+from ..engine.specs import Operator
+from ..engine.worker import Ports
+
+_TIMER_SLACK = 0.002
+
+
+async def _ready_by(ports: Ports, deadline: float) -> bool:
+    """Wait for a frame or for the input's end. False means that the deadline came first."""
+    buffer = ports.buffer
+    if not buffer.frames:
+        with anyio.CancelScope(deadline=deadline):
+            await buffer.wait()
+    return bool(buffer.frames) or buffer.detached
+
+
+def _end_as_input_did(ports: Ports) -> None:
+    if ports.buffer.error is not None:
+        raise ports.buffer.error
+
+
+def batch(size: int, *, timeout: float | None = None, name: str | None = None) -> Stage:
+    """Gather data frames into `Batch` frames of at most `size`.
+
+    A short batch goes on `timeout` seconds after its first frame, before a control frame, and when
+    the input ends or fails. A batch has its frames' `stream_id` if they all share one.
+    """
+    check_count("size", size)
+    wait = math.inf if timeout is None else check_seconds("timeout", timeout)
+
+    async def run(ports: Ports) -> None:
+        buffer, deadline = ports.buffer, math.inf
+        held: list[Frame] = []
+        ports.node.holding = lambda: bool(held) and timeout is not None
+
+        async def flush() -> None:
+            if held:
+                streams = {frame.stream_id for frame in held}
+                frame = Batch(tuple(held), stream_id=streams.pop() if len(streams) == 1 else None)
+                held.clear()
+                await ports.emit(frame)
+
+        while True:
+            if not await _ready_by(ports, deadline if held else math.inf):
+                await flush()
+            elif not buffer.frames:
+                break
+            elif (frame := buffer.take()).is_control:
+                await flush()
+                await ports.emit(frame)
+            else:
+                if not held:
+                    deadline = ports.tasks.now() + wait
+                held.append(frame)
+                if len(held) == size:
+                    await flush()
+        await flush()
+        _end_as_input_did(ports)
+
+    return Stage(Operator("batch", name, run, subject=timeout))
+
+
+def throttle(rate: float, *, burst: int = 1, name: str | None = None) -> Stage:
+    """Let at most `rate` data frames a second through, after a first `burst`. None is dropped."""
+    if isinstance(rate, bool) or not isinstance(rate, int | float):
+        raise WrongTypeError(f"rate must be a number of frames a second, not {rate!r}")
+    if not rate > 0:
+        raise UsageError(f"rate must be more than 0 frames a second, not {rate}")
+    interval = 1 / rate
+    credit = (check_count("burst", burst) - 1) * interval
+
+    async def run(ports: Ports) -> None:
+        work, now = ports.node.work, ports.tasks.now
+        due, backlog = -math.inf, False
+        async for frame in ports.inlet:
+            if not frame.is_control:
+                # A timer that fired late must not slow the frames that were queued behind it.
+                due = max(due, now() - credit - (_TIMER_SLACK if backlog else 0))
+                if due > now():
+                    work[None] = now()
+                    await anyio.sleep_until(due)
+                    del work[None]
+                due, backlog = due + interval, bool(ports.buffer.frames)
+            await ports.emit(frame)
+
+    return Stage(Operator("throttle", name, run))
+
+
+def debounce(seconds: float, *, max_streams: int = MAX_STREAMS, name: str | None = None) -> Stage:
+    """Pass a data frame only if its stream then stays quiet for `seconds`, and drop the others.
+
+    `Start` and `End` are never dropped. They release their stream's waiting frame early, as
+    `Cancel`, `Abort` and the input's end release all, and as passing `max_streams` does the oldest.
+    """
+    check_seconds("seconds", seconds)
+    check_count("max_streams", max_streams)
+
+    async def run(ports: Ports) -> None:
+        waiting: OrderedDict[str | None, tuple[float, Frame]] = OrderedDict()
+        ports.node.holding = lambda: bool(waiting)
+
+        async def release(count: int) -> None:
+            await ports.feed([waiting.popitem(last=False)[1][1] for _ in range(count)])
+
+        async def accept(frame: Frame) -> None:
+            if frame.is_control:
+                await release(len(waiting) if isinstance(frame, Cancel | Abort) else 0)
+                await ports.emit(frame)
+                return
+            earlier = waiting.pop(frame.stream_id, None)
+            if isinstance(frame, Start | End):
+                await ports.feed([earlier[1], frame] if earlier else [frame])
+            else:
+                waiting[frame.stream_id] = ports.tasks.now() + seconds, frame
+                await release(len(waiting) > max_streams)
+
+        while True:
+            deadline = next(iter(waiting.values()))[0] if waiting else math.inf
+            if deadline <= ports.tasks.now() or not await _ready_by(ports, deadline):
+                await release(1)
+            elif ports.buffer.frames:
+                await accept(ports.buffer.take())
+            else:
+                break
+        await release(len(waiting))
+        _end_as_input_did(ports)
+
+    return Stage(Operator("debounce", name, run))
+
+
+def idle_timeout(seconds: float, *, name: str | None = None) -> Stage:
+    """Fail with `IdleTimeoutError` if no frame comes for `seconds`.
+
+    Time spent waiting for a slow reader does not count. Any frame does, so a `Tick` is a heartbeat.
+    """
+    check_seconds("seconds", seconds)
+
+    async def run(ports: Ports) -> None:
+        while await _ready_by(ports, ports.tasks.now() + seconds):
+            if not ports.buffer.frames:
+                return _end_as_input_did(ports)
+            await ports.feed(ports.buffer.drain())
+        raise IdleTimeoutError(f"no frame came for {seconds:g} s")
+
+    return Stage(Operator("idle_timeout", name, run))

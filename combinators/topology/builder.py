@@ -1,0 +1,160 @@
+"""Collects a scan's nodes, edges and findings, and describes duplexes and what they hold."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from frameweave.frames import ToolCall
+
+from ..engine.chain import BLOCKING
+from ..engine.nodes import Details, Names
+from .model import STUCK, EdgeInfo, Finding, NodeInfo, Topology
+from .render.formatting import count, duration, made
+from .warnings import blocking
+
+if TYPE_CHECKING:
+    from ..core.duplex import Duplex
+    from ..runtime.dispatcher import Dispatcher
+
+
+class Sheet:
+    """A topology being written. Names are kept apart from those that are `taken`."""
+
+    def __init__(self, taken: Iterable[str], now: float = 0) -> None:
+        self.nodes: list[NodeInfo] = []
+        self.edges: list[EdgeInfo] = []
+        self.findings: list[Finding] = []
+        self._now = now
+        self._names = Names(taken)
+        self._name_of: dict[Dispatcher, str] = {}
+
+    def topology(self) -> Topology:
+        blocked = {node.name for node in self.nodes if node.state == "blocked"}
+
+        def rank(finding: Finding) -> tuple[bool, bool]:
+            # A duplex that only waits for another comes after it.
+            waiting = finding.kind == "pending_calls" and finding.nodes[0] in blocked
+            return finding.kind not in ("failed", *STUCK), waiting
+
+        findings = sorted(self.findings, key=rank)
+        return Topology(tuple(self.nodes), tuple(self.edges), tuple(findings))
+
+    def add_unopened(self, caller: str, duplex: "Duplex") -> None:
+        name = self._names.claim(duplex.name)
+        self.nodes.append(NodeInfo(name, duplex.kind, "ready", origin=_origin(duplex)))
+        self.edges.append(EdgeInfo(caller, name, duplex.max_concurrency, kind="calls"))
+        for used in duplex.uses:
+            self.add_unopened(name, used)
+
+    def add_duplex(self, caller: str, dispatcher: "Dispatcher") -> None:
+        duplex, calls = dispatcher.duplex, dispatcher.calls
+        name = self._names.claim(duplex.name)
+        self.nodes.append(
+            NodeInfo(
+                name, duplex.kind, _state(dispatcher), dispatcher.frames_in, dispatcher.frames_out,
+                _origin(duplex), len(calls), self._age(dispatcher) if calls else None,
+            )
+        )  # fmt: skip
+        slots = duplex.max_concurrency, dispatcher.running
+        self.edges.append(
+            EdgeInfo(caller, name, *slots, kind="calls", blocked=bool(dispatcher.queue))
+        )
+        self.add_inside(name, dispatcher)
+
+    def add_inside(self, name: str, dispatcher: "Dispatcher") -> None:
+        """Add what an open duplex shows and uses, and the findings on its calls."""
+        self._name_of[dispatcher] = name
+        if dispatcher.calls:
+            self.findings.append(self._pending(name, dispatcher))
+        if dispatcher.meter.longest > BLOCKING:
+            origin = _origin(dispatcher.duplex)
+            self.findings.append(blocking(name, origin, dispatcher.meter.longest))
+        shown = (call._details for call in dispatcher.calls.values() if call._details)
+        if (details := next(shown, dispatcher.last_details)) is not None:
+            self.add_details(name, details)
+        for connection in dispatcher.used.values():
+            self.add_duplex(name, connection._dispatcher)
+
+    def add_details(self, owner: str, details: Details) -> None:
+        names: list[str] = []
+        try:
+            for detail in details():
+                parent = owner if detail.parent is None else names[detail.parent]
+                names.append(name := self._names.claim(detail.name))
+                counts = detail.frames_in, detail.frames_out
+                self.nodes.append(NodeInfo(name, detail.kind, detail.state, *counts))
+                self.edges.append(
+                    EdgeInfo(parent, name, detail.capacity, detail.depth, kind="part")
+                )
+        except Exception as error:  # The rest of the scan is needed most when things are broken.
+            message = f"The function that lists what {owner!r} holds raised {type(error).__name__}."
+            self.findings.append(Finding("failed", (owner,), message))
+
+    def bottleneck(self, dispatcher: "Dispatcher", queued: str = "") -> Finding:
+        """Blame a duplex with pending calls, or the one below it that all its handlers wait for."""
+        while below := _awaited(dispatcher):
+            dispatcher = below
+        name, duplex = self._name_of[dispatcher], dispatcher.duplex
+        advice = "Check what its handler awaits, and give it a timeout."
+        if dispatcher.queue:
+            advice = f"Make its handler faster, or raise max_concurrency={duplex.max_concurrency}."
+        return Finding(
+            "bottleneck",
+            (name,),
+            f"{made(name, _origin(duplex))} has left a call{_tool(dispatcher)} unanswered for "
+            f"{duration(self._age(dispatcher))}{queued}. {advice}",
+        )
+
+    def _pending(self, name: str, dispatcher: "Dispatcher") -> Finding:
+        duplex = dispatcher.duplex
+        queued = f" ({len(dispatcher.queue):,} not yet started)" if dispatcher.queue else ""
+        oldest = next(iter(dispatcher.calls.values()))
+        ending = "It has no deadline: set timeout= to give it one."
+        if oldest.remaining is not None:
+            ending = f"It times out in {duration(oldest.remaining)}."
+        age = duration(self._age(dispatcher))
+        return Finding(
+            "pending_calls",
+            (name,),
+            f"{made(name, _origin(duplex))} has {count(len(dispatcher.calls), 'pending call')}"
+            f"{queued}, and the oldest came{_tool(dispatcher)} {age} ago. {ending}",
+        )
+
+    def _age(self, dispatcher: "Dispatcher") -> float:
+        oldest = next(iter(dispatcher.calls.values()), None)
+        return 0 if oldest is None else self._now - oldest._received
+
+
+def _origin(duplex: "Duplex") -> str | None:
+    return duplex._parts[0].origin
+
+
+def _state(dispatcher: "Dispatcher") -> str:
+    if dispatcher.calls:
+        return "blocked" if _awaited(dispatcher) or dispatcher.outbox.blocked else "busy"
+    if dispatcher.refusal is None:
+        return "idle"
+    return "finished" if dispatcher.refusal.code == "closed" else "failed"
+
+
+def _tool(dispatcher: "Dispatcher") -> str:
+    """A phrase that names the tool of the oldest call.
+
+    Only a name that the duplex offers is given. Any other is a frame's contents.
+    """
+    request = next(iter(dispatcher.calls.values())).request
+    if not isinstance(request, ToolCall) or request.name == dispatcher.duplex.name:
+        return ""
+    with suppress(Exception):  # A scan must work when the duplex does not.
+        offered = dispatcher.duplex.describe(dispatcher.state).tools
+        if any(spec.name == request.name for spec in offered):
+            return f" to {request.name!r}"
+    return ""
+
+
+def _awaited(dispatcher: "Dispatcher") -> "Dispatcher | None":
+    """The used duplex with the oldest call, if the used ones have a call for each handler."""
+    busy = [used._dispatcher for used in dispatcher.used.values() if used._dispatcher.calls]
+    if not busy or sum(len(below.calls) for below in busy) < dispatcher.running:
+        return None
+    return min(busy, key=lambda below: next(iter(below.calls.values()))._received)

@@ -1,0 +1,4 @@
+"""The records of a scan, and their text, diagram and HTML forms.
+
+Nothing here looks at a running graph.
+"""

@@ -1,0 +1,152 @@
+"""Writes a topology as one HTML page: its findings beside an SVG drawing."""
+
+from collections.abc import Sequence
+from html import escape
+from importlib.resources import files
+from itertools import pairwise
+from string import Template
+
+from ..model import STUCK, EdgeInfo, Finding, NodeInfo, Topology
+from .formatting import activity, count, fill, heading, labels, marks, visible
+from .layout import Place, lay_out
+
+_WIDTH, _HEIGHT = 208, 48
+_COLUMN, _ROW = 236, 104
+_MARGIN = 20
+_GAUGE = 56
+_LOOP_GAP = 24
+_STATES = {
+    "busy": "busy", "running": "busy", "blocked": "blocked", "failed": "failed",
+    "failure": "failed", "finished": "done", "success": "done",
+}  # fmt: skip
+
+
+def render(topology: Topology) -> str:
+    page = Template(files(__package__).joinpath("page.html").read_text("utf-8"))
+    findings = "\n".join(map(_finding, topology.findings))
+    html = page.substitute(
+        summary=f"{count(len(topology.nodes), 'node')}, {count(len(topology.edges), 'edge')}",
+        findings=findings or '<li class="finding">No findings.</li>',
+        drawing=_drawing(topology),
+    )
+    # As ASCII, the page is the same in whatever encoding it is printed or saved.
+    return html.encode("ascii", "xmlcharrefreplace").decode()
+
+
+def _text(text: str, limit: int | None = None) -> str:
+    shown = visible(text)
+    if limit is not None and not shown.isascii():
+        limit = limit * 2 // 3  # Other scripts tend to be wider.
+    return escape(shown if limit is None or len(shown) <= limit else f"{shown[: limit - 1]}…")
+
+
+def _finding(finding: Finding) -> str:
+    grave = " grave" if finding.kind in ("failed", *STUCK) else ""
+    return (
+        f'<li class="finding{grave}"><h2>{_text(heading(finding.kind))}</h2>'
+        f"<p>{_text(finding.message)}</p></li>"
+    )
+
+
+def _drawing(topology: Topology) -> str:
+    places, routes = lay_out(topology)
+    marked, shown = marks(topology), labels(topology)
+    right = max((_x(place) for _, route in routes for place in route), default=0)
+    right = max([right, *map(_x, places.values())]) + _WIDTH / 2
+    lines, gauges = [], []
+    for edge, route in routes:
+        if edge.kind == "back":
+            right += _LOOP_GAP + _GAUGE / 2
+            path, middle = _loop(route[0], route[-1], right)
+        else:
+            path, middle = _descent(route)
+        lines.append(_line(edge, path))
+        gauges += [_gauge(edge, *middle)] if edge.capacity else []
+    nodes = [_node(n, places[n.name], shown[n.name], marked.get(n.name)) for n in topology.nodes]
+    width = right + 2 * _GAUGE
+    height = max(map(_y, places.values()), default=0) + _HEIGHT / 2 + _MARGIN
+    return "\n".join(
+        [
+            f'<svg width="{width:.0f}" height="{height:.0f}" role="img" aria-label="The graph">',
+            '<marker id="arrow" viewBox="0 0 8 8" refX="7" refY="4" markerWidth="9" '
+            'markerHeight="9" markerUnits="userSpaceOnUse" orient="auto">'
+            '<path d="M0 0L8 4L0 8z"/></marker>',
+            *lines,
+            *gauges,
+            *nodes,
+            "</svg>",
+        ]
+    )
+
+
+def _x(place: Place) -> float:
+    return round(_MARGIN + place.x * _COLUMN)
+
+
+def _y(place: Place) -> float:
+    return _MARGIN + _HEIGHT // 2 + place.row * _ROW
+
+
+def _descent(route: Sequence[Place]) -> tuple[str, tuple[float, float]]:
+    """An edge's path down through its waypoints, and a point on it for its gauge."""
+    half = _HEIGHT // 2
+    path, middles = f"M{_x(route[0])} {_y(route[0]) + half}", []
+    for start, end in pairwise(route):
+        y = (_y(start) + _y(end)) / 2
+        path += f"V{_y(start) + half}C{_x(start)} {y} {_x(end)} {y} {_x(end)} {_y(end) - half}"
+        middles.append(((_x(start) + _x(end)) / 2, y))
+    return path, middles[0] if len(route) == 2 else (_x(route[1]), _y(route[1]))
+
+
+def _loop(start: Place, end: Place, side: float) -> tuple[str, tuple[float, float]]:
+    """A back edge goes round the right of the graph, through the gaps between rows."""
+    corner, half = _WIDTH // 2 - 20, _HEIGHT // 2
+    below, above = _y(start) + half, _y(end) - half
+    path = f"M{_x(start) + corner} {below}v10H{side}V{above - 16}H{_x(end) + corner}V{above}"
+    return path, (side, (below + above) / 2)
+
+
+def _line(edge: EdgeInfo, path: str) -> str:
+    blocked = " blocked" if edge.blocked else ""
+    return f'<path class="edge {_text(edge.kind)}{blocked}" d="{path}"/>'
+
+
+def _gauge(edge: EdgeInfo, x: float, y: float) -> str:
+    share = min(1, edge.depth / edge.capacity)
+    filled = max(3, _GAUGE * share) if share else 0
+    return (
+        f'<g class="gauge{" full" if share == 1 else ""}" '
+        f'transform="translate({x - _GAUGE / 2:.0f} {y - 7:.0f})">'
+        f'<rect class="track" width="{_GAUGE}" height="10" rx="3"/>'
+        f'<rect class="fill" width="{filled:.0f}" height="10" rx="3"/>'
+        f'<text x="{_GAUGE + 5}" y="9">{fill(edge)}</text></g>'
+    )
+
+
+def _node(node: NodeInfo, place: Place, label: str, mark: str | None) -> str:
+    counts = f"{node.frames_in:,} in, {node.frames_out:,} out"
+    facts = (node.name, node.kind, node.state, counts, activity(node), node.origin)
+    tip = "\n".join(_text(fact) for fact in facts if fact)
+    flag = f'<text class="flag" x="2" y="-6">{_text(heading(mark))}</text>' if mark else ""
+    return (
+        f'<g class="node {_STATES.get(node.state, "idle")}{" culprit" if mark else ""}" '
+        f'transform="translate({_x(place) - _WIDTH // 2} {_y(place) - _HEIGHT // 2})">'
+        f'<title>{tip}</title><rect width="{_WIDTH}" height="{_HEIGHT}" rx="8"/>{flag}'
+        f'<text class="name" x="10" y="20">{_text(label, 17)}</text>'
+        f'<text class="state" x="{_WIDTH - 10}" y="20">{_text(node.state, 9)}</text>'
+        f'<text class="kind" x="10" y="38">{_text(node.kind, 14)}</text>'
+        f'<text class="counts" x="{_WIDTH - 10}" y="38">{_counts(node)}</text></g>'
+    )
+
+
+def _counts(node: NodeInfo) -> str:
+    sides = [] if node.kind == "source" else [f"{_short(node.frames_in)} in"]
+    sides += [] if node.kind == "reader" else [f"{_short(node.frames_out)} out"]
+    return ", ".join(sides)
+
+
+def _short(number: int) -> str:
+    for size, unit in ((10**9, "G"), (10**6, "M"), (10**3, "k")):
+        if number >= 10 * size:
+            return f"{number // size}{unit}"
+    return str(number)

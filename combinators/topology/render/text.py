@@ -1,0 +1,167 @@
+"""Draws a topology as a table: flows as lanes down its side, and what nodes hold as trees."""
+
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from ..model import EdgeInfo, NodeInfo, Topology
+from .formatting import activity, heading, labels, listing, marks, visible
+
+MAX_LANES = 12
+"""Past this many branches side by side, each row names its inputs instead."""
+
+_BAR = 8
+_HEADER = ("node", "kind", "state", "in", "out", "queue", "")
+_NUMERIC = (3, 4)
+_ASCII = str.maketrans("●│├└─╮╯┬┴┼█░◀↺", "*|+`-.'+++#.<@")
+
+Row = tuple[str, ...]
+
+
+def render(topology: Topology, ascii_only: bool) -> str:
+    lines = list(_aligned([_HEADER, *_Table(topology).rows()]))
+    if topology.findings:
+        lines.append("")
+    lines += (f"{heading(f.kind)}: {visible(f.message)}" for f in topology.findings)
+    text = "\n".join(lines)
+    if ascii_only:
+        return text.translate(_ASCII).encode("ascii", "backslashreplace").decode()
+    return text
+
+
+class _Table:
+    def __init__(self, topology: Topology) -> None:
+        self._nodes = {node.name: node for node in topology.nodes}
+        self._labels = labels(topology)
+        self._marks = marks(topology)
+        self._inputs: defaultdict[str, list[EdgeInfo]] = defaultdict(list)
+        self._outputs: defaultdict[str, list[EdgeInfo]] = defaultdict(list)
+        self._inside: defaultdict[str, list[str]] = defaultdict(list)
+        for edge in topology.edges:
+            self._inputs[edge.target].append(edge)
+            if edge.kind in ("calls", "part"):
+                self._inside[edge.source].append(edge.target)
+            else:
+                self._outputs[edge.source].append(edge)
+
+    def rows(self) -> list[Row]:
+        nested = {name for names in self._inside.values() for name in names}
+        tops = [name for name in self._nodes if name not in nested]
+        rows = self._in_lanes(tops) if any(self._outputs.values()) else None
+        return rows or [row for name in tops for row in self._tree(name, "", "", laned=False)]
+
+    def _in_lanes(self, names: Sequence[str]) -> list[Row] | None:
+        """A lane holds the name of the node that its line leads to."""
+        lanes: list[str | None] = []
+        rows: list[tuple[str, str | None, str]] = []
+        for name in names:
+            arriving = [at for at, target in enumerate(lanes) if target == name]
+            here = arriving[0] if arriving else _free_lane(lanes, 0)
+            if len(arriving) > 1:
+                rows.append((_junction(lanes, arriving, "┴", "╯"), None, ""))
+            for at in arriving:
+                lanes[at] = None
+            targets = [edge.target for edge in self._outputs[name] if edge.kind != "back"]
+            lanes[here] = targets[0] if targets else None
+            rows.append((_strands(lanes, here), name, _strands(lanes)))
+            leaving = [here]
+            for target in targets[1 : MAX_LANES + 1]:
+                leaving.append(_free_lane(lanes, leaving[-1] + 1))
+                lanes[leaving[-1]] = target
+            if len(lanes) > MAX_LANES:
+                return None
+            if len(leaving) > 1:
+                rows.append((_junction(lanes, leaving, "┬", "╮"), None, ""))
+        width = 2 * len(lanes)
+        return [
+            row
+            for art, name, below in rows
+            for row in (
+                self._tree(name, art.ljust(width), below.ljust(width)) if name else [(art,)]
+            )
+        ]
+
+    def _tree(self, name: str, lead: str, below: str, *, laned: bool = True) -> Iterator[Row]:
+        stack = [(name, lead, below)]
+        while stack:
+            name, lead, below = stack.pop()
+            yield self._row(self._nodes[name], lead, laned)
+            for from_end, child in enumerate(reversed(self._inside[name])):
+                twig, stem = ("├─ ", "│  ") if from_end else ("└─ ", "   ")
+                stack.append((child, below + twig, below + stem))
+
+    def _row(self, node: NodeInfo, lead: str, laned: bool) -> Row:
+        name = node.name
+        inputs = self._inputs[name]
+        notes = [activity(node)]
+        if dropped := sum(edge.dropped for edge in inputs):
+            notes.append(f"{dropped:,} dropped")
+        feeders = [visible(edge.source) for edge in inputs if edge.kind in ("buffer", "fused")]
+        if feeders and not laned:
+            notes.append(f"from {listing(feeders)}")
+        notes += (f"↺ to {visible(e.target)}" for e in self._outputs[name] if e.kind == "back")
+        if name in self._marks:
+            notes.append(f"◀ {heading(self._marks[name])}")
+        return (
+            lead + self._labels[name],
+            visible(node.kind),
+            visible(node.state),
+            "" if node.kind == "source" else f"{node.frames_in:,}",
+            "" if node.kind == "reader" else f"{node.frames_out:,}",
+            _queue([edge for edge in inputs if edge.capacity]),
+            "  ".join(filter(None, notes)),
+        )
+
+
+def _free_lane(lanes: list[str | None], first: int) -> int:
+    for at in range(first, len(lanes)):
+        if lanes[at] is None:
+            return at
+    lanes.append(None)
+    return len(lanes) - 1
+
+
+def _strands(lanes: Sequence[str | None], node: int | None = None) -> str:
+    return " ".join("●" if at == node else "│" if to else " " for at, to in enumerate(lanes))
+
+
+def _junction(lanes: Sequence[str | None], joined: Sequence[int], middle: str, end: str) -> str:
+    first, last = joined[0], joined[-1]
+    art = list(_strands(lanes))
+    for at in range(2 * first, 2 * last):
+        art[at] = "┼" if art[at] == "│" else "─"
+    for at in joined:
+        art[2 * at] = "├" if at == first else end if at == last else middle
+    return "".join(art)
+
+
+def _queue(edges: Sequence[EdgeInfo]) -> str:
+    """The fill of what stands in front of a node: of the fullest, if there are several."""
+    if not edges:
+        return ""
+    edge = max(edges, key=lambda edge: edge.depth / edge.capacity)
+    # Only an empty buffer looks empty, and only a full one looks full.
+    cells = max(edge.depth > 0, min(_BAR, _BAR * edge.depth // edge.capacity))
+    shown = edges if len(edges) <= 3 else [edge]
+    numbers = " ".join(f"{edge.depth}/{edge.capacity}" for edge in shown)
+    unit = " calls" if edge.kind == "calls" else "" if shown is edges else " at most"
+    return f"{'█' * cells}{'░' * (_BAR - cells)} {numbers}{unit}"
+
+
+def _aligned(rows: Sequence[Row]) -> Iterator[str]:
+    widths = [max(_width(row[at]) for row in rows if at < len(row)) for at in range(len(_HEADER))]
+    for row in rows:
+        cells = []
+        for at, cell in enumerate(row):
+            padding = " " * (widths[at] - _width(cell))
+            cells.append(padding + cell if at in _NUMERIC else cell + padding)
+        yield "  ".join(cells).rstrip()
+
+
+def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    return sum(
+        0 if unicodedata.combining(char) else 2 if unicodedata.east_asian_width(char) in "WF" else 1
+        for char in text
+    )

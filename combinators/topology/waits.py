@@ -1,0 +1,162 @@
+"""What each task of a graph is doing, and whom it waits for.
+
+Findings about stuck flows are read off this wait-for graph. It is built from state alone, never
+from how long something has lasted, so it is right from the moment a flow stops.
+"""
+
+from collections.abc import AsyncIterable, Iterable, Iterator
+from dataclasses import dataclass, field
+from time import perf_counter
+
+from frameweave.frames import Receiver
+from frameweave.frames.buffer import SLICE, Buffer
+
+from ..engine.graph import Graph
+from ..engine.nodes import Node
+from ..engine.specs import Source
+from ..engine.worker import Worker
+from ..runtime.tasks import Meter
+
+_A_PASS = 0.02
+"""Seconds within which a task that is ready to run gets its next turn."""
+
+
+@dataclass(slots=True, eq=False)
+class Actor:
+    """A worker with the nodes fused into it, or the host's code that reads an output.
+
+    Any one of `waits_for` can let it go on. If there are none, it needs nobody in the graph.
+    `full` is the buffer in which it waits for room.
+    """
+
+    nodes: list[Node]
+    inlets: list[Buffer]
+    state: str = "ready"
+    waits_for: "list[Actor]" = field(default_factory=list)
+    full: Buffer | None = None
+
+    @property
+    def head(self) -> Node:
+        return self.nodes[0]
+
+    @property
+    def backlog(self) -> int:
+        return sum(len(buffer.frames) for buffer in self.inlets)
+
+    @property
+    def holds_up_a_writer(self) -> bool:
+        return any(buffer.blocked for buffer in self.inlets)
+
+
+def find_actors(graph: Graph) -> dict[Node, Actor]:
+    """The actor that each node belongs to."""
+    actors = [Actor(list(worker.chain.members()), _inlets(worker)) for worker in graph.workers]
+    actors += (Actor([node], [k.buffer for k in node.inputs if k.buffer]) for node in graph.readers)
+    by_node = {node: actor for actor in actors for node in actor.nodes}
+    reader_of = {buffer: actor for actor in actors for buffer in actor.inlets}
+    sending = {task: buffer for buffer in reader_of if jammed(buffer) for task in buffer.senders}
+    for actor in actors:
+        worker = actor.head.worker
+        actor.full = _waits_for_room(actor, sending)
+        if worker is not None and worker.phase != "running":
+            actor.state = worker.phase
+        elif actor.full is not None:
+            actor.state, actor.waits_for = "blocked", [reader_of[actor.full]]
+        else:
+            actor.state = _reader_state(actor) if worker is None else _worker_state(actor, worker)
+            if actor.state == "idle" and _starved(actor):
+                links = (k for k in actor.head.inputs if k.buffer and not k.buffer.ended)
+                actor.waits_for = [by_node[link.source] for link in links]
+    return by_node
+
+
+def jammed(buffer: Buffer) -> bool:
+    """Whether a writer waits, and has not been given room yet."""
+    return bool(buffer.blocked) and len(buffer.frames) >= buffer.capacity and not buffer.detached
+
+
+def gave_way(meter: Meter) -> bool:
+    """Whether a task has just used up its time slice, and so is not waiting for anything."""
+    return meter.last > SLICE and perf_counter() - meter.due < 2 * meter.last + _A_PASS
+
+
+def channel_of(node: Node) -> Buffer | None:
+    if isinstance(node.part, Source) and isinstance(node.part.frames, Receiver):
+        return node.part.frames._buffer
+    return None
+
+
+def starts(node: Node) -> list[float]:
+    """When each frame or call that a node is working on came, on the loop's clock."""
+    if node.connection is not None:
+        return [call._received for call in node.connection._dispatcher.calls.values()]
+    return list(node.work.values())
+
+
+def _inlets(worker: Worker) -> list[Buffer]:
+    channel = channel_of(worker.chain.head)
+    return worker.inlets if channel is None else [channel]
+
+
+def _waits_for_room(actor: Actor, sending: dict[object, Buffer]) -> Buffer | None:
+    head = actor.head
+    for link in actor.nodes[-1].outputs:
+        if link.buffer and not link.back and jammed(link.buffer):
+            return link.buffer
+    for link in head.outputs:
+        # The channel's other writers are its senders, and other feedback stages.
+        if link.back and link.buffer and jammed(link.buffer):
+            others = len(link.buffer.senders)
+            if link.buffer.blocked > others and not actor.inlets[0].handover.parked:
+                return link.buffer
+    if sending:
+        channels = [sending[task] for task in _tasks(head) if task in sending]
+        if channels and len(channels) >= _running(head):
+            return channels[0]
+    return None
+
+
+def _tasks(node: Node) -> Iterator[object]:
+    """The tasks in which a node runs the host's code."""
+    if node.reading is not None:
+        yield node.reading.task
+    elif node.connection is not None:
+        calls = node.connection._dispatcher.calls.values()
+        yield from (call._task.native for call in calls if call._task)
+    elif node.worker is not None and node.worker.phase == "running":
+        yield node.worker._task.native
+        yield from (task.native for task in (node.tasks._running if node.tasks else ()))
+
+
+def _running(node: Node) -> int:
+    return len(node.work) if node.connection is None else node.connection._dispatcher.running
+
+
+def _reader_state(actor: Actor) -> str:
+    reading, buffer = actor.head.reading, actor.inlets[0]
+    if reading is None:
+        return "ready"
+    if buffer.frames:
+        return "busy"
+    return "finished" if buffer.detached else "idle"
+
+
+def _worker_state(actor: Actor, worker: Worker) -> str:
+    head = actor.head
+    if actor.backlog or starts(head) or any(buffer.blocked for buffer in worker.chain.buffers):
+        return "busy"
+    if isinstance(head.part, Source) and not actor.inlets:
+        frames = head.part.frames
+        never_waits = isinstance(frames, Iterable) and not isinstance(frames, AsyncIterable)
+        return "busy" if never_waits or gave_way(worker.chain) else "idle"
+    return "idle"
+
+
+def _starved(actor: Actor) -> bool:
+    """Whether only a frame from upstream can make an idle actor do anything."""
+    head = actor.head
+    if head.reading is not None:
+        return bool(head.reading.waiting) or head.reading.gave_up
+    if isinstance(head.part, Source) or (head.holding is not None and head.holding()):
+        return False
+    return bool(actor.inlets[0].handover.parked)

@@ -1,0 +1,103 @@
+"""Findings about what has already happened to a node: failures, drops, turns and long holds."""
+
+from collections.abc import Iterator
+
+from ..engine.chain import BLOCKING
+from ..engine.nodes import Node
+from ..engine.specs import Fork, Operator, Source
+from ..engine.worker import Worker
+from .model import Finding
+from .render.formatting import count, duration, listing, made
+from .waits import channel_of
+
+
+def notes_on(node: Node) -> Iterator[Finding]:
+    subject = made(node.name, node.part.origin)
+    if node.failed:
+        # Only the error's type: its message may quote a frame.
+        error = type(node.worker and node.worker.chain.failure).__name__
+        advice = "The reader gets the error after the frames that came before it."
+        yield Finding("failed", (node.name,), f"{subject} raised {error}. {advice}")
+    yield from _drops(node)
+    if turns := _open_turns(node):
+        yield Finding(
+            "open_turns",
+            (node.name,),
+            f"{subject} has {count(turns, 'open turn')}. If frames are missing after it, check "
+            "that each Start is followed by an End with the same stream_id.",
+        )
+
+
+def _drops(node: Node) -> Iterator[Finding]:
+    advice = "Make it faster, raise the capacity, or use overflow='block'."
+    if (channel := channel_of(node)) is not None and channel.dropped:
+        yield Finding(
+            "drops",
+            (node.name,),
+            f"{made(node.name, node.part.origin)} did not keep up, so its channel has dropped "
+            f"{count(channel.dropped, 'frame')}. {advice}",
+        )
+    for link in node.inputs:
+        if link.buffer and link.buffer.dropped and not link.back:
+            source = link.source
+            yield Finding(
+                "drops",
+                (node.name, source.name),
+                f"{node.name!r} did not keep up, so {made(source.name, source.part.origin)} has "
+                f"dropped {count(link.buffer.dropped, 'frame')} meant for it. {advice}",
+            )
+
+
+def _open_turns(node: Node) -> int:
+    worker = node.worker
+    if worker is None or worker.phase != "running":
+        return 0
+    if worker.merge is not None and node is worker.chain.head:
+        return sum(step.open_turns for step in worker.merge.gatherers.values())
+    return node.step.open_turns if node.step else 0
+
+
+def long_holds(worker: Worker) -> Iterator[Finding]:
+    """Who in this worker has kept the event loop from running."""
+    chain, head = worker.chain, worker.chain.head
+    if head.meter.longest > BLOCKING:
+        yield blocking(head.name, head.part.origin, head.meter.longest)
+    if chain.longest <= BLOCKING:
+        return
+    steps = [node for node in chain.nodes if node.step and node.step.timed]
+    if sum(node.longest for node in steps) > chain.longest / 2:
+        worst = max(node.longest for node in steps)
+        for node in steps:
+            if node.longest > min(BLOCKING, worst / 2):
+                yield blocking(node.name, node.part.origin, node.longest)
+        return
+    suspects = [node for node in chain.members() if _runs_untimed_code(node)]
+    suspects += steps if chain.unexplained else []
+    if len(suspects) == 1:
+        yield blocking(suspects[0].name, suspects[0].part.origin, chain.longest)
+    elif suspects:
+        yield Finding(
+            "blocking",
+            tuple(node.name for node in suspects),
+            f"One of {listing([made(node.name, node.part.origin) for node in suspects])} blocked "
+            f"the event loop for {duration(chain.longest)}. Move blocking work to a thread. If it "
+            "happens again in a stage, a scan will say which.",
+        )
+
+
+def _runs_untimed_code(node: Node) -> bool:
+    part = node.part
+    if isinstance(part, Source):
+        return not isinstance(part.frames, list | tuple) and channel_of(node) is None
+    if isinstance(part, Fork):
+        return part.choose is not None
+    return isinstance(part, Operator) and part.kind in ("map_async", "stage", "feedback")
+
+
+def blocking(name: str, origin: str | None, seconds: float) -> Finding:
+    return Finding(
+        "blocking",
+        (name,),
+        f"{made(name, origin)} blocked the event loop for {duration(seconds)}, and every other "
+        "task waited. Move that work to a thread, as with anyio.to_thread.run_sync().",
+    )

@@ -1,0 +1,64 @@
+"""The backend protocols, met by transactions on a pool of connections."""
+
+import asyncio
+from collections.abc import AsyncIterator, Collection, Mapping, Sequence
+from contextlib import asynccontextmanager
+from typing import Self
+
+from ...model.vectors import Space, Vector
+from ..protocol import Snapshot
+from ..rows import DocumentRows
+from . import schema, writes
+from .database import Database, Transaction
+from .memory import PostgresMemory
+from .snapshot import PostgresSnapshot
+
+
+class PostgresBackend:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._writing = asyncio.Lock()
+        self.memory = PostgresMemory(database)
+
+    @classmethod
+    async def open(cls, address: str, *, create: bool = True) -> Self:
+        database = Database(address)
+        try:
+            await schema.prepare(database, create=create)
+        except BaseException:
+            await database.aclose()
+            raise
+        return cls(database)
+
+    @asynccontextmanager
+    async def snapshot(self) -> AsyncIterator[Snapshot]:
+        async with self._database.read() as transaction:
+            yield PostgresSnapshot(transaction)
+
+    async def put(
+        self, documents: Sequence[DocumentRows], space: Space | None, vectors: Sequence[Vector]
+    ) -> None:
+        async with self._write() as transaction:
+            await writes.put(transaction, documents, space, vectors)
+
+    async def delete(self, doc_ids: Collection[str]) -> int:
+        async with self._write() as transaction:
+            return await writes.delete(transaction, doc_ids)
+
+    async def put_vectors(self, space: Space, vectors: Mapping[int, Vector]) -> None:
+        async with self._write() as transaction:
+            await writes.put_vectors(transaction, space, vectors)
+
+    async def use_space(self, space: Space) -> None:
+        async with self._write() as transaction:
+            await writes.use_space(transaction, space)
+
+    async def aclose(self) -> None:
+        await self._database.aclose()
+
+    @asynccontextmanager
+    async def _write(self) -> AsyncIterator[Transaction]:
+        """Writers take turns: first here, so that those who wait leave connections to readers."""
+        async with self._writing, self._database.write() as transaction:
+            await transaction.execute("SELECT FROM state FOR UPDATE")
+            yield transaction

@@ -1,0 +1,199 @@
+"""A pool of connections, lent out one transaction at a time.
+
+psycopg's own pool connects in the background and backs off. Its callers would wait out a timeout
+without learning why the server is away, and go on waiting after it is back.
+"""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Collection, Coroutine, Iterable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from itertools import starmap
+from typing import Any, TypeVar
+
+import anyio
+import psycopg
+
+from ...model.errors import StoreUnavailableError
+from .connecting import Connection, Server
+from .encoding import copy_data, parameter
+
+T = TypeVar("T")
+
+CONNECTIONS = 8
+LOCK_TIMEOUT = 60.0
+"""Seconds to wait for another process's write, and for which a silent writer keeps its locks."""
+CANCEL_TIMEOUT = 2.0
+"""Seconds for the server to confirm that a statement has stopped."""
+ROWS_AT_ONCE = 2000
+
+
+class Transaction:
+    """Each statement runs as a task of its own, so that it can be stopped in good order.
+
+    psycopg needs to await in order to cancel a query, which a cancelled scope does not allow.
+    """
+
+    def __init__(self, connection: Connection, name: str) -> None:
+        self.connection = connection
+        self._name = name
+        self._running: asyncio.Task[Any] | None = None
+        self._stopped = False
+
+    async def execute(self, query: str, *values: object) -> int:
+        """Return the number of rows changed. With no values, there may be several statements."""
+        bound = list(map(parameter, values)) or None
+        return (await self._run(self.connection.execute(query, bound))).rowcount
+
+    async def fetch(self, query: str, *values: object) -> list[tuple[Any, ...]]:
+        return await self.fetch_as(lambda *row: row, query, *values)
+
+    async def fetch_as(self, make: Callable[..., T], query: str, *values: object) -> list[T]:
+        bound = list(map(parameter, values))
+        cursor = await self._run(self.connection.execute(query, bound, binary=True))
+        found: list[T] = []
+        while True:
+            found += starmap(make, await cursor.fetchmany(ROWS_AT_ONCE))
+            if len(found) >= cursor.rowcount:
+                return found
+            await asyncio.sleep(0)
+
+    async def copy(self, table: str, rows: Iterable[Iterable[object]]) -> None:
+        """Add rows. They are read and encoded in a thread."""
+        if data := await asyncio.to_thread(copy_data, rows):
+            await self._run(self._copy(table, data))
+
+    async def _copy(self, table: str, data: bytes) -> None:
+        async with self.connection.cursor().copy(f"COPY {table} FROM STDIN") as copy:
+            await copy.write(data)
+
+    async def _run(self, statement: Coroutine[Any, Any, T]) -> T:
+        running = asyncio.create_task(statement)
+        self._running = running
+        if self._stopped:
+            running.cancel()
+        await asyncio.wait([running])
+        if running.cancelled():
+            raise _closed(self._name)
+        return running.result()
+
+    async def abandon(self) -> None:
+        """Cancel the statement on the server, and disconnect, which undoes the transaction."""
+        self._stopped = True
+        try:
+            if self._running is not None:
+                await self._stop(self._running)
+        finally:
+            await self.connection.close()
+
+    async def _stop(self, running: asyncio.Task[Any]) -> None:
+        running.cancel()
+        with suppress(TimeoutError, psycopg.Error):
+            async with asyncio.timeout(CANCEL_TIMEOUT):
+                # The server ignores a request to cancel that overtakes its statement.
+                while (await asyncio.wait([running], timeout=0.2))[1]:
+                    await self.connection.cancel_safe()
+        running.cancel()
+        await asyncio.gather(running, return_exceptions=True)
+
+
+class Database:
+    """Connects when it needs to, up to `CONNECTIONS`. Other callers wait their turn.
+
+    No setting outlasts a transaction, so that a pooler may stand before the server.
+    """
+
+    def __init__(self, address: str) -> None:
+        self.server = Server(address)
+        self.search_path: str | None = None
+        self._turns = asyncio.Semaphore(CONNECTIONS)
+        self._idle: list[Connection] = []
+        self._lent: set[Transaction] = set()
+        self._abandoning: set[asyncio.Task[None]] = set()
+        self._closed = False
+
+    def read(self) -> AbstractAsyncContextManager[Transaction]:
+        """A transaction whose reads all see the same moment."""
+        return self._transaction("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+
+    def write(self) -> AbstractAsyncContextManager[Transaction]:
+        """A transaction that any exception undoes. Each statement sees the latest commits."""
+        return self._transaction(
+            "BEGIN ISOLATION LEVEL READ COMMITTED;"
+            f"SET LOCAL idle_in_transaction_session_timeout = {LOCK_TIMEOUT * 1000:.0f}"
+        )
+
+    @asynccontextmanager
+    async def _transaction(self, begin: str) -> AsyncIterator[Transaction]:
+        # Compiling a large filter takes far longer than running it.
+        begin += f"; SET LOCAL jit = off; SET LOCAL lock_timeout = {LOCK_TIMEOUT * 1000:.0f}"
+        if self.search_path is not None:
+            begin += f"; SET LOCAL search_path = {self.search_path}"
+        with self.server.plain_errors():
+            while True:
+                transaction, reused = await self._borrow()
+                try:
+                    await transaction.execute(begin)
+                    break
+                except BaseException as error:
+                    await self._abandon(transaction)
+                    # The server may have restarted while this connection lay idle.
+                    if not (reused and isinstance(error, psycopg.Error)):
+                        raise
+            try:
+                yield transaction
+                await transaction.execute("COMMIT")
+            except BaseException:
+                await self._abandon(transaction)
+                raise
+            self._give_back(transaction)
+
+    async def _borrow(self) -> tuple[Transaction, bool]:
+        await self._turns.acquire()
+        try:
+            reused = bool(self._idle)
+            if not self._closed:
+                connection = self._idle.pop() if reused else await self.server.connect()
+                if self._closed:
+                    await connection.close()
+            if self._closed:
+                raise _closed(self.server.name)
+        except BaseException:
+            self._turns.release()
+            raise
+        transaction = Transaction(connection, self.server.name)
+        self._lent.add(transaction)
+        return transaction, reused
+
+    def _give_back(self, transaction: Transaction) -> None:
+        if transaction in self._lent:
+            self._lent.remove(transaction)
+            self._idle.append(transaction.connection)
+            self._turns.release()
+
+    async def _abandon(self, *transactions: Transaction) -> None:
+        """The work is done in tasks, so it goes on even if the caller is cancelled once more."""
+        tasks = []
+        for transaction in self._lent.intersection(transactions):
+            self._lent.remove(transaction)
+            tasks.append(task := asyncio.create_task(transaction.abandon()))
+            self._abandoning.add(task)
+            task.add_done_callback(self._abandoning.discard)
+            task.add_done_callback(lambda _: self._turns.release())
+        await _outlast(tasks)
+
+    async def aclose(self) -> None:
+        self._closed = True
+        while self._idle:
+            await self._idle.pop().close()
+        await self._abandon(*self._lent)
+        await _outlast(self._abandoning)
+
+
+async def _outlast(tasks: Collection[asyncio.Task[None]]) -> None:
+    if tasks:
+        with anyio.CancelScope(shield=True):
+            await asyncio.wait(tasks)
+
+
+def _closed(name: str) -> StoreUnavailableError:
+    return StoreUnavailableError(f"the store {name} is closed")

@@ -1,0 +1,87 @@
+"""Ranking on the server: BM25 over a table of postings, and pgvector's inner product."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+from ...model.vectors import Vector
+from ..protocol import Posting, Scored
+from ..rows import TITLE_REPEATS
+from ..sql.conditions import Sql
+from ..sql.snapshot import SqlSnapshot
+from ..where import EVERYTHING, Where
+from .conditions import PostgresSql
+from .database import Transaction
+
+T = TypeVar("T")
+
+K1, B = 1.2, 0.75
+SCALE = 2.0**36
+"""Each term's score is scaled and rounded up to a whole number. Those add up exactly in any order,
+so the plan that the server chooses cannot change a score or break a tie."""
+
+_HOLDING = """SELECT word, (SELECT count(*) FROM postings WHERE term = word), passages, length
+    FROM unnest($1::bytea[]) word, state"""
+
+
+def bm25(words: str, weights: str, times: str, mean_length: str) -> str:
+    """An aggregate that scores rows with a `term` and a `length`. Each argument is SQL."""
+    weight = f"({weights}::float8[])[array_position({words}::bytea[], term)]"
+    damping = f"{K1 * (1 - B)}::float8 + {K1 * B}::float8 / {mean_length} * length"
+    part = f"{(K1 + 1) * SCALE}::float8 * {weight} * {times} / ({times} + {damping})"
+    return f"sum(ceil({part})) / {SCALE}::float8"
+
+
+class PostgresSnapshot(SqlSnapshot):
+    dialect = PostgresSql
+
+    def __init__(self, transaction: Transaction) -> None:
+        self._transaction = transaction
+
+    async def _fetch(self, sql: Sql, query: str, make: Callable[..., T]) -> list[T]:
+        return await self._transaction.fetch_as(make, query, *sql.values.values())
+
+    async def rank_text(self, terms: Sequence[str], where: Where, limit: int) -> list[Scored]:
+        weights, mean_length = await self._weigh(Counter(terms))
+        if not weights:
+            return []
+        sql = PostgresSql(where)
+        words = sql.value(list(weights))
+        score = bm25(words, sql.value(list(weights.values())), "times", sql.value(mean_length))
+        passing = f"AND passage IN (SELECT p.key FROM passages p WHERE {sql})"
+        query = f"""SELECT key, document, score FROM (
+                SELECT passage, {score} AS score FROM postings
+                WHERE term = ANY({words}::bytea[]) {"" if where == EVERYTHING else passing}
+                GROUP BY passage ORDER BY score DESC, passage LIMIT {sql.value(limit)}
+            ) best JOIN passages ON key = passage ORDER BY score DESC, key"""
+        return await self._fetch(sql, query, Scored)
+
+    async def _weigh(self, repeats: Counter[str]) -> tuple[dict[str, float], float]:
+        """The weight of each term that occurs, as SQLite's FTS5 has it, and the mean length."""
+        weights, mean_length = {}, 0.0
+        for term, holding, total, length in await self._transaction.fetch(_HOLDING, list(repeats)):
+            if holding:
+                rarity = math.log((total - holding + 0.5) / (holding + 0.5))
+                weights[term] = repeats[term] * (rarity if rarity > 0 else 1e-6)
+                mean_length = length / total
+        return weights, mean_length
+
+    async def rank_vector(self, vector: Vector, where: Where, limit: int) -> list[Scored]:
+        sql = PostgresSql(where)
+        passing = f"AND passage IN (SELECT p.key FROM passages p WHERE {sql})"
+        query = f"""SELECT key, document, 0 - cost FROM (
+                SELECT passage, vector <#> {sql.value(vector)}::vector AS cost FROM vectors
+                WHERE space = (SELECT space FROM state) {"" if where == EVERYTHING else passing}
+                ORDER BY cost, passage LIMIT {sql.value(limit)}
+            ) best JOIN passages ON key = passage ORDER BY cost, key"""
+        return await self._fetch(sql, query, Scored)
+
+    async def postings(self, term: str, where: Where) -> list[Posting]:
+        sql = PostgresSql(where)
+        query = f"""SELECT p.key, in_titles, times - {TITLE_REPEATS} * in_titles,
+                p.length, p.parent, section.length
+            FROM postings JOIN passages p ON p.key = passage
+            JOIN branches section ON section.key = p.parent
+            WHERE term = {sql.value(term)} AND {sql} ORDER BY p.key"""
+        return await self._fetch(sql, query, Posting)

@@ -1,0 +1,159 @@
+"""What a database must do to hold a store. Planning, fusion and text analysis are done above it.
+
+A backend gives each node an integer `key`, unique among branches and passages and never used
+again. Passages' keys grow in the order they are written, and ties in a ranking go to the lower
+key. `frameweave.testing.store_checks` checks a backend.
+
+No method blocks the event loop, and each stops when it is cancelled.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
+from typing import NamedTuple, Protocol
+
+from frameweave.frames import TreeNode
+
+from ..model.documents import Fingerprint
+from ..model.results import Hit
+from ..model.vectors import Space, Vector
+from .memory_protocol import MemoryBackend
+from .rows import DocumentRows
+from .where import Where
+
+
+class State(NamedTuple):
+    """`version` changes with every write to documents or vectors, from any process."""
+
+    version: int
+    space: Space | None
+
+
+class Scored(NamedTuple):
+    """A passage in a ranking. `document` is any number that its document's passages share."""
+
+    key: int
+    document: int
+    score: float
+
+
+class Totals(NamedTuple):
+    """Counts over some passages: their documents, their parents, and the terms in their text."""
+
+    passages: int
+    documents: int
+    sections: int
+    length: int
+
+
+class Posting(NamedTuple):
+    """How often a passage has a term. `section` is its parent's key; lengths count terms."""
+
+    key: int
+    in_titles: int
+    in_body: int
+    length: int
+    section: int
+    section_length: int
+
+
+class Unembedded(NamedTuple):
+    key: int
+    embedding_text: str
+
+
+class PassageReader(Protocol):
+    """Filters and ranks passages."""
+
+    async def state(self) -> State: ...
+
+    async def select(self, where: Where, limit: int | None = None) -> list[Scored]:
+        """The first passages by key, each with the score 0."""
+
+    async def totals(self, where: Where) -> Totals: ...
+
+    async def sample(self, limit: int) -> list[int]:
+        """Keys spread over the store, quickly. A poor sample costs time but changes no result."""
+
+    async def rank_text(self, terms: Sequence[str], where: Where, limit: int) -> list[Scored]:
+        """The best by BM25 of those with any term. A repeated term counts each time.
+
+        Titles count `rows.TITLE_REPEATS` times. A score is above 0, whatever `where` is.
+        """
+
+    async def rank_vector(self, vector: Vector, where: Where, limit: int) -> list[Scored]:
+        """The best by dot product of those with a vector. A score does not depend on `where`."""
+
+    async def hits(self, keys: Collection[int]) -> dict[int, Hit]:
+        """These passages, each with the score 0."""
+
+    async def unembedded(self, space: Space, after: int, limit: int) -> list[Unembedded]:
+        """The first passages past the key `after` that have no vector in this space.
+
+        `rows.embedding_text` makes the text.
+        """
+
+    async def count_embedded(self, space: Space, where: Where) -> int: ...
+
+
+class TreeReader(Protocol):
+    """Walks trees. A branch is in `where` if a passage below it is."""
+
+    async def tree_ids(self, where: Where) -> list[str]:
+        """In order of code points."""
+
+    async def find_node(self, tree_id: str, node_id: str) -> int | None: ...
+
+    async def nodes(self, keys: Collection[int]) -> dict[int, TreeNode]:
+        """These nodes, without scores. Only a passage has a citation."""
+
+    async def parents(self, keys: Collection[int]) -> dict[int, int]:
+        """The parent of each node that has one."""
+
+    async def children(
+        self, key: int, where: Where, *, skip: Collection[int], offset: int, limit: int
+    ) -> list[int]:
+        """A page of the children in `where` and not in `skip`: by position, title, then id."""
+
+    async def postings(self, term: str, where: Where) -> list[Posting]: ...
+
+
+class Snapshot(PassageReader, TreeReader, Protocol):
+    """The store at one moment, whatever is written meanwhile. One task uses it at a time."""
+
+    async def fingerprints(
+        self, where: Where, *, origin: str | None, after: str, limit: int
+    ) -> list[Fingerprint]:
+        """The first documents with a passage in `where` whose `doc_id` sorts past `after`."""
+
+    async def fingerprints_of(
+        self, where: Where, doc_ids: Collection[str]
+    ) -> list[Fingerprint]: ...
+
+
+class Backend(Protocol):
+    """An open database. Each write is one transaction."""
+
+    @property
+    def memory(self) -> MemoryBackend: ...
+
+    def snapshot(self) -> AbstractAsyncContextManager[Snapshot]: ...
+
+    async def put(
+        self, documents: Sequence[DocumentRows], space: Space | None, vectors: Sequence[Vector]
+    ) -> None:
+        """Replace documents by id; no id comes twice. A folder left empty goes.
+
+        With a `space`, there is a vector for each passage, in order. A store without a space
+        takes this one, and any other must pass `check_space` inside the transaction.
+        """
+
+    async def delete(self, doc_ids: Collection[str]) -> int:
+        """Return how many there were."""
+
+    async def put_vectors(self, space: Space, vectors: Mapping[int, Vector]) -> None:
+        """Add vectors in any space, by key. Passages that have gone are skipped."""
+
+    async def use_space(self, space: Space) -> None:
+        """Search this space from now on, and drop the vectors of every other."""
+
+    async def aclose(self) -> None: ...

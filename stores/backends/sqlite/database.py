@@ -1,0 +1,209 @@
+"""SQLite off the event loop: one writer and a few readers, each on a thread of its own."""
+
+import asyncio
+import sqlite3
+import threading
+import time
+from collections.abc import AsyncIterator, Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import asynccontextmanager, contextmanager
+from typing import Concatenate, ParamSpec, Self, TypeVar
+
+import anyio
+
+from frameweave.frames import InputError
+
+from ...model.errors import StoreFormatError, StoreUnavailableError
+from . import files
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+READERS = 4
+READER_CACHE_MIB = 64
+WRITER_CACHE_MIB = 16
+STEPS_BETWEEN_CHECKS = 20_000
+"""Of SQLite's virtual machine: about a millisecond. Each check needs the interpreter's lock."""
+
+
+class Session:
+    """One connection and its thread. Jobs run in order, so the next user never meets the last."""
+
+    def __init__(self, address: str, uri: str, cache_mib: int) -> None:
+        self._address = address
+        self._cache_mib = cache_mib
+        self._uri = uri
+        self._thread = ThreadPoolExecutor(1, thread_name_prefix="frameweave-sqlite")
+        self._connection: sqlite3.Connection | None = None
+        self._stop = threading.Event()
+        self._closed = False
+
+    async def read(
+        self,
+        job: Callable[Concatenate[sqlite3.Connection, P], T],
+        *args: P.args,
+        **kwargs: P.kwargs,
+    ) -> T:
+        """Run `job` in the read transaction that lasts until the session is given back."""
+
+        def reading(connection: sqlite3.Connection) -> T:
+            if not connection.in_transaction:
+                connection.execute("BEGIN")
+            return job(connection, *args, **kwargs)
+
+        return await self._run(reading)
+
+    async def write(self, job: Callable[[sqlite3.Connection], T]) -> T:
+        def writing(connection: sqlite3.Connection) -> T:
+            try:
+                connection.execute("BEGIN IMMEDIATE")
+                result = job(connection)
+                if self._should_stop():
+                    raise StoreUnavailableError(f"the store {self._address} is closed")
+                connection.execute("COMMIT")
+                return result
+            finally:
+                self._roll_back()
+
+        return await self._run(writing)
+
+    async def _run(self, job: Callable[[sqlite3.Connection], T]) -> T:
+        if self._closed:
+            raise StoreUnavailableError(f"the store {self._address} is closed")
+        stop = threading.Event()
+        try:
+            return await asyncio.wrap_future(self._thread.submit(self._attempt, job, stop))
+        finally:
+            stop.set()
+
+    def _attempt(self, job: Callable[[sqlite3.Connection], T], stop: threading.Event) -> T:
+        """Wait for locks here and not inside SQLite, where a wait cannot be cancelled."""
+        self._stop = stop
+        deadline = time.monotonic() + files.LOCK_TIMEOUT
+        with plain_errors(self._address):
+            while True:
+                try:
+                    if self._connection is None:
+                        self._connection = files.connect(self._uri, self._cache_mib)
+                    self._connection.set_progress_handler(self._should_stop, STEPS_BETWEEN_CHECKS)
+                    return job(self._connection)
+                except sqlite3.OperationalError as error:
+                    waited_enough = self._should_stop() or time.monotonic() > deadline
+                    if waited_enough or not files.is_busy(error):
+                        raise
+                    stop.wait(0.001)
+
+    def _should_stop(self) -> bool:
+        return self._closed or self._stop.is_set()
+
+    def _roll_back(self) -> None:
+        if self._connection is not None and self._connection.in_transaction:
+            self._connection.set_progress_handler(None, 0)
+            self._connection.execute("ROLLBACK")
+
+    def end_read(self) -> None:
+        if not self._closed:
+            self._thread.submit(self._roll_back)
+
+    def close(self) -> Future[None]:
+        """Stop what is running. The future is done when the connection has closed."""
+        self._closed = True
+        closed = self._thread.submit(self._disconnect)
+        self._thread.shutdown(wait=False)
+        return closed
+
+    def _disconnect(self) -> None:
+        if self._connection is not None:
+            self._connection.close()
+
+
+class Database:
+    """An open index. Readers see the last commit, and neither wait for a writer nor hold it up.
+
+    A job that is cancelled stops within moments. A cancelled write is whole or absent.
+    """
+
+    def __init__(self, address: str, uri: str) -> None:
+        writer = Session(address, uri, WRITER_CACHE_MIB)
+        self._sessions = [writer]
+        self._writers: asyncio.LifoQueue[Session] = asyncio.LifoQueue()
+        self._writers.put_nowait(writer)
+        # A database in memory is private to its one connection.
+        self._readers = self._writers
+        if address != files.MEMORY:
+            # Last in, first out: a lone caller keeps to one warm cache, and starts one thread.
+            self._readers = asyncio.LifoQueue()
+            for _ in range(READERS):
+                self._sessions.append(Session(address, uri, READER_CACHE_MIB))
+                self._readers.put_nowait(self._sessions[-1])
+
+    @classmethod
+    async def open(cls, address: str, *, create: bool = True) -> Self:
+        with plain_errors(address):
+            return cls(address, await asyncio.to_thread(files.locate, address, create=create))
+
+    @asynccontextmanager
+    async def snapshot(self) -> AsyncIterator[Session]:
+        """A session whose reads all see the same moment."""
+        session = await self._readers.get()
+        try:
+            yield session
+        finally:
+            session.end_read()
+            self._readers.put_nowait(session)
+
+    async def read(
+        self,
+        job: Callable[Concatenate[sqlite3.Connection, P], T],
+        *args: P.args,
+        **kwargs: P.kwargs,
+    ) -> T:
+        """Run `job(connection, ...)` in one read transaction."""
+        async with self.snapshot() as session:
+            return await session.read(job, *args, **kwargs)
+
+    async def write(
+        self,
+        job: Callable[Concatenate[sqlite3.Connection, P], T],
+        *args: P.args,
+        **kwargs: P.kwargs,
+    ) -> T:
+        """Run `job(connection, ...)` in one write transaction, which any exception undoes."""
+        session = await self._writers.get()
+        try:
+            return await session.write(lambda connection: job(connection, *args, **kwargs))
+        finally:
+            self._writers.put_nowait(session)
+
+    async def aclose(self) -> None:
+        sessions, self._sessions = self._sessions, []
+        if not sessions:
+            return
+        closing = asyncio.gather(*(asyncio.wrap_future(each.close()) for each in sessions))
+        with anyio.CancelScope(shield=True):
+            await asyncio.shield(closing)
+
+
+@contextmanager
+def plain_errors(address: str) -> Iterator[None]:
+    """Say what is wrong with the file or the disk. A fault in our own SQL stays as it is."""
+    try:
+        yield
+    except UnicodeEncodeError:
+        raise InputError("text with half a surrogate pair is not Unicode text") from None
+    except OSError as error:
+        raise InputError(f"cannot open {address}: {error.strerror}") from error
+    except sqlite3.Error as error:
+        match files.error_code(error):
+            case sqlite3.SQLITE_CORRUPT | sqlite3.SQLITE_NOTADB:
+                raise StoreFormatError(f"{address} is damaged: index into a new file") from error
+            case sqlite3.SQLITE_CANTOPEN | sqlite3.SQLITE_PERM:
+                raise InputError(f"cannot open {address}: check its permissions") from error
+            case sqlite3.SQLITE_BUSY:
+                message = f"another process has been writing to {address} for too long"
+                raise StoreUnavailableError(message, retryable=True) from error
+            case sqlite3.SQLITE_INTERRUPT:
+                raise StoreUnavailableError(f"the store {address} is closed") from error
+            case sqlite3.SQLITE_FULL | sqlite3.SQLITE_IOERR | sqlite3.SQLITE_READONLY:
+                raise StoreUnavailableError(f"cannot use {address}: {error}") from error
+        raise

@@ -1,0 +1,289 @@
+"""The multi-state store: text, vectors, facts and trees behind one search."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from contextlib import asynccontextmanager
+
+from frameweave.combinators.core.call import Call
+from frameweave.combinators.core.duplex import Duplex
+from frameweave.frames import CallError, InputError, UsageError, WrongTypeError
+from frameweave.frames.checks import check_plain_function
+
+from ..backends.protocol import Backend, Snapshot
+from ..backends.rows import DocumentRows, to_rows
+from ..backends.where import EVERYTHING, Where
+from ..filters import Filter, FilterLike, as_filter
+from ..filters.reading import read_filter
+from ..memory.records import Memory
+from ..model.documents import Document, Fingerprint
+from ..model.embedder import Embedder
+from ..model.results import Mode, Plan, SearchQuery, SearchResult, StoreInfo
+from ..model.terms import query_terms
+from ..model.vectors import EMBED_BATCH, Space, Vector, check_space, embed, to_vector
+from ..search.fusion import RANKERS, Search, check_search
+from ..search.planner import Planner
+from ..search.resolver import Predicates, Resolver, check_predicates
+from ..trees.tree_store import TreeStore
+
+FINGERPRINT_PAGE = 1000
+
+
+class Store(Duplex):
+    """Documents to search, got from `open_store`. Any number of tasks may use it at once.
+
+    It is also the duplex for `SearchQuery` frames, as `trees` is for `TreeQuery` frames.
+    `memory` lives in the same database; it is divided by tenant, and not by the scope.
+    """
+
+    kind = "store"
+    accepts = (SearchQuery,)
+    idempotent = True
+
+    def __init__(
+        self,
+        backend: Backend,
+        *,
+        embedder: Embedder | None = None,
+        scope: Sequence[Filter] = (),
+        predicates: Predicates | None = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(name=name)
+        self._backend = backend
+        self._whole = self  # which holds the embedder, so that views follow a change of model
+        self._embedder = embedder
+        self._scope = tuple(scope)
+        self._predicates = dict(predicates or {})
+        if embedder is not None:
+            _check_embedder(embedder)
+        for key, function in self._predicates.items():
+            check_plain_function(f"the predicate {key!r}", function, "it is run in a thread")
+        for filter in self._scope:
+            check_predicates(filter, self._predicates)
+        self.trees = TreeStore(self._read, self._tree_vector)
+        self.memory = Memory(backend.memory)
+
+    @property
+    def embedder(self) -> Embedder | None:
+        return self._whole._embedder
+
+    def scoped(self, scope: FilterLike) -> "Store":
+        """A view that reads only what is in `scope` as well as in this store's own scope."""
+        if (filter := as_filter(scope)) is None:
+            raise UsageError("scoped needs a filter: an empty scope would open everything")
+        view = Store(
+            self._backend, scope=(*self._scope, filter), predicates=self._predicates, name=self.name
+        )
+        view._whole = self._whole
+        return view
+
+    async def search(
+        self,
+        query: str | None = "",
+        *,
+        filter: FilterLike | None = None,
+        limit: int = 10,
+        mode: Mode | None = None,
+        per_document: int | None = None,
+        vector: Sequence[float] | None = None,
+        candidate_stores: Sequence[str] | None = None,
+        candidate_limit: int | None = None,
+        planner: bool = True,
+        explain: bool = False,
+    ) -> SearchResult:
+        """The best `limit` passages among those that pass `filter`, or all if there are fewer.
+
+        Args:
+            query: only ever text. With no searchable word it finds nothing. With no query at all,
+                the passages that pass `filter` come in the order they were stored.
+            mode: the default is `"hybrid"` if the index has vectors and the query can be
+                embedded, and otherwise `"text"`.
+            per_document: the most hits from one document.
+            vector: the query's embedding, if you have it already.
+            candidate_stores: which of `"text"` and `"vector"` offer candidates for `mode` to rank.
+            candidate_limit: the most candidates from each. A cut is reported in `truncated`.
+            planner: whether to look for the fastest way. The hits are the same.
+            explain: whether to fill in `plan`, which costs extra counting.
+        """
+        if isinstance(candidate_stores, str):
+            candidate_stores = (candidate_stores,)
+        request = SearchQuery(
+            "" if query is None else query,
+            filter,
+            limit,
+            mode,
+            per_document,
+            None if vector is None else tuple(vector),
+            None if candidate_stores is None else tuple(candidate_stores),
+            candidate_limit,
+            planner,
+            explain,
+        )
+        return await self._search(request)
+
+    async def handle(self, request: SearchQuery, call: Call) -> SearchResult:
+        try:
+            return await self._search(request)
+        except (InputError, UsageError, WrongTypeError) as error:
+            raise CallError("invalid_arguments", str(error)) from error
+
+    async def _search(self, request: SearchQuery) -> SearchResult:
+        check_search(request)
+        filter = await read_filter(request.filter)
+        check_predicates(filter, self._predicates)
+        terms = query_terms(request.query)
+        if terms or request.vector is not None:
+            mode, space, vector = await self._choose_mode(request)
+        elif filter is not None and not request.query:
+            mode, space, vector = "filter", None, None
+        else:
+            plan = Plan(request.mode or "text", (), ()) if request.explain else None
+            return SearchResult((), plan=plan)
+        async with self._backend.snapshot() as snapshot:
+            if space is not None:
+                check_space((await snapshot.state()).space, *space)
+            resolver = Resolver(snapshot, self._predicates, self._scope)
+            planner = Planner(snapshot, resolver, filter, enabled=request.planner)
+            await planner.prepare()
+            search = Search(snapshot, planner, request, mode=mode, terms=terms, vector=vector)
+            return await search.run()
+
+    async def _choose_mode(self, request: SearchQuery) -> tuple[str, Space | None, Vector | None]:
+        """The mode, and the query's vector if it needs one. No snapshot waits on the embedder."""
+        mode = request.mode
+        needed = "vector" in (*RANKERS[mode or "text"], *(request.candidate_stores or ()))
+        needed = needed or (mode is None and request.vector is not None)
+        if not needed and (mode or self.embedder is None):
+            return "text", None, None
+        if (stored := await self._space()) is None:
+            if not needed:
+                return "text", None, None
+            raise UsageError(
+                "the index has no vectors: index with --embed, or call store.reembed(embedder)"
+            )
+        mode = mode or ("hybrid" if request.query else "vector")
+        if request.vector is not None:
+            return mode, Space(stored.model, len(request.vector)), to_vector(request.vector)
+        if self.embedder is None:
+            raise UsageError(f"to search by vector, open the store with {stored.model!r}")
+        check_space(stored, self.embedder.model)
+        space, (vector,) = await embed(self.embedder, [request.query])
+        return mode, space, vector
+
+    async def _tree_vector(self, query: str) -> tuple[Space | None, Vector | None]:
+        return (await self._choose_mode(SearchQuery(query)))[1:]
+
+    async def put(self, documents: Iterable[Document]) -> None:
+        """Add documents, replacing any with the same `doc_id`: all of them, or none.
+
+        With an embedder their passages are embedded first. The scope does not restrict writes.
+        """
+        if isinstance(documents, Document):
+            raise WrongTypeError("put takes several documents: put this one in a list")
+        rows = await asyncio.to_thread(_latest_rows, list(documents))
+        if not rows:
+            return None
+        if self.embedder is None:
+            return await self._backend.put(rows, None, ())
+        check_space(await self._space(), self.embedder.model)
+        texts = [passage.embedding_text for row in rows for passage in row.passages]
+        return await self._backend.put(rows, *await embed(self.embedder, texts))
+
+    async def delete(self, doc_ids: Iterable[str]) -> int:
+        """Remove documents in one transaction, and return how many there were."""
+        return await self._backend.delete(_ids(doc_ids))
+
+    async def reembed(
+        self, embedder: Embedder, *, on_progress: Callable[[int, int], object] | None = None
+    ) -> None:
+        """Give every passage a vector from `embedder`, which this store then uses.
+
+        Searches use the old vectors until the new ones are complete. Passages that have a vector
+        from this model keep it, so a run that was stopped resumes. `on_progress(done, total)` is
+        called after each batch.
+        """
+        _check_embedder(embedder)
+        space, _ = await embed(embedder, ["How wide is a vector?"])
+        await self._fill(embedder, space, on_progress)
+        await self._backend.use_space(space)
+        self._whole._embedder = embedder
+        # Another writer may have added passages, in the old space, just before the switch.
+        await self._fill(embedder, space, None)
+
+    async def _fill(
+        self, embedder: Embedder, space: Space, on_progress: Callable[[int, int], object] | None
+    ) -> None:
+        async with self._backend.snapshot() as snapshot:
+            total = (await snapshot.totals(EVERYTHING)).passages
+            done = await snapshot.count_embedded(space, EVERYTHING)
+        after = 0
+        while True:
+            async with self._backend.snapshot() as snapshot:
+                batch = await snapshot.unembedded(space, after, EMBED_BATCH)
+            if not batch:
+                return
+            made, vectors = await embed(embedder, [row.embedding_text for row in batch])
+            check_space(space, *made)
+            keys = [row.key for row in batch]
+            await self._backend.put_vectors(space, dict(zip(keys, vectors, strict=True)))
+            after, done = keys[-1], done + len(keys)
+            if on_progress is not None:
+                on_progress(done, max(done, total))
+
+    async def info(self) -> StoreInfo:
+        async with self._read() as (snapshot, scope):
+            space = (await snapshot.state()).space
+            totals = await snapshot.totals(scope)
+            embedded = await snapshot.count_embedded(space, scope) if space else 0
+            trees = tuple(await snapshot.tree_ids(scope))
+        model, dimensions = space or (None, None)
+        unembedded = totals.passages - embedded
+        return StoreInfo(totals.documents, totals.passages, trees, model, dimensions, unembedded)
+
+    async def fingerprints(self, origin: str | None = None) -> AsyncIterator[Fingerprint]:
+        """Every document, or those of one origin, by `doc_id`. You may write while iterating."""
+        after = ""
+        while True:
+            async with self._read() as (snapshot, scope):
+                page = await snapshot.fingerprints(
+                    scope, origin=origin, after=after, limit=FINGERPRINT_PAGE
+                )
+            for fingerprint in page:
+                yield fingerprint
+            if len(page) < FINGERPRINT_PAGE:
+                return
+            after = page[-1].doc_id
+
+    async def fingerprints_of(self, doc_ids: Iterable[str]) -> dict[str, Fingerprint]:
+        """Those of these documents that are stored."""
+        async with self._read() as (snapshot, scope):
+            found = await snapshot.fingerprints_of(scope, _ids(doc_ids))
+        return {fingerprint.doc_id: fingerprint for fingerprint in found}
+
+    @asynccontextmanager
+    async def _read(self) -> AsyncIterator[tuple[Snapshot, Where]]:
+        async with self._backend.snapshot() as snapshot:
+            yield snapshot, await Resolver(snapshot, self._predicates, self._scope).scope()
+
+    async def _space(self) -> Space | None:
+        async with self._backend.snapshot() as snapshot:
+            return (await snapshot.state()).space
+
+
+def _latest_rows(documents: list[Document]) -> list[DocumentRows]:
+    """Of several documents with one id, the last stands, as if they had been put in turn."""
+    return list({rows.document.doc_id: rows for rows in map(to_rows, documents)}.values())
+
+
+def _ids(doc_ids: Iterable[str]) -> list[str]:
+    ids = list(dict.fromkeys(doc_ids))
+    if isinstance(doc_ids, str) or not all(isinstance(doc_id, str) for doc_id in ids):
+        raise WrongTypeError("doc_ids must be a list of strings")
+    return ids
+
+
+def _check_embedder(embedder: object) -> None:
+    if not isinstance(embedder, Embedder):
+        raise WrongTypeError(
+            f"an embedder needs `model` and `embed(texts)`, and {type(embedder).__name__} has not"
+        )

@@ -1,0 +1,4 @@
+"""Durable records, and caches of retrieved context.
+
+Their tables belong in `backends`.
+"""

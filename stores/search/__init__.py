@@ -1,0 +1,4 @@
+"""From a query and a filter to ranked hits, on any backend.
+
+SQL belongs in `backends`.
+"""

@@ -1,0 +1,142 @@
+"""Turns filters into conditions for a backend, doing the parts that only the host can."""
+
+import asyncio
+import inspect
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TypeAlias
+
+from frameweave.frames import UsageError
+
+from ..backends.protocol import Scored, Snapshot
+from ..backends.where import EVERYTHING, NOTHING, AllOf, AnyOf, Keys, Not, Terms, Where, all_of
+from ..filters import (
+    AndFilter,
+    FieldFilter,
+    Filter,
+    GraphFilter,
+    HeadingFilter,
+    NotFilter,
+    OrFilter,
+    PredicateFilter,
+    SpatialFilter,
+    TemporalFilter,
+    TextFilter,
+    TreeFilter,
+)
+from ..filters.arguments import did_you_mean
+from ..model.results import Hit
+from ..model.terms import query_terms, required_terms
+from .headings import under_heading
+
+Predicates: TypeAlias = Mapping[str, Callable[..., object]]
+
+PREDICATE_BATCH = 256
+
+
+class Resolver:
+    """Resolves filters against one snapshot, within one scope."""
+
+    def __init__(self, reader: Snapshot, predicates: Predicates, scope: Sequence[Filter]):
+        self._reader = reader
+        self._predicates = predicates
+        self._scope = scope
+        self._resolved_scope: Where | None = None
+
+    async def scope(self) -> Where:
+        """The passages in scope. Each narrowing of a scope sees only those before it."""
+        if self._resolved_scope is None:
+            self._resolved_scope = EVERYTHING
+            if self._scope:
+                outer = Resolver(self._reader, self._predicates, self._scope[:-1])
+                parts = conjuncts(self._scope[-1])
+                self._resolved_scope = await outer.narrow(await outer.scope(), parts)
+        return self._resolved_scope
+
+    async def narrow(self, where: Where, filters: Sequence[Filter]) -> Where:
+        """`where` and all the filters. Predicates come last, so that they see few passages."""
+        for filter in sorted(filters, key=has_predicate):
+            where = all_of(where, await self.resolve(filter, where))
+        return where
+
+    async def resolve(self, filter: Filter, among: Where) -> Where:
+        """A condition that agrees with `filter` on the passages in `among`."""
+        match filter:
+            case AndFilter(parts) | OrFilter(parts):
+                resolved = tuple([await self.resolve(part, among) for part in parts])
+                return AllOf(resolved) if isinstance(filter, AndFilter) else AnyOf(resolved)
+            case NotFilter(part):
+                return Not(await self.resolve(part, among))
+            case TextFilter():
+                return await self._text(filter)
+            case HeadingFilter(query):
+                return await under_heading(self._reader, query, among)
+            case PredicateFilter():
+                return await self._passing(filter, among)
+            case TemporalFilter():
+                return GraphFilter(temporal=filter)
+            case SpatialFilter():
+                return GraphFilter(spatial=filter)
+            case GraphFilter() | TreeFilter() | FieldFilter():
+                return filter
+        raise UsageError(f"a store cannot evaluate a {type(filter).__name__}")
+
+    async def _text(self, filter: TextFilter) -> Where:
+        if not (terms := required_terms(filter.query)):
+            return NOTHING
+        if filter.limit is None:
+            return Terms(tuple(terms))
+        where = all_of(await self.scope(), Terms(tuple(terms)))
+        return keys_of(await self._reader.rank_text(query_terms(filter.query), where, filter.limit))
+
+    async def _passing(self, filter: PredicateFilter, among: Where) -> Keys:
+        function = self._predicates[filter.name]
+
+        def passing(hits: dict[int, Hit]) -> list[int]:
+            return [key for key, hit in hits.items() if filter.passes(function, hit)]
+
+        keys = [row.key for row in await self._reader.select(among)]
+        passed: list[int] = []
+        for start in range(0, len(keys), PREDICATE_BATCH):
+            hits = await self._reader.hits(keys[start : start + PREDICATE_BATCH])
+            passed += await asyncio.to_thread(passing, hits)
+        return Keys(frozenset(passed))
+
+
+def keys_of(rows: Sequence[Scored]) -> Keys:
+    return Keys(frozenset(row.key for row in rows))
+
+
+def conjuncts(filter: Filter | None) -> list[Filter]:
+    if isinstance(filter, AndFilter):
+        return [leaf for part in filter.filters for leaf in conjuncts(part)]
+    return [] if filter is None else [filter]
+
+
+def has_predicate(filter: Filter) -> bool:
+    return any(True for _ in _predicates_in(filter))
+
+
+def check_predicates(filter: Filter | None, predicates: Predicates) -> None:
+    """Refuse an unknown name or wrong arguments, also where no passage would have reached it."""
+    for part in _predicates_in(filter):
+        if part.name not in predicates:
+            known = f"Registered: {', '.join(sorted(predicates)) or 'none'}."
+            hint = did_you_mean(part.name, predicates) or known
+            raise UsageError(f"no predicate is registered as {part.name!r}. {hint}")
+        try:
+            part.passes(inspect.signature(predicates[part.name]).bind, None)
+        except TypeError as error:
+            raise UsageError(f"wrong args for the predicate {part.name!r}: {error}") from None
+        except ValueError:
+            pass  # Some built-in functions have no signature to check.
+
+
+def _predicates_in(filter: Filter | None) -> Iterator[PredicateFilter]:
+    match filter:
+        case AndFilter(parts) | OrFilter(parts):
+            for part in parts:
+                yield from _predicates_in(part)
+        case NotFilter(part):
+            yield from _predicates_in(part)
+        case PredicateFilter():
+            yield filter

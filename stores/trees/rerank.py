@@ -1,0 +1,118 @@
+"""A second, closer look at the passages that rank best for a question.
+
+The index knows which words a passage has, but not where. A passage that answers tends to have the
+question's words side by side, in one sentence or table row, or in the heading right above it.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from itertools import pairwise
+from typing import NamedTuple
+
+from ..model.terms import MAX_QUERY_LENGTH, query_terms, terms
+
+# Words that shape a question in English without naming its subject.
+_FILLERS = """able across actually after again all allow already always another anyone anything
+    around available avoid back bad because become before best better between big both bring cause
+    come correct describe difference different done down during each easy either else enough even
+    ever every everything exactly example exist explain far few find first get give go good got
+    happen help instead keep kind know let like little long look lot made make many mean more most
+    much myself need never new next nothing now off often once one only other out over own people
+    please possible put quick really right same say see several show simple since single someone
+    something still sure take tell thing think through time try two under until up use usually via
+    want way well without work wrong yet handle support"""
+FILLER_TERMS = frozenset(terms(_FILLERS))
+FILLER_WEIGHT = 0.3
+
+SENTENCE_WEIGHT = 0.4
+HEADING_WEIGHT = 0.2
+DEFINITION_WEIGHT = 1.0
+SAME_HEADING_WEIGHT = 0.75
+"""For a heading that has the words of the question and no others."""
+WORDING_BONUS = 0.5
+"""For each two words that follow each other as in the question, also with a stop word."""
+
+_SENTENCE_END = re.compile(r"(?<=[.?!])\s+|[\u3002\uff01\uff1f]|\n\n|\n(?= {0,8}(?:[|*+-]|\d+\.))")
+_ARTICLES = frozenset(("a", "an", "the"))
+_DEFINING = [
+    terms(verb) for verb in ("is a", "is an", "is the", "is like", "are", "means", "refers to")
+]
+_CODE_LIKE = re.compile(r"_|\w(?:\.|::)\w|^--\w|^[-+*/%<>=~:&|^@]{2,}$")
+
+
+class Reading(NamedTuple):
+    """A passage, the heading right above it, and the question's terms in any title above it."""
+
+    text: str
+    heading: str
+    in_titles: frozenset[str]
+
+
+def split_sentences(text: str) -> list[str]:
+    """At least one. A table row and a list item each stand alone, like a sentence."""
+    return _SENTENCE_END.split(text[:MAX_QUERY_LENGTH])
+
+
+class Reader:
+    """Scores passages for one question. `weights` has the IDF of each of its terms."""
+
+    def __init__(self, query: str, weights: Mapping[str, float]) -> None:
+        self._weights = weights
+        self._words = terms(query)
+        # An article says nothing: "a path" is no nearer to the question than "paths".
+        self._pairs = {p for p in pairwise(self._words) if _ARTICLES.isdisjoint(p)}
+        self._phrases = set(pairwise(query_terms(query)))
+        self._subject = _to_define(self._words)
+        self._literals = _literals(query)
+
+    def phrases_in(self, reading: Reading) -> Counter[tuple[str, str]]:
+        """The question's neighbouring words, with stop words left out on both sides."""
+        words = query_terms(reading.text[:MAX_QUERY_LENGTH]) if self._phrases else []
+        return Counter(filter(self._phrases.__contains__, pairwise(words)))
+
+    def literals_in(self, reading: Reading) -> list[str]:
+        return [x for x in self._literals if x in reading.text or x in reading.heading]
+
+    def bonus(self, reading: Reading) -> float:
+        """What to add to the passage's BM25. It is never negative."""
+        sentences = [terms(sentence) for sentence in split_sentences(reading.text)]
+        heading = terms(reading.heading)
+        in_heading = self._weigh(reading.in_titles.intersection(heading))
+        in_sentence = max(self._weigh(reading.in_titles.union(words)) for words in sentences)
+        pairs = {pair for words in (heading, *sentences) for pair in pairwise(words)}
+        bonus = HEADING_WEIGHT * in_heading + SENTENCE_WEIGHT * in_sentence
+        bonus += WORDING_BONUS * len(pairs & self._pairs)
+        if set(self._weights) <= set(_without_article(heading)) <= set(self._words):
+            bonus += SAME_HEADING_WEIGHT * in_heading
+        if self._subject and any(_defines(words, self._subject) for words in sentences):
+            bonus += DEFINITION_WEIGHT * self._weigh(self._subject)
+        return bonus
+
+    def _weigh(self, found: Iterable[str]) -> float:
+        # A fixed order gives the same sum, and so the same ties, in every process.
+        held = sorted(self._weights.keys() & found)
+        return sum(self._weights[t] * (FILLER_WEIGHT if t in FILLER_TERMS else 1) for t in held)
+
+
+def _to_define(words: list[str]) -> list[str]:
+    """The terms of X in "what is X?", or none."""
+    if words[:1] != ["what"]:
+        return []
+    # In "what's", the verb has gone with the apostrophe.
+    return _without_article(words[2:] if words[1:2] in (["is"], ["are"]) else words[1:])
+
+
+def _defines(sentence: list[str], subject: list[str]) -> bool:
+    words, size = _without_article(sentence), len(subject)
+    return words[:size] == subject and any(words[size : size + len(v)] == v for v in _DEFINING)
+
+
+def _without_article(words: list[str]) -> list[str]:
+    return words if _ARTICLES.isdisjoint(words[:1]) else words[1:]
+
+
+def _literals(query: str) -> list[str]:
+    """What the index splits up or drops: `max_queue`, `os.path`, `--check`, `:=`."""
+    words = (word.strip("`'\"?,.;()") for word in query.split())
+    return sorted({word for word in words if len(word) > 1 and _CODE_LIKE.search(word)})

@@ -1,0 +1,1 @@
+from tests.clocks import both_libraries  # noqa: F401

@@ -1,0 +1,76 @@
+import sqlite3
+from contextlib import closing
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from frameweave.frames import InputError
+from frameweave.stores.model.terms import (
+    MAX_QUERY_LENGTH,
+    MAX_TERM_LENGTH,
+    find_matches,
+    query_terms,
+    required_terms,
+    terms,
+)
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        ("Sorting TAPES", "sorted tape"),
+        ("Zürich", "zu\u0308rich"),
+        ("Zürich", "ZURICH"),
+        ("Łódź, Tromsø, Đà Nẵng", "lodz tromso da nang"),
+        ("Diyarbak\u0131r DİYARBAKIR", "diyarbakir diyarbakir"),
+        ("Næstved Œuvre", "naestved oeuvre"),
+        ("Hawai\u02bbi don\u02bct", "Hawaii don't"),
+        ("Straße", "strasse"),
+        ("\ufb01le \uff21\uff22", "file ab"),
+        ("hy\u00adphen", "hyphen"),
+        ("don\u2019t", "don't"),
+        ("Rust's", "rust"),
+        ("snake_case", "snake-case"),
+    ],
+)
+def test_spellings_of_one_word_give_one_term(one, other):
+    assert terms(one) == terms(other) != []
+
+
+def test_languages_named_by_symbols_stay_apart():
+    assert terms("C, C++ and C#; page.c#top") == ["c", "c++", "and", "c#", "page", "c", "top"]
+
+
+def test_unspaced_text_is_indexed_by_pairs_and_characters():
+    assert terms("用SQL查数据") == ["用", "sql", "查数", "数据", "查", "数", "据"]
+    assert query_terms("查数据") == ["查数", "数据"]
+
+
+def test_stop_words_do_not_rank_but_are_required():
+    assert query_terms("the tape of the tapes") == ["tape", "tape"]
+    assert query_terms("to be") == ["to", "be"]
+    assert required_terms("the tape of the tapes") == ["the", "tape", "of"]
+
+
+def test_limits():
+    assert terms("7" * (MAX_TERM_LENGTH + 1)) == ["7" * MAX_TERM_LENGTH]
+    assert len(query_terms("x " * (MAX_QUERY_LENGTH // 2))) == 5
+    with pytest.raises(InputError, match="limit is 10,000"):
+        query_terms("x" * (MAX_QUERY_LENGTH + 1))
+
+
+def test_matches_are_found_in_the_text_as_written():
+    text = "Sorted CAFÉS in C++, and 关系型数据库."
+    spans = find_matches(text, "the sort of cafe, c++ and 数据库")
+    assert [text[start:end] for start, end in spans] == ["Sorted", "CAFÉS", "C++", "数据库"]
+
+
+@given(st.text())
+def test_fts5_splits_terms_only_where_we_do(text):
+    with closing(sqlite3.connect(":memory:")) as db:
+        db.execute("""CREATE VIRTUAL TABLE t USING fts5 (x, tokenize = "ascii tokenchars '+#'")""")
+        db.execute("CREATE VIRTUAL TABLE v USING fts5vocab (t, instance)")
+        db.execute("INSERT INTO t VALUES (?)", (" ".join(terms(text)),))
+        assert [term for (term,) in db.execute("SELECT term FROM v ORDER BY offset")] == terms(text)
+    assert set(required_terms(text)) <= set(terms(text))

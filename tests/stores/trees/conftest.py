@@ -1,0 +1,1 @@
+from tests.stores.library import store  # noqa: F401

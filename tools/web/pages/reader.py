@@ -1,0 +1,204 @@
+"""The page reader: a URL to its main text, within limits on place, size and time."""
+
+import asyncio
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import aclosing
+from typing import TYPE_CHECKING, Self
+from urllib.parse import urljoin
+
+import anyio
+from msgspec import Struct
+
+from frameweave.frames import MissingExtraError, UsageError
+from frameweave.frames.checks import check_callable, check_count, check_seconds
+from frameweave.frames.errors import needs_extra
+
+from ..common.bodies import cause, default_user_agent, read_body
+from ..common.errors import PageError
+from ..common.urls import normalize_url
+from .addresses import Address, AddressPolicy, Resolver, system_resolver
+from .extraction import PDF, extract, kind_of, may_hold_text
+
+if TYPE_CHECKING:
+    import httpx2
+
+_REDIRECTS = (301, 302, 303, 307, 308)
+_ADDRESSES_TRIED = 4
+_ACCEPT = "text/html, application/xhtml+xml, application/pdf;q=0.8, text/*;q=0.8, */*;q=0.1"
+
+
+class Page(Struct, frozen=True):
+    """What was read. `url` is where redirects ended; `truncated` says that the body was cut."""
+
+    url: str
+    title: str
+    text: str
+    content_type: str
+    truncated: bool = False
+
+
+class PageReader:
+    """Reads HTML, text and PDF from the public internet, and from origins that the host names.
+
+    Each name is looked up once, and the connection goes to the very address that was checked,
+    at every redirect. No cookie is kept, and no proxy is used, since it would choose the address.
+
+    Args:
+        allow_origins: origins, such as `http://wiki.internal:8080`, to read even if not public.
+        public: false allows nothing but `allow_origins`.
+        max_bytes: the size, after decompression, at which text is cut and a PDF is refused.
+        timeout: seconds for one page, from the look-up to the extracted text.
+        max_concurrency: how many pages may be read at once. Others wait, before their time starts.
+        resolver: an async function from a host name to its IP addresses.
+        transport: an httpx2 transport. It gets each request with the checked address as its host,
+            and the name in the `Host` header.
+    """
+
+    def __init__(
+        self,
+        *,
+        allow_origins: Iterable[str] = (),
+        public: bool = True,
+        max_bytes: int = 5 << 20,
+        max_redirects: int = 5,
+        timeout: float = 15.0,
+        max_concurrency: int = 8,
+        user_agent: str | None = None,
+        resolver: Resolver = system_resolver,
+        transport: "httpx2.AsyncBaseTransport | None" = None,
+    ) -> None:
+        check_callable("resolver", resolver)
+        self.max_bytes = check_count("max_bytes", max_bytes)
+        self.max_redirects = check_count("max_redirects", max_redirects, least=0)
+        self.timeout = check_seconds("timeout", timeout)
+        self._policy = AddressPolicy(allow_origins, public, resolver)
+        self._slots = anyio.Semaphore(check_count("max_concurrency", max_concurrency))
+        # An extraction that outlives its deadline keeps its thread, so these too are counted.
+        self._threads = ThreadPoolExecutor(max_concurrency, "frameweave-page")
+        self._user_agent = user_agent
+        self._transport = transport
+        self._closed = False
+
+    async def read(self, url: str) -> Page:
+        """The page's main text, which is never empty, or a `PageError` that says why not."""
+        async with self._slots:
+            if self._closed:
+                raise UsageError("the page reader is closed")
+            self._transport = transport = self._transport or _new_transport()
+            with anyio.move_on_after(self.timeout):
+                return await self._follow(transport, url)
+        raise PageError("timeout", f"{url} was not read within {self.timeout:g} s", True)
+
+    async def aclose(self) -> None:
+        self._closed = True
+        self._threads.shutdown(wait=False)
+        if self._transport is not None:
+            await self._transport.aclose()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *details: object) -> None:
+        await self.aclose()
+
+    def _settings(self) -> object:
+        """All that decides what a URL gives, for the keys of caches."""
+        return sorted(self._policy.origins), self._policy.public, self.max_bytes, self.max_redirects
+
+    async def _follow(self, transport: "httpx2.AsyncBaseTransport", first: str) -> Page:
+        import httpx2
+
+        url = _target("", first)
+        for _ in range(self.max_redirects + 1):
+            try:
+                async with aclosing(await self._get(transport, url)) as response:
+                    location = response.headers.get("location")
+                    if response.status_code not in _REDIRECTS or not location:
+                        return await self._page(url, response)
+            except httpx2.InvalidURL as error:
+                raise PageError("bad_url", f"{url} is not a web address: {error}") from error
+            except httpx2.DecodingError as error:
+                raise PageError("unreadable", f"cannot read {url}: {cause(error)}") from error
+            except (httpx2.HTTPError, OSError) as error:
+                raise PageError("unavailable", f"cannot get {url}: {cause(error)}", True) from error
+            url = _target(url, location)
+        raise PageError(
+            "too_many_redirects", f"{first} redirects more than {self.max_redirects} times"
+        )
+
+    async def _get(self, transport: "httpx2.AsyncBaseTransport", url: str) -> "httpx2.Response":
+        import httpx2
+
+        *others, last = (await self._policy.addresses(url))[:_ADDRESSES_TRIED]
+        for address in others:
+            request = self._request(url, address, patience=self.timeout / _ADDRESSES_TRIED)
+            try:
+                return await transport.handle_async_request(request)
+            except (httpx2.ConnectError, httpx2.ConnectTimeout):
+                continue
+        return await transport.handle_async_request(self._request(url, last, patience=None))
+
+    def _request(self, url: str, address: Address, patience: float | None) -> "httpx2.Request":
+        import httpx2
+
+        named = httpx2.URL(url)
+        headers = {
+            "Host": named.netloc.decode(),
+            "User-Agent": self._user_agent or default_user_agent(),
+            "Accept": _ACCEPT,
+            "Accept-Encoding": "gzip, deflate",
+            # Connections are pooled by address, and one that was verified for this name must not
+            # serve another.
+            "Connection": "close",
+        }
+        extensions = {"sni_hostname": named.raw_host.decode(), "timeout": {"connect": patience}}
+        pinned = named.copy_with(host=str(address))
+        return httpx2.Request("GET", pinned, headers=headers, extensions=extensions)
+
+    async def _page(self, url: str, response: "httpx2.Response") -> Page:
+        status = response.status_code
+        if not response.is_success:
+            code = "not_found" if status in (404, 410) else "http_error"
+            raise PageError(code, f"{url} answered {status}", status in (408, 429) or status >= 500)
+        media_type = response.headers.get("content-type", "").split(";")[0].strip().lower()
+        unsupported = PageError("unsupported_type", f"{url} is {media_type[:100]}, not text")
+        if not may_hold_text(media_type):
+            raise unsupported
+        body, truncated = await read_body(response, self.max_bytes)
+        if (kind := kind_of(media_type, body)) is None:
+            raise unsupported
+        if truncated and kind == PDF:
+            raise PageError("too_large", f"{url} is a PDF of more than {self.max_bytes:,} bytes")
+        title, text = await self._extract(url, kind, body, response.charset_encoding)
+        if not text:
+            raise PageError("unreadable", f"{url} has no text")
+        return Page(url, title, text, kind if kind == PDF else media_type or kind, truncated)
+
+    async def _extract(
+        self, url: str, kind: str, body: bytes, charset: str | None
+    ) -> tuple[str, str]:
+        try:
+            return await asyncio.wrap_future(self._threads.submit(extract, kind, body, charset))
+        except MissingExtraError as error:
+            if kind != PDF:
+                raise
+            raise PageError("unsupported_type", f"{url} is a PDF, and {error}") from None
+        except Exception as error:  # Parsers fail in many ways on what strangers write.
+            raise PageError("unreadable", f"cannot read {url}: {cause(error)}") from error
+
+
+def _new_transport() -> "httpx2.AsyncBaseTransport":
+    with needs_extra("web"):
+        import httpx2
+
+    return httpx2.AsyncHTTPTransport(
+        limits=httpx2.Limits(max_connections=None, max_keepalive_connections=0)
+    )
+
+
+def _target(base: str, url: str) -> str:
+    try:
+        return normalize_url(urljoin(base, url) if base else url, keep_tracking=True)
+    except ValueError as error:
+        raise PageError("bad_url", str(error)) from None
