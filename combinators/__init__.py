@@ -13,10 +13,11 @@ from .engine.nodes import Detail
 from .monitoring.scan_socket import scan_socket
 from .monitoring.static_scan import scan
 from .monitoring.watchdog import watchdog
+from .runtime.backoff import Backoff
 from .stages.basic import deduplicate, keep, stamp, take, tap, transform
 from .stages.branching import buffer, join, route, tee
 from .stages.custom import stage
-from .stages.map_async import Backoff, map_async
+from .stages.map_async import map_async
 from .stages.recording import record, replay
 from .stages.timing import batch, debounce, idle_timeout, throttle
 from .topology import Finding, Topology

@@ -1,52 +1,24 @@
 """`map_async`: an awaited function over a stream, with bounded overlap and retries."""
 
 import inspect
-import random
 from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, TypeVar
 
 import anyio
-from msgspec import Struct
 
-from frameweave.frames import CallError, Frame, Sender, UsageError, WrongTypeError
+from frameweave.frames import Frame, Sender, WrongTypeError
 from frameweave.frames.buffer import CAPACITY
-from frameweave.frames.checks import check_callable, check_count, check_seconds
+from frameweave.frames.checks import check_callable, check_count
 from frameweave.frames.errors import loud
 
 from ..core.flow import Stage
 from ..engine.specs import Operator, name_of
 from ..engine.worker import Ports
+from ..runtime.backoff import Backoff, pause_after, should_retry
 
 T = TypeVar("T")
 Function = Callable[[Any], Awaitable[Frame | Sequence[Frame] | None]]
-
-
-class Backoff(Struct, frozen=True, kw_only=True):
-    """How `map_async` retries: up to `attempts` tries in all, for the exceptions in `on`.
-
-    The pause starts at `delay` seconds and grows by `factor` up to `max_delay`. A random share of
-    it, at most `jitter`, is left out, so that calls that failed together do not return together.
-    A `CallError` is retried only if it is `retryable`.
-    """
-
-    attempts: int = 3
-    delay: float = 0.1
-    factor: float = 2.0
-    max_delay: float = 30.0
-    jitter: float = 0.1
-    on: type[Exception] | tuple[type[Exception], ...] = Exception
-
-    def __post_init__(self) -> None:
-        check_count("attempts", self.attempts)
-        check_seconds("delay", self.delay, zero=True)
-        check_seconds("max_delay", self.max_delay, zero=True)
-        if not (self.factor >= 1 and 0 <= self.jitter <= 1):
-            raise UsageError("factor must be at least 1, and jitter between 0 and 1")
-
-    def _allows(self, error: Exception, attempt: int) -> bool:
-        final = isinstance(error, CallError) and not error.retryable
-        return attempt < self.attempts and isinstance(error, self.on) and not final
 
 
 def map_async(
@@ -97,22 +69,21 @@ def map_async(
 
 def _guarded(fn: Function, retry: Backoff | None, dead_letter: Sender | None) -> Function:
     policy = retry or Backoff(attempts=1)
-    jitter = random.Random()
 
     async def call(frame: Frame) -> Frame | Sequence[Frame] | None:
-        attempt, pause = 1, min(policy.delay, policy.max_delay)
+        attempt = 1
         while True:
             try:
                 return await _awaitable(fn(frame))
             except Exception as error:
-                if not policy._allows(error, attempt):
+                if not should_retry(policy, error, attempt):
                     if dead_letter is None:
                         raise
                     reason = f"{type(error).__name__}: {error}"
                     await dead_letter.send(frame.with_metadata(error=reason, attempts=attempt))
                     return None
-            await anyio.sleep(pause * (1 - policy.jitter * jitter.random()))
-            attempt, pause = attempt + 1, min(pause * policy.factor, policy.max_delay)
+            await anyio.sleep(pause_after(policy, attempt))
+            attempt += 1
 
     return call
 
