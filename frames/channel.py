@@ -12,7 +12,7 @@ from anyio.lowlevel import checkpoint, checkpoint_if_cancelled
 from .base import Frame
 from .buffer import CAPACITY, OVERFLOWS, SLICE, Buffer, Overflow
 from .checks import check_choice, check_count
-from .errors import ClosedError, ReaderGoneError, WrongTypeError, loud
+from .errors import ClosedError, ReaderGoneError, WrongTypeError, wrap_stop_exception
 from .waiting import current_task
 
 
@@ -76,7 +76,7 @@ class Sender(ObjectSendStream[Frame]):
         if not isinstance(error, BaseException):
             raise WrongTypeError(f"fail() takes an exception, not {type(error).__name__}")
         self._closed = True
-        self._buffer.end(loud(error))
+        self._buffer.end(wrap_stop_exception(error))
 
     async def aclose(self) -> None:
         self.close()

@@ -79,14 +79,24 @@ def needs_extra(extra: str) -> Iterator[None]:
         ) from None
 
 
-def sole(error: BaseException) -> BaseException:
+def unwrap_single(error: BaseException) -> BaseException:
     """The exception itself, if a task group has wrapped just one."""
     while isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:
         error = error.exceptions[0]
     return error
 
 
-def loud(error: BaseException) -> BaseException:
+def unwrap_first(error: BaseException) -> BaseException:
+    """The first exception inside any nested groups, or `error` itself if it is not a group.
+
+    Use it where one cause is enough to report. `unwrap_single` never discards an exception.
+    """
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return error
+
+
+def wrap_stop_exception(error: BaseException) -> BaseException:
     """Wrap an exception that a reader would take for a clean end, or for its own cancellation."""
     quiet = (StopIteration, StopAsyncIteration, anyio.EndOfStream, CancelledError, GeneratorExit)
     if not isinstance(error, quiet):

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from frameweave.frames import Abort, Frame, Request
-from frameweave.frames.errors import loud
+from frameweave.frames.errors import wrap_stop_exception
 
 from ..engine.inputs import read_buffer
 from ..engine.worker import Ports
@@ -50,7 +50,7 @@ class _Intake:
                     await self._accept(buffer.take())
                 await self._ports.pace()
         except Exception as error:
-            dispatcher.outbox.end(loud(error))
+            dispatcher.outbox.end(wrap_stop_exception(error))
             return
         dispatcher.end_ticks()
         await dispatcher.idle()

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import anyio
 
 from frameweave.frames import ErrorInfo
-from frameweave.frames.errors import loud, sole
+from frameweave.frames.errors import unwrap_single, wrap_stop_exception
 
 from ..runtime.dispatcher import Dispatcher
 from ..runtime.tasks import Task, Tasks
@@ -84,9 +84,9 @@ class _Lifespan:
         except BaseException as raised:
             if self._task.cancelled:
                 raise
-            error = sole(raised)
+            error = unwrap_single(raised)
             if self._leave.is_set() or not self._entered.is_set():
-                self._failure = loud(error)
+                self._failure = wrap_stop_exception(error)
             else:
                 reason = f"{dispatcher.duplex.name!r} has stopped: {type(error).__name__}: {error}"
                 dispatcher.refuse(ErrorInfo("unavailable", reason, retryable=True))

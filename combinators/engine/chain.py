@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from frameweave.frames import Frame, TopologyScan, WrongTypeError
 from frameweave.frames.buffer import Buffer
-from frameweave.frames.errors import loud
+from frameweave.frames.errors import wrap_stop_exception
 
 from ..runtime.tasks import Meter
 from .codegen import Loop, Tail, compiled
@@ -164,7 +164,7 @@ class Chain(Meter):
 
     def fail(self, node: Node, position: int, error: BaseException) -> None:
         """Record which node failed, and name it in a note on the error."""
-        self.failure, self.failed_at = loud(error), position
+        self.failure, self.failed_at = wrap_stop_exception(error), position
         node.failed = True
         made = f", made at {node.part.origin}" if node.part.origin else ""
         note = f"in frameweave stage {node.name!r}{made}"

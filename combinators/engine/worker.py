@@ -10,7 +10,7 @@ from anyio.lowlevel import checkpoint
 
 from frameweave.frames import Frame, Receiver
 from frameweave.frames.buffer import Buffer
-from frameweave.frames.errors import sole
+from frameweave.frames.errors import unwrap_single
 
 from ..runtime.tasks import GRACE, Job, Task, Tasks, log
 from .chain import Chain, Enough
@@ -148,7 +148,7 @@ async def _close(cleanup: AsyncExitStack) -> BaseException | None:
     except BaseExceptionGroup as group:
         # A generator's task group wraps even the GeneratorExit that closes it.
         _, rest = group.split((GeneratorExit, anyio.get_cancelled_exc_class()))
-        return None if rest is None else sole(rest)
+        return None if rest is None else unwrap_single(rest)
     except Exception as error:
         return error
     return None

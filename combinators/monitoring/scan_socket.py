@@ -27,7 +27,8 @@ from msgspec.structs import replace
 from frameweave.frames import FrameweaveError, InputError, UsageError
 
 from ..runtime.tasks import Tasks
-from ..topology.model import EdgeInfo, Finding, NodeInfo, Scannable, Topology, check_scannable
+from ..topology.model import Scannable, Topology, check_scannable
+from ..topology.render.records import EdgeInfo, Finding, NodeInfo
 
 MAX_CLIENTS = 8
 """Clients that are served at once. The next waits for its turn."""

@@ -11,9 +11,10 @@ from ..engine.graph import Graph
 from ..engine.nodes import Link, Node
 from ..engine.specs import Sync
 from ..stages.basic import DeduplicateById
-from ..topology.builder import Sheet
-from ..topology.model import Finding, NodeInfo, Topology
+from ..topology.builder import TopologyBuilder
+from ..topology.model import Topology
 from ..topology.render.formatting import listing, made
+from ..topology.render.records import Finding, NodeInfo
 from ..topology.snapshot import CALLER, outline
 from ..topology.waits import find_actors
 
@@ -28,7 +29,7 @@ def scan(*flows: Flow | Duplex) -> Topology:
     if not flows:
         raise UsageError("scan() needs at least one flow, or a duplex")
     if len(flows) == 1 and isinstance(flows[0], Duplex):
-        sheet = Sheet([CALLER])
+        sheet = TopologyBuilder([CALLER])
         sheet.nodes.append(NodeInfo(CALLER, CALLER, "ready"))
         sheet.add_unopened(CALLER, flows[0])
         return sheet.topology()

@@ -11,8 +11,9 @@ from msgspec.structs import replace
 from frameweave.frames.checks import check_callable, check_seconds
 
 from ..runtime.tasks import Tasks, log
-from ..topology.model import Finding, NodeInfo, Scannable, Topology, check_scannable
+from ..topology.model import Scannable, Topology, check_scannable
 from ..topology.render.formatting import duration
+from ..topology.render.records import Finding, NodeInfo
 
 _LOOKS_A_TIMEOUT = 4
 

@@ -20,7 +20,7 @@ from frameweave.frames import (
     Tick,
 )
 from frameweave.frames.buffer import CAPACITY, Buffer
-from frameweave.frames.errors import loud, sole
+from frameweave.frames.errors import unwrap_single, wrap_stop_exception
 
 from ..core.call import Call
 from ..engine.nodes import Details
@@ -227,12 +227,12 @@ class Dispatcher:
                 self._notify()
 
     def _error_info(self, error: BaseException) -> ErrorInfo:
-        error = sole(error)
+        error = unwrap_single(error)
         if isinstance(error, CallError):
             return ErrorInfo(error.code, error.message, error.retryable)
         # The reply has no room for a traceback, and its author will want one.
         log.debug("a call to %r failed", self.duplex.name, exc_info=error)
-        error = loud(error)
+        error = wrap_stop_exception(error)
         detail = f": {error}" if str(error) else ""
         return ErrorInfo(self.duplex.error_code, f"{type(error).__name__}{detail}")
 

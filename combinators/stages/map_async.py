@@ -10,7 +10,7 @@ import anyio
 from frameweave.frames import Frame, Sender, WrongTypeError
 from frameweave.frames.buffer import CAPACITY
 from frameweave.frames.checks import check_callable, check_count
-from frameweave.frames.errors import loud
+from frameweave.frames.errors import wrap_stop_exception
 
 from ..core.flow import Stage
 from ..engine.specs import Operator, name_of
@@ -206,6 +206,6 @@ class _Overlap:
             if cancelled():
                 raise
             self._failed = True
-            return loud(error)
+            return wrap_stop_exception(error)
         finally:
             self._ports.node.record(self._ports.tasks.now() - work.pop(token))

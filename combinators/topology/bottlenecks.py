@@ -12,8 +12,8 @@ from frameweave.frames.buffer import Buffer
 
 from ..engine.nodes import Node
 from ..engine.specs import Operator, Sync
-from .model import Finding
 from .render.formatting import count, duration, made
+from .render.records import Finding
 from .waits import Actor, gave_way, starts
 
 SLOW = 0.0005

@@ -8,8 +8,9 @@ from frameweave.frames import ToolCall
 
 from ..engine.chain import BLOCKING
 from ..engine.nodes import Details, Names
-from .model import STUCK, EdgeInfo, Finding, NodeInfo, Topology
+from .model import Topology
 from .render.formatting import count, duration, made
+from .render.records import STUCK, EdgeInfo, Finding, NodeInfo
 from .warnings import blocking
 
 if TYPE_CHECKING:
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
     from ..runtime.dispatcher import Dispatcher
 
 
-class Sheet:
+class TopologyBuilder:
     """A topology being written. Names are kept apart from those that are `taken`."""
 
     def __init__(self, taken: Iterable[str], now: float = 0) -> None:

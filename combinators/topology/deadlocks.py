@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from .model import Finding
 from .render.formatting import listing, made
+from .render.records import Finding
 from .waits import Actor, jammed
 
 

@@ -1,65 +1,14 @@
 """The result of a scan. It holds names and numbers, never a frame's contents."""
 
 import json
-from typing import Literal, Protocol
+from typing import Protocol
 
 import msgspec
 from msgspec import Struct
 
 from frameweave.frames import WrongTypeError
 
-EdgeKind = Literal["buffer", "fused", "back", "calls", "part"]
-
-STUCK = ("deadlock", "stall", "bottleneck")
-"""The kinds of finding that say why frames are not moving, gravest first."""
-
-
-class NodeInfo(Struct, frozen=True):
-    """A source, stage, duplex or reader, or something inside one.
-
-    Attributes:
-        state: `ready`, `idle`, `busy`, `blocked`, `finished`, `failed` or `cancelled`. What is
-            inside a duplex, such as a behaviour tree's node, has states of its own.
-        origin: the file and line where it was made.
-        pending: the frames or calls that it has begun and not finished.
-        age: seconds since the oldest of those began.
-    """
-
-    name: str
-    kind: str
-    state: str
-    frames_in: int = 0
-    frames_out: int = 0
-    origin: str | None = None
-    pending: int = 0
-    age: float | None = None
-
-
-class EdgeInfo(Struct, frozen=True):
-    """A hand-over between two nodes.
-
-    Attributes:
-        kind: `buffer`; `fused` for a plain call, whose `capacity` is 0; `back` for the buffer that
-            closes a loop; `calls` for a connection, where `depth` handlers run of at most
-            `capacity`; or `part` from a node to something inside it.
-        blocked: whether something is waiting for room.
-    """
-
-    source: str
-    target: str
-    capacity: int = 0
-    depth: int = 0
-    dropped: int = 0
-    kind: EdgeKind = "buffer"
-    blocked: bool = False
-
-
-class Finding(Struct, frozen=True):
-    """Something that a person should know, and the nodes it is about, the culprit first."""
-
-    kind: str
-    nodes: tuple[str, ...]
-    message: str
+from .render.records import EdgeInfo, Finding, NodeInfo
 
 
 class Topology(Struct, frozen=True):
@@ -69,7 +18,7 @@ class Topology(Struct, frozen=True):
     edges: tuple[EdgeInfo, ...]
     findings: tuple[Finding, ...] = ()
 
-    # The renderers are imported on use: they need this module, and most programs never draw.
+    # Renderers are imported on use: most programs never draw, and should not pay to load them.
 
     def to_text(self, *, ascii_only: bool = False) -> str:
         """A drawing for a terminal or a log, and then the findings. `str()` gives the same."""

@@ -7,10 +7,11 @@ from ..engine.graph import Graph
 from ..engine.nodes import Link, Node
 from ..engine.specs import Fork, Operator, Sync
 from .bottlenecks import find_bottlenecks, queue
-from .builder import Sheet
+from .builder import TopologyBuilder
 from .deadlocks import find_deadlocks
-from .model import EdgeInfo, Finding, NodeInfo, Topology
+from .model import Topology
 from .render.formatting import count, made
+from .render.records import EdgeInfo, Finding, NodeInfo
 from .waits import Actor, find_actors, jammed, starts
 from .warnings import long_holds, notes_on
 
@@ -41,7 +42,7 @@ def snapshot(graph: Graph, now: Callable[[], float]) -> Topology:
 
 def snapshot_connection(dispatcher: "Dispatcher") -> Topology:
     """Describe an open duplex, below a node that stands for all of its callers."""
-    sheet = Sheet([CALLER], dispatcher.tasks.now())
+    sheet = TopologyBuilder([CALLER], dispatcher.tasks.now())
     outbox = dispatcher.outbox
     state = "busy" if outbox.frames else "blocked" if dispatcher.calls else "idle"
     received = dispatcher.frames_out - len(outbox.frames)
@@ -64,9 +65,9 @@ def _has_a_queue(dispatcher: "Dispatcher") -> bool:
     return bool(dispatcher.queue) or any(map(_has_a_queue, below))
 
 
-def outline(graph: Graph, actors: dict[Node, Actor], now: float) -> Sheet:
+def outline(graph: Graph, actors: dict[Node, Actor], now: float) -> TopologyBuilder:
     """A graph's nodes and edges, with all that its duplexes hold."""
-    sheet = Sheet((node.name for node in graph.nodes), now)
+    sheet = TopologyBuilder((node.name for node in graph.nodes), now)
     counted = count_frames(graph)
     for node in graph.nodes:
         part = node.part

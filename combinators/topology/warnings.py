@@ -6,8 +6,8 @@ from ..engine.chain import BLOCKING
 from ..engine.nodes import Node
 from ..engine.specs import Fork, Operator, Source
 from ..engine.worker import Worker
-from .model import Finding
 from .render.formatting import count, duration, listing, made
+from .render.records import Finding
 from .waits import channel_of
 
 

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from frameweave.frames import WrongTypeError
 from frameweave.frames.checks import check_callable, check_count
+from frameweave.frames.errors import unwrap_first
 
 from ..backends.rows import check_document
 from ..model.documents import Document, Passage, Section
@@ -61,9 +62,7 @@ async def build_tree(
     try:
         return await build(document)
     except ExceptionGroup as group:
-        error: Exception = group
-    while isinstance(error, ExceptionGroup):
-        error = error.exceptions[0]
+        error = unwrap_first(group)
     raise error
 
 

@@ -29,6 +29,7 @@ from frameweave.frames import (
     WrongTypeError,
 )
 from frameweave.frames.checks import check_seconds
+from frameweave.frames.errors import unwrap_first
 
 from ..export import to_json
 from ..router import unknown_tool
@@ -178,8 +179,7 @@ class McpTools(Duplex):
         return CallError(code, error.message)
 
     def _why(self, error: BaseException) -> str:
-        while isinstance(error, BaseExceptionGroup):
-            error = error.exceptions[0]
+        error = unwrap_first(error)
         if isinstance(error, TimeoutError):
             return f"no answer within {self._open_timeout:g} s"
         if isinstance(error, ConnectionClosedError) and error.__cause__ is not None:

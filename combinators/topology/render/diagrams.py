@@ -2,8 +2,8 @@
 
 import re
 
-from ..model import NodeInfo, Topology
 from .formatting import fill, heading, labels, marks, visible
+from .records import NodeInfo, Renderable
 
 _RED, _PALE_RED = "#c62828", "#fdecea"
 _ARROWS = {"back": "-.->", "part": "---"}
@@ -14,7 +14,7 @@ _STYLES = {
 }
 
 
-def mermaid(topology: Topology) -> str:
+def mermaid(topology: Renderable) -> str:
     ids, marked, shown = _ids(topology), marks(topology), labels(topology)
     lines = ["flowchart TD"]
     for node in topology.nodes:
@@ -28,7 +28,7 @@ def mermaid(topology: Topology) -> str:
     return "\n".join(lines)
 
 
-def dot(topology: Topology) -> str:
+def dot(topology: Renderable) -> str:
     ids, marked, shown = _ids(topology), marks(topology), labels(topology)
     lines = [
         "digraph frameweave {",
@@ -50,7 +50,7 @@ def dot(topology: Topology) -> str:
     return "\n".join([*lines, "}"])
 
 
-def _ids(topology: Topology) -> dict[str, str]:
+def _ids(topology: Renderable) -> dict[str, str]:
     return {node.name: f"n{number}" for number, node in enumerate(topology.nodes)}
 
 

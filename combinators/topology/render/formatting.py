@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ..model import STUCK, EdgeInfo, NodeInfo, Topology
+from .records import STUCK, EdgeInfo, NodeInfo, Renderable
 
 _LISTED = 8
 
@@ -57,7 +57,7 @@ def activity(node: NodeInfo) -> str:
     return f"{node.pending:,} pending, oldest {duration(node.age)}"
 
 
-def marks(topology: Topology) -> dict[str, str]:
+def marks(topology: Renderable) -> dict[str, str]:
     """The nodes to point at, each with the kind of its gravest finding."""
     marked: dict[str, str] = {}
     for finding in sorted(topology.findings, key=lambda finding: finding.kind not in STUCK):
@@ -67,7 +67,7 @@ def marks(topology: Topology) -> dict[str, str]:
     return marked
 
 
-def labels(topology: Topology) -> dict[str, str]:
+def labels(topology: Renderable) -> dict[str, str]:
     """What to call each node in a drawing, where `tree/leaf` below `tree` is just `leaf`."""
     shown = {node.name: visible(node.name) for node in topology.nodes}
     for edge in topology.edges:

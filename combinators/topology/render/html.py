@@ -6,9 +6,9 @@ from importlib.resources import files
 from itertools import pairwise
 from string import Template
 
-from ..model import STUCK, EdgeInfo, Finding, NodeInfo, Topology
 from .formatting import activity, count, fill, heading, labels, marks, visible
 from .layout import Place, lay_out
+from .records import STUCK, EdgeInfo, Finding, NodeInfo, Renderable
 
 _WIDTH, _HEIGHT = 208, 48
 _COLUMN, _ROW = 236, 104
@@ -21,7 +21,7 @@ _STATES = {
 }  # fmt: skip
 
 
-def render(topology: Topology) -> str:
+def render(topology: Renderable) -> str:
     page = Template(files(__package__).joinpath("page.html").read_text("utf-8"))
     findings = "\n".join(map(_finding, topology.findings))
     html = page.substitute(
@@ -48,7 +48,7 @@ def _finding(finding: Finding) -> str:
     )
 
 
-def _drawing(topology: Topology) -> str:
+def _drawing(topology: Renderable) -> str:
     places, routes = lay_out(topology)
     marked, shown = marks(topology), labels(topology)
     right = max((_x(place) for _, route in routes for place in route), default=0)

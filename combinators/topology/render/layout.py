@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from statistics import fmean
 
-from ..model import EdgeInfo, Topology
+from .records import EdgeInfo, Renderable
 
 _WAYPOINT = 0.5
 """The width, in nodes, that is kept free for an edge that passes through a row."""
@@ -23,7 +23,7 @@ class Place:
     x: float = 0
 
 
-def lay_out(topology: Topology) -> tuple[dict[str, Place], list[tuple[EdgeInfo, list[Place]]]]:
+def lay_out(topology: Renderable) -> tuple[dict[str, Place], list[tuple[EdgeInfo, list[Place]]]]:
     """Each node's place, and the places that each edge passes, its two ends included."""
     row_of = _rows(topology)
     places = {name: Place(row, 1) for name, row in row_of.items()}
@@ -50,7 +50,7 @@ def lay_out(topology: Topology) -> tuple[dict[str, Place], list[tuple[EdgeInfo, 
     return places, routes
 
 
-def _rows(topology: Topology) -> dict[str, int]:
+def _rows(topology: Renderable) -> dict[str, int]:
     feeders = defaultdict(list)
     for edge in topology.edges:
         if edge.kind != "back":

@@ -4,8 +4,8 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from ..model import EdgeInfo, NodeInfo, Topology
 from .formatting import activity, heading, labels, listing, marks, visible
+from .records import EdgeInfo, NodeInfo, Renderable
 
 MAX_LANES = 12
 """Past this many branches side by side, each row names its inputs instead."""
@@ -18,7 +18,7 @@ _ASCII = str.maketrans("●│├└─╮╯┬┴┼█░◀↺", "*|+`-.'+++
 Row = tuple[str, ...]
 
 
-def render(topology: Topology, ascii_only: bool) -> str:
+def render(topology: Renderable, ascii_only: bool) -> str:
     lines = list(_aligned([_HEADER, *_Table(topology).rows()]))
     if topology.findings:
         lines.append("")
@@ -30,7 +30,7 @@ def render(topology: Topology, ascii_only: bool) -> str:
 
 
 class _Table:
-    def __init__(self, topology: Topology) -> None:
+    def __init__(self, topology: Renderable) -> None:
         self._nodes = {node.name: node for node in topology.nodes}
         self._labels = labels(topology)
         self._marks = marks(topology)
