@@ -1,6 +1,5 @@
 """Nodes with one child."""
 
-from collections.abc import Callable
 from typing import Any
 
 from frameweave.frames import ErrorInfo
@@ -132,9 +131,7 @@ class Guard(Node):
 
     kind = "guard"
 
-    def __init__(
-        self, predicate: Callable[[Any], object], child: Node, *, name: str | None = None
-    ) -> None:
+    def __init__(self, predicate: Predicate, child: Node, *, name: str | None = None) -> None:
         self.predicate = check_predicate("predicate", predicate)
         super().__init__(child, name=name)
 

@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Iterator
+from dataclasses import dataclass
 from enum import StrEnum
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar, Protocol
 
 import anyio
 
 from frameweave.combinators import Duplex
 from frameweave.frames import ErrorInfo, UsageError, WrongTypeError
 
-if TYPE_CHECKING:
-    from .run import Run
-    from .work import Work
+from .work import Work
 
 
 class Status(StrEnum):
@@ -81,34 +80,43 @@ class Node:
         return f"<{type(self).__name__} {self.name!r}>"
 
 
+class Scheduler(Protocol):
+    """What a slot needs from the run that ticks it."""
+
+    def wake(self) -> None:
+        """Request another tick."""
+
+    def schedule(self, awaitable: Awaitable[Any], name: str) -> Work:
+        """Await this in a task that starts after the current tick."""
+
+    def count_step(self) -> None:
+        """Charge one leaf's start to the budget. Raises `CallError` if no steps are left."""
+
+    def record_transition(self, slot: Slot) -> None:
+        """Note that the slot's status has changed."""
+
+    def annotate_error(self, slot: Slot, error: Exception) -> None:
+        """Add the slot's path to an exception, unless a slot below it has done so."""
+
+
+@dataclass(slots=True, eq=False, repr=False)
 class Slot:
-    """One node's state in one run. `count` and `work` start afresh each time it is entered."""
+    """One node's state in one run. `count` and `work` are reset each time the node starts.
 
-    __slots__ = (
-        "board",
-        "children",
-        "count",
-        "ended",
-        "error",
-        "node",
-        "path",
-        "run",
-        "started",
-        "status",
-        "work",
-    )
+    `started` and `ended` count how often the node has started and finished, for scans.
+    """
 
-    def __init__(self, node: Node, path: str, run: Run) -> None:
-        self.node = node
-        self.path = path
-        self.run = run
-        self.children = [Slot(child, below, run) for below, child in node.named_children(path)]
-        self.status = IDLE
-        self.board: Any = None
-        self.count = 0
-        self.work: Work | None = None
-        self.error: ErrorInfo | None = None
-        self.started = self.ended = 0
+    node: Node
+    path: str
+    run: Scheduler
+    children: list[Slot]
+    status: Status = IDLE
+    board: Any = None
+    count: int = 0
+    work: Work | None = None
+    error: ErrorInfo | None = None
+    started: int = 0
+    ended: int = 0
 
     @property
     def entering(self) -> bool:
@@ -121,12 +129,12 @@ class Slot:
         try:
             status = await self.node.tick(self)
         except Exception as error:
-            self.run._blame(self, error)
+            self.run.annotate_error(self, error)
             raise
         if status is not RUNNING:
             await self.halt_below()
             self.ended += 1
-        self._become(status)
+        self._set_status(status)
         return status
 
     def fail(self, error: ErrorInfo | None = None, *, because: str = "failed") -> Status:
@@ -136,7 +144,7 @@ class Slot:
 
     def start(self, awaitable: Awaitable[Any]) -> None:
         """Await this in a task, once the tick's halts are over. Its end causes a tick."""
-        self.work = self.run._schedule(awaitable, self.path)
+        self.work = self.run.schedule(awaitable, self.path)
 
     def start_timer(self, seconds: float) -> None:
         self.start(anyio.sleep_until(anyio.current_time() + seconds))
@@ -144,7 +152,7 @@ class Slot:
     async def halt_below(self, first: int = 0) -> None:
         """Halt the children from `first` on, and return when their clean-up is over."""
         stopping: list[Work] = []
-        self._release(stopping, first)
+        self._cancel_running(stopping, first)
         for work in stopping:
             await work.join()
 
@@ -154,15 +162,15 @@ class Slot:
             self.work.cancel()
             self.work = None
         if self.status is RUNNING:
-            self._become(HALTED)
+            self._set_status(HALTED)
         # Scans keep the last run's slots, which must not keep the caller's data alive.
         self.board = None
 
-    def _release(self, stopping: list[Work], first: int = 0) -> None:
+    def _cancel_running(self, stopping: list[Work], first: int = 0) -> None:
         for child in self.children[first:]:
             if child.status is RUNNING:
-                child._release(stopping)
-                child._become(HALTED)
+                child._cancel_running(stopping)
+                child._set_status(HALTED)
         if self.work is not None:
             self.work.cancel()
             stopping.append(self.work)
@@ -170,26 +178,32 @@ class Slot:
 
     def _enter(self, board: Any) -> None:
         if not self.children:
-            self.run._spend_step()
+            self.run.count_step()
         self.board = board
         self.count = 0
         self.error = None
         self.started += 1
-        self._forget()
+        self._reset_children()
 
-    def _forget(self) -> None:
+    def _reset_children(self) -> None:
         for child in self.children:
             if child.status is not IDLE:
                 child.status = IDLE
-                child._forget()
+                child._reset_children()
 
-    def _become(self, status: Status) -> None:
+    def _set_status(self, status: Status) -> None:
         if status is not RUNNING or self.status is not RUNNING:
             self.status = status
-            self.run._record(self)
+            self.run.record_transition(self)
 
     def walk(self) -> Iterator[Slot]:
         """This slot and all below it, parents first."""
         yield self
         for child in self.children:
             yield from child.walk()
+
+
+def build_slots(node: Node, path: str, run: Scheduler) -> Slot:
+    """Return an idle slot for `node`, with slots for all its descendants below it."""
+    children = [build_slots(child, below, run) for below, child in node.named_children(path)]
+    return Slot(node, path, run, children)

@@ -1,7 +1,7 @@
 """One run of a tree: the loop that ticks it, and what its actions can reach."""
 
 from collections.abc import Awaitable, Callable, Iterator
-from typing import Any, NoReturn, TypeVar
+from typing import Any, TypeVar
 
 import anyio
 from msgspec.structs import replace
@@ -21,37 +21,25 @@ from frameweave.frames import (
 )
 
 from .budget import Budget, Spent
-from .node import FAILURE, RUNNING, Node, Slot
+from .node import FAILURE, RUNNING, Node, Slot, build_slots
 from .work import Work
 
 R = TypeVar("R", bound=Reply[Any])
+Connect = Callable[[Duplex], Connection]
 
 
 class Run:
     """What an action gets as its second argument: duplexes to call, and a way to send frames."""
 
-    def __init__(
-        self,
-        root: Node,
-        budget: Budget,
-        connection: Callable[[Duplex], Connection],
-        call: Call | None,
-        *,
-        transitions: bool,
-    ) -> None:
+    def __init__(self, budget: Budget, connect: Connect, call: Call | None) -> None:
         self.call_id = new_id() if call is None else call.request.call_id
         self.stream_id = None if call is None else call.request.stream_id
-        self._root = Slot(root, root.name, self)
         self._budget = budget
-        self._connection = connection
+        self._connect = connect
         self._call = call
-        self._transitions: list[Transition] | None = [] if transitions and call else None
-        self._tasks = Tasks()
-        self._scheduled: list[Work] = []
         self._woken = anyio.Event()
         self._steps = self._model_calls = self._tokens = 0
         self._exceeded: ErrorInfo | None = None
-        self._blamed: Exception | None = None
 
     @property
     def spent(self) -> Spent:
@@ -63,10 +51,10 @@ class Run:
 
         With `forward`, its `Progress` and `Delta` frames go on to the tree's caller.
         """
-        connection = self._connection(duplex)
+        connection = self._connect(duplex)
         if isinstance(request, ModelCall):
-            self._afford("model calls", self._model_calls, self._budget.model_calls)
-            self._afford("tokens", self._tokens, self._budget.tokens)
+            self._check_limit("model calls", self._model_calls, self._budget.model_calls)
+            self._check_limit("tokens", self._tokens, self._budget.tokens)
             self._model_calls += 1
         if request.stream_id is None and self.stream_id is not None:
             request = replace(request, stream_id=self.stream_id)
@@ -84,9 +72,29 @@ class Run:
         """Ask for a tick, so that guards see a change. In manual mode this does nothing."""
         self._woken.set()
 
-    # The rest is for the tree and its slots.
+    def _check_limit(self, what: str, used: int, limit: int | None) -> None:
+        if limit is not None and used >= limit:
+            message = f"the budget of {limit} {what} has been spent"
+            # Recorded as well as raised, so that the run ends even if an action catches it.
+            self._exceeded = self._exceeded or ErrorInfo("budget_exceeded", message)
+            self.wake()
+            raise CallError(self._exceeded.code, message)
 
-    async def _drive(self, board: Any, *, manual: bool) -> ErrorInfo | None:
+
+class Execution(Run):
+    """A `Run` with the loop that ticks its tree. It is the `Scheduler` of that tree's slots."""
+
+    def __init__(
+        self, root: Node, budget: Budget, connect: Connect, call: Call | None, *, transitions: bool
+    ) -> None:
+        super().__init__(budget, connect, call)
+        self._root = build_slots(root, root.name, self)
+        self._transitions: list[Transition] | None = [] if transitions and call else None
+        self._tasks = Tasks()
+        self._scheduled: list[Work] = []
+        self._annotated: Exception | None = None
+
+    async def drive(self, board: Any, *, manual: bool) -> ErrorInfo | None:
         """Tick until the root is done, and return why it failed, if it did."""
         if self._call is not None:
             self._call.show(self._details)
@@ -99,7 +107,7 @@ class Run:
             for slot in self._root.walk():
                 slot.abandon()
             await self._tasks.close()
-        await self._announce()
+        await self._send_transitions()
         if self._exceeded is None and self._root.status is FAILURE:
             return self._root.error or ErrorInfo("failed", f"{self._root.path} failed")
         return self._exceeded
@@ -113,48 +121,38 @@ class Run:
             if self._exceeded or await self._root.tick(board) is not RUNNING:
                 return
             # In this order: halts are over, then a start is announced, and only then begun.
-            await self._announce()
+            await self._send_transitions()
             for work in self._scheduled:
                 work.launch(self._tasks)
             self._scheduled.clear()
 
-    async def _announce(self) -> None:
+    async def _send_transitions(self) -> None:
         if self._transitions:
             transitions, self._transitions = self._transitions, []
             for transition in transitions:
                 await self.emit(transition)
 
-    def _schedule(self, awaitable: Awaitable[Any], name: str) -> Work:
+    def schedule(self, awaitable: Awaitable[Any], name: str) -> Work:
         work = Work(awaitable, name, self.wake)
         self._scheduled.append(work)
         return work
 
-    def _record(self, slot: Slot) -> None:
+    def record_transition(self, slot: Slot) -> None:
         if self._transitions is not None:
             node, state = slot.path, slot.status.value
             self._transitions.append(
                 Transition(self.call_id, f"{node}: {state}", node=node, state=state)
             )
 
-    def _blame(self, slot: Slot, error: Exception) -> None:
+    def annotate_error(self, slot: Slot, error: Exception) -> None:
         """An exception passes every slot on its way up. The first is the one to name."""
-        if error is not self._blamed:
-            self._blamed = error
+        if error is not self._annotated:
+            self._annotated = error
             error.add_note(f"in the behaviour tree, at {slot.path}")
 
-    def _spend_step(self) -> None:
-        self._afford("steps", self._steps, self._budget.steps)
+    def count_step(self) -> None:
+        self._check_limit("steps", self._steps, self._budget.steps)
         self._steps += 1
-
-    def _afford(self, what: str, used: int, limit: int | None) -> None:
-        if limit is not None and used >= limit:
-            self._exceed(f"the budget of {limit} {what} has been spent")
-
-    def _exceed(self, message: str) -> NoReturn:
-        # Noted here, so that it ends the run whatever catches the exception.
-        self._exceeded = self._exceeded or ErrorInfo("budget_exceeded", message)
-        self.wake()
-        raise CallError(self._exceeded.code, message)
 
     def _details(self) -> Iterator[Detail]:
         parents: dict[Slot, int] = {}

@@ -25,7 +25,7 @@ from .blackboard import Inputs
 from .budget import Budget, Spent
 from .decorators import tick_child
 from .node import SUCCESS, Node, Slot, Status
-from .run import Run
+from .run import Connect, Execution
 from .validation import Findings
 
 B = TypeVar("B")
@@ -142,9 +142,9 @@ class BehaviourTree(Duplex, Generic[B]):
         async with AsyncExitStack() as stack:
             connection = await self._connect(stack) if call is None else call.connection
             budget = _check_budget(budget) or self.budget
-            run = Run(self.root, budget, connection, call, transitions=self._transitions)
+            run = Execution(self.root, budget, connection, call, transitions=self._transitions)
             with anyio.move_on_after(self.timeout if call is None else None) as deadline:
-                error = await run._drive(board, manual=self.manual)
+                error = await run.drive(board, manual=self.manual)
             if deadline.cancelled_caught:
                 error = ErrorInfo("timeout", f"{self.name} took more than {self.timeout} s", True)
         return Outcome(board, error, run.spent)
@@ -164,7 +164,7 @@ class BehaviourTree(Duplex, Generic[B]):
     def _why_invalid(self) -> str:
         return f"{self.name!r} is not valid: {'; '.join(self.errors)}"
 
-    async def _connect(self, stack: AsyncExitStack) -> Callable[[Duplex], Connection]:
+    async def _connect(self, stack: AsyncExitStack) -> Connect:
         opened = {used: await stack.enter_async_context(used.open()) for used in self.uses}
 
         def connection(duplex: Duplex) -> Connection:
