@@ -1,6 +1,5 @@
 """The agent loop: a stock behaviour tree that runs a model and its tools until it answers."""
 
-import inspect
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -9,6 +8,7 @@ import anyio
 from msgspec.structs import replace
 
 from frameweave.combinators import Call, Duplex, History
+from frameweave.combinators.runtime.callbacks import call_hook
 from frameweave.frames import (
     CallError,
     Completion,
@@ -148,8 +148,8 @@ class Agent(Duplex):
 
         async def note(frame: Frame) -> None:
             kept.apply(frame)
-            if on_progress is not None and inspect.isawaitable(shown := on_progress(frame)):
-                await shown
+            if on_progress is not None:
+                await call_hook(on_progress, frame)
 
         async with self.open() as connection:
             kept.apply(Text(prompt, "user"))

@@ -1,10 +1,10 @@
 """Tree search as a behaviour tree, and so as a duplex."""
 
-import inspect
 from collections.abc import Callable
 from typing import Any, Literal, cast
 
 from frameweave.combinators import Duplex
+from frameweave.combinators.runtime.callbacks import call_hook
 from frameweave.frames import CallError, ToolCall, TreeQuery, UsageError, WrongTypeError
 from frameweave.frames.checks import check_callable, check_count
 from frameweave.stores.model.documents import DEFAULT_TREE
@@ -194,5 +194,5 @@ class _Judge:
         self.uses: tuple[Duplex, ...] = tuple(getattr(function, "uses", ()))
 
     async def ask(self, question: object, run: Run) -> Any:
-        answer = self._function(question, run) if self._takes_run else self._function(question)
-        return await answer if inspect.isawaitable(answer) else answer
+        arguments = (question, run) if self._takes_run else (question,)
+        return await call_hook(self._function, *arguments)
