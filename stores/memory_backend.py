@@ -1,5 +1,6 @@
 """The documented import path of what a memory backend implements."""
 
-from .backends.memory_protocol import MemoryBackend, StoredRecord
+from .backends.memory_protocol import SWEEP, MemoryBackend, StoredRecord
+from .model.bm25 import term_weight
 
-__all__ = ["MemoryBackend", "StoredRecord"]
+__all__ = ["SWEEP", "MemoryBackend", "StoredRecord", "term_weight"]

@@ -9,7 +9,14 @@ T = TypeVar("T")
 MaybeAwaitable: TypeAlias = T | Awaitable[T]
 
 
+async def maybe_await(value: MaybeAwaitable[T]) -> T:
+    """Await `value` if it is awaitable, and otherwise return it as it is."""
+    return cast(T, await value if inspect.isawaitable(value) else value)
+
+
 async def call_hook(hook: Callable[..., MaybeAwaitable[T]], *args: object) -> T:
-    """A plain function runs on the event loop, so it should not block."""
-    result = hook(*args)
-    return cast(T, await result if inspect.isawaitable(result) else result)
+    """Call `hook`, await its result if need be, and let its exceptions through.
+
+    A plain function runs on the event loop, so it should not block.
+    """
+    return await maybe_await(hook(*args))

@@ -1,12 +1,10 @@
 """BM25 over the few texts of one run, with the store's own rules for words."""
 
-import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
+from frameweave.stores.model.bm25 import term_score, term_weight
 from frameweave.stores.model.terms import query_terms, terms
-
-K1, B = 1.2, 0.75
 
 
 class Ranker:
@@ -28,10 +26,9 @@ class Ranker:
         size, total = len(self._lengths), sum(self._lengths)
         for term in dict.fromkeys(query_terms(query)):
             counts = self._counts[term]
-            weight = math.log(1 + (size - len(counts) + 0.5) / (len(counts) + 0.5))
+            weight = term_weight(len(counts), size)
             for index, count in counts.items():
-                length = self._lengths[index] * size / total
-                scores[index] += weight * count * (K1 + 1) / (count + K1 * (1 - B + B * length))
+                scores[index] += term_score(count, self._lengths[index] * size / total, weight)
         return scores
 
     def holding(self, query: str) -> set[int]:

@@ -1,6 +1,5 @@
 """What a database must do to hold memory. `frameweave.testing.check_memory` checks one."""
 
-import math
 from collections.abc import Mapping, Sequence
 from typing import Protocol
 
@@ -61,8 +60,3 @@ class MemoryBackend(Protocol):
 
         `keys` and `prefix` are applied before `limit`. No score depends on another tenant.
         """
-
-
-def term_weight(holding: int, total: int) -> float:
-    """BM25's weight for a term that so many of a tenant's searchable records hold."""
-    return math.log(1 + (total - holding + 0.5) / (holding + 0.5))

@@ -1,7 +1,6 @@
 """Context: a cache in front of memory, for records that are written once and never change."""
 
 import json
-from collections import OrderedDict
 from contextlib import suppress
 from typing import Protocol, TypeVar
 from urllib.parse import quote
@@ -11,6 +10,7 @@ import msgspec
 from frameweave.frames.checks import check_count
 
 from ..model.errors import StoreFormatError
+from ..model.lru import LruCache
 from .records import Memory
 
 T = TypeVar("T")
@@ -31,27 +31,14 @@ class LocalCache:
 
     def __init__(self, *, max_bytes: int = 32 << 20) -> None:
         self.max_bytes = check_count("max_bytes", max_bytes)
-        self._entries: OrderedDict[str, bytes] = OrderedDict()
-        self._size = 0
+        self._entries: LruCache[str, bytes] = LruCache(max_bytes)
 
     async def get(self, key: str) -> bytes | None:
-        if key in self._entries:
-            self._entries.move_to_end(key)
         return self._entries.get(key)
 
     async def put(self, key: str, value: bytes) -> None:
-        if key in self._entries:
-            self._size -= _size(key, self._entries.pop(key))
-        if _size(key, value) > self.max_bytes:
-            return
-        self._entries[key] = value
-        self._size += _size(key, value)
-        while self._size > self.max_bytes:
-            self._size -= _size(*self._entries.popitem(last=False))
-
-
-def _size(key: str, value: bytes) -> int:
-    return len(key) + len(value) + _ENTRY_OVERHEAD
+        self._entries.capacity = self.max_bytes  # A public attribute, which may have been changed.
+        self._entries.put(key, value, len(key) + len(value) + _ENTRY_OVERHEAD)
 
 
 class Context:

@@ -63,14 +63,14 @@ class Memory:
         check_callable("clock", clock)
         self.backend = backend
         self.tenant = _check_name("tenant", tenant)
-        self._clock = clock
+        self.clock = clock
 
     def for_tenant(self, tenant: str) -> "Memory":
         """The memory of another tenant, in the same store."""
-        return Memory(self.backend, tenant=tenant, clock=self._clock)
+        return Memory(self.backend, tenant=tenant, clock=self.clock)
 
     async def get(self, key: str) -> MemoryRecord | None:
-        stored = await self.backend.get(self.tenant, _check_name("key", key), self._clock())
+        stored = await self.backend.get(self.tenant, _check_name("key", key), self.clock())
         return None if stored is None else _read(stored)
 
     async def write(
@@ -123,14 +123,14 @@ class Memory:
         """Remove the record, only if it has `version` when one is given. Say whether it went."""
         _check_name("key", key)
         _check_version(version)
-        return await self.backend.delete(self.tenant, key, version, self._clock())
+        return await self.backend.delete(self.tenant, key, version, self.clock())
 
     async def list_keys(self, *, prefix: str = "") -> AsyncIterator[str]:
         """The keys in order. They are read a page at a time, so it is safe to delete as you go."""
         _check_name("prefix", prefix, empty=True)
         after = ""
         while page := await self.backend.keys(
-            self.tenant, prefix, after, MAX_RECORDS, self._clock()
+            self.tenant, prefix, after, MAX_RECORDS, self.clock()
         ):
             for key in page:
                 yield key
@@ -152,9 +152,7 @@ class Memory:
         wanted = list(dict.fromkeys(query_terms(query)))
         if not wanted or allowed == []:
             return []
-        found = await self.backend.search(
-            self.tenant, wanted, allowed, prefix, limit, self._clock()
-        )
+        found = await self.backend.search(self.tenant, wanted, allowed, prefix, limit, self.clock())
         return [_read(stored, score) for stored, score in found]
 
     async def _prepare(
@@ -171,7 +169,7 @@ class Memory:
         with _encoding(key):
             data = msgspec.to_builtins(value, str_keys=True)
         encoded, counts = await to_thread.run_sync(_encode, key, data, text)
-        now = self._clock()
+        now = self.clock()
         expires_at = None if ttl is None else now + ttl
         return StoredRecord(self.tenant, key, encoded, new_id(), now, expires_at), counts
 

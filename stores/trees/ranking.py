@@ -7,7 +7,6 @@ words stand. Every statistic comes from the passages in scope.
 
 import asyncio
 import heapq
-import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -16,6 +15,7 @@ from frameweave.frames.trees import QueryTerm
 
 from ..backends.protocol import Posting, Snapshot, Totals
 from ..backends.where import Keys, Where
+from ..model.bm25 import term_score, term_weight
 from ..model.terms import query_words, term_of
 from ..model.vectors import Vector
 from .rerank import FILLER_TERMS, SENTENCE_WEIGHT, Reader, Reading
@@ -23,7 +23,6 @@ from .rerank import FILLER_TERMS, SENTENCE_WEIGHT, Reader, Reading
 RANKED_PASSAGES = 5000
 """A branch with none of the best so many passages below it counts as not matching."""
 
-K1, B = 1.2, 0.75
 UNSEEN_PASSAGES = 100
 """Added to a tree's size in an IDF, or in a small tree one chance word outweighs all the rest."""
 SECTION_SHARE = 0.5
@@ -114,7 +113,7 @@ class _Scorer:
             match = self._matches.get(key) or self._matches.setdefault(key, Match(key))
             count = in_titles + in_body
             match.relative_length = own_length * passages / (length or 1)
-            match.score += weight * _saturate(count, match.relative_length)
+            match.score += weight * term_score(count, match.relative_length)
             match.matched += (word,)
             if in_titles:
                 match.in_titles += (word,)
@@ -125,7 +124,7 @@ class _Scorer:
         weight = emphasis * _idf(len(counts), sections)
         for section, count in counts.items():
             relative_length = lengths[section] * sections / (length or 1)
-            self._section_scores[section] += weight * _saturate(count, relative_length)
+            self._section_scores[section] += weight * term_score(count, relative_length)
             self._section_words[section] += (word,)
 
     def best(self) -> list[Match]:
@@ -159,7 +158,7 @@ def _reward(matches: list[Match], readings: list[Reading], reader: Reader, passa
         match.score += LITERAL_WEIGHT * sum(_idf(holding[item], passages) for item in verbatim)
         for pair, count in counts.items():
             weight = PHRASE_WEIGHT * _idf(holding[pair], passages)
-            match.score += weight * _saturate(count, match.relative_length)
+            match.score += weight * term_score(count, match.relative_length)
 
 
 async def _blend(
@@ -205,8 +204,4 @@ def _best_first(match: Match) -> tuple[float, int]:
 
 
 def _idf(holding: int, total: int) -> float:
-    return math.log(1 + (total + UNSEEN_PASSAGES - holding + 0.5) / (holding + 0.5))
-
-
-def _saturate(count: int, relative_length: float) -> float:
-    return count * (K1 + 1) / (count + K1 * (1 - B + B * relative_length))
+    return term_weight(holding, total + UNSEEN_PASSAGES)

@@ -8,6 +8,7 @@ from typing import TypeAlias, TypeVar
 
 from msgspec.structs import replace
 
+from frameweave.combinators.runtime.callbacks import maybe_await
 from frameweave.frames import WrongTypeError
 from frameweave.frames.checks import check_callable, check_count
 from frameweave.frames.errors import unwrap_first
@@ -69,9 +70,7 @@ async def build_tree(
 async def _call(summarize: Summarize, texts: list[str]) -> str:
     direct = inspect.iscoroutinefunction(summarize)
     summary: object = summarize(texts) if direct else await asyncio.to_thread(summarize, texts)
-    if inspect.isawaitable(summary):
-        summary = await summary
-    if not isinstance(summary, str):
+    if not isinstance(summary := await maybe_await(summary), str):
         raise WrongTypeError(f"summarize must return text, not {type(summary).__name__}")
     return summary
 

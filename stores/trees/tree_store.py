@@ -1,6 +1,5 @@
 """The tree store: a duplex that answers `TreeQuery` with `TreeResult`."""
 
-from collections import OrderedDict
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
 from typing import TypeAlias
@@ -17,6 +16,7 @@ from ..backends.protocol import Snapshot, Totals
 from ..backends.where import EVERYTHING, Not, Where, all_of
 from ..filters import TreeFilter
 from ..model.documents import ROOT
+from ..model.lru import LruCache
 from ..model.terms import query_words
 from ..model.vectors import Space, Vector, check_space
 from .ranking import Ranking, rank_tree
@@ -44,7 +44,7 @@ class TreeStore(Duplex):
         super().__init__()
         self._read = read
         self._embed = embed
-        self._rankings: OrderedDict[tuple[int, Where, str], Ranking] = OrderedDict()
+        self._rankings: LruCache[tuple[int, Where, str], Ranking] = LruCache(CACHED_QUESTIONS)
         self._totals: tuple[int, Where, Totals] | None = None
 
     async def handle(self, request: TreeQuery, call: Call) -> TreePage:
@@ -77,9 +77,8 @@ class TreeStore(Duplex):
     ) -> Ranking | None:
         """None if the question is new and has yet to be embedded."""
         version, stored = await snapshot.state()
-        asked = (version, tree, query)
-        if ranking := self._rankings.get(asked):
-            self._rankings.move_to_end(asked)
+        cache_key = (version, tree, query)
+        if ranking := self._rankings.get(cache_key):
             return ranking
         if embedded is None and stored is not None and query_words(query):
             return None
@@ -88,9 +87,8 @@ class TreeStore(Duplex):
             check_space(stored, *space)
         if (totals := self._totals) is None or totals[:2] != (version, tree):
             totals = self._totals = (version, tree, await snapshot.totals(tree))
-        ranking = self._rankings[asked] = await rank_tree(snapshot, tree, totals[2], query, vector)
-        if len(self._rankings) > CACHED_QUESTIONS:
-            self._rankings.popitem(last=False)
+        ranking = await rank_tree(snapshot, tree, totals[2], query, vector)
+        self._rankings.put(cache_key, ranking)
         return ranking
 
 

@@ -7,7 +7,8 @@ from typing import Any
 
 from msgspec.structs import astuple
 
-from ..memory_protocol import SWEEP, StoredRecord, term_weight
+from ...model.bm25 import term_weight
+from ..memory_protocol import SWEEP, StoredRecord
 from .database import Database, Transaction
 from .snapshot import bm25
 

@@ -1,10 +1,10 @@
 """Ranking on the server: BM25 over a table of postings, and pgvector's inner product."""
 
-import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
+from ...model.bm25 import K1, B, fts5_term_weight
 from ...model.vectors import Vector
 from ..protocol import Posting, Scored
 from ..rows import TITLE_REPEATS
@@ -16,7 +16,6 @@ from .database import Transaction
 
 T = TypeVar("T")
 
-K1, B = 1.2, 0.75
 SCALE = 2.0**36
 """Each term's score is scaled and rounded up to a whole number. Those add up exactly in any order,
 so the plan that the server chooses cannot change a score or break a tie."""
@@ -62,8 +61,7 @@ class PostgresSnapshot(SqlSnapshot):
         weights, mean_length = {}, 0.0
         for term, holding, total, length in await self._transaction.fetch(_HOLDING, list(repeats)):
             if holding:
-                rarity = math.log((total - holding + 0.5) / (holding + 0.5))
-                weights[term] = repeats[term] * (rarity if rarity > 0 else 1e-6)
+                weights[term] = repeats[term] * fts5_term_weight(holding, total)
                 mean_length = length / total
         return weights, mean_length
 

@@ -7,7 +7,8 @@ from typing import Any
 
 from msgspec.structs import asdict
 
-from ..memory_protocol import SWEEP, StoredRecord, term_weight
+from ...model.bm25 import K1, B, term_weight
+from ..memory_protocol import SWEEP, StoredRecord
 from .database import Database
 
 _COLUMNS = "tenant, key, value, version, written_at, expires_at"
@@ -21,10 +22,10 @@ _TERM_COUNTS = f"""
         AND {_LIVE}
     GROUP BY term"""
 
-# BM25, with the usual k1 = 1.2 and b = 0.75.
+_TERM_SCORE = f"weight * count * {K1 + 1} / (count + {K1} * ({1 - B} + {B} * length / :mean))"
 _RANKING = f"""
     WITH weights(word, weight) AS (SELECT key, value FROM json_each(:weights))
-    SELECT key, sum(weight * count * 2.2 / (count + 1.2 * (0.25 + 0.75 * length / :mean))) AS score
+    SELECT key, sum({_TERM_SCORE}) AS score
     FROM weights
         CROSS JOIN memory_terms ON memory_terms.tenant = :tenant AND term = word
         CROSS JOIN memory ON id = record

@@ -34,7 +34,7 @@ class MemoryCache:
     async def get(self, key: str, request: WebRequest) -> WebContext | None:
         record = await self._memory.get(f"web/{key}")
         # It may have been saved with a longer life than this cache accepts.
-        if record is None or self._memory._clock() - record.written_at.timestamp() >= self.ttl:
+        if record is None or self._memory.clock() - record.written_at.timestamp() >= self.ttl:
             return None
         try:
             return msgspec.convert(record.value, WebContext)
