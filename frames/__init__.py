@@ -1,4 +1,7 @@
-"""Frame types, ids, the codec, errors and the bounded channel."""
+"""Frame types and ids, their wire form, the exception tree and the bounded channel.
+
+Every other layer imports this one, so nothing here knows about flows or duplexes.
+"""
 
 from .base import Batch, Frame, new_id
 from .calls import (

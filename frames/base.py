@@ -12,12 +12,12 @@ from .errors import WrongTypeError
 
 
 def new_id() -> str:
-    """A fresh UUIDv7. Ids made by one process sort in the order they were made."""
+    """Return a new UUIDv7. Ids from one process sort in the order they were created."""
     return str(uuid7())
 
 
 class Metadata(dict[str, Any]):
-    """A dict that refuses changes. Being a real dict, it encodes and compares like one."""
+    """A dict that raises `WrongTypeError` on any change. It encodes and compares as a dict."""
 
     __slots__ = ()
 
@@ -66,7 +66,7 @@ class Frame(Struct, frozen=True, kw_only=True, tag_field="type", tag=_tag, repr_
         return str(self.__struct_config__.tag)
 
     def with_metadata(self, entries: Mapping[str, Any] | None = None, /, **more: Any) -> Self:
-        """A copy, with the same `id`, whose metadata also holds these entries."""
+        """Return a copy with the same `id`, whose metadata also holds these entries."""
         return replace(self, metadata=Metadata({**self.metadata, **(entries or {}), **more}))
 
 

@@ -1,12 +1,12 @@
-"""The bounded buffer on every edge where one task hands frames to another.
+"""The bounded buffer on every edge where one task passes frames to another.
 
 A plain anyio memory stream yields to the event loop on each send and each receive. So the stream
-carries *runs* instead: the first frame opens a run and sends it to the waiting reader, and later
-frames join that run until the reader has emptied it. A lone frame goes at once; under load one
-wake-up moves hundreds.
+carries *chunks* instead: the first frame starts a chunk and sends it to the waiting reader, and
+later frames join that chunk until the reader has emptied it. A single frame is delivered at once;
+under load one wake-up moves hundreds.
 
-The buffer keeps the run until each frame has really been taken. A memory stream loses an item that
-it has handed to a reader who is then cancelled, but here that loses only a wake-up.
+The buffer keeps the chunk until each frame has been taken. A memory stream loses an item that it
+has handed to a reader who is then cancelled, but here that loses only a wake-up.
 """
 
 from collections import deque
@@ -17,7 +17,7 @@ from anyio.lowlevel import checkpoint, checkpoint_if_cancelled
 
 from .base import Frame
 from .errors import BufferOverflowError
-from .waiting import Handover, Run, Wakeup
+from .waiting import Chunk, Handover, Wakeup
 
 Overflow = Literal["block", "drop_oldest", "drop_newest", "fail"]
 OVERFLOWS: tuple[Overflow, ...] = get_args(Overflow)
@@ -28,7 +28,7 @@ SLICE = 0.001
 
 
 class Buffer:
-    """At most `capacity` frames, in order, followed by one ending that needs no room."""
+    """A FIFO of at most `capacity` frames. Ending it never waits, even when it is full."""
 
     __slots__ = (
         "_taken_at_overflow", "blocked", "capacity", "closed", "dropped", "ended", "error",
@@ -40,14 +40,14 @@ class Buffer:
         self.name = "a channel"
         self.capacity = capacity
         self.overflow = overflow
-        self.frames: Run = deque()
+        self.frames: Chunk = deque()
         self.handover = Handover()
-        # Set by a join: the queue that this buffer enters whenever it has news.
+        # Set by a join: the queue that this buffer joins when it gets a frame or ends.
         self.ready: deque[Buffer] | None = None
         self.writers: deque[Wakeup] = deque()
         # Counts writers until they run again, so a woken one still holds its place.
         self.blocked = 0
-        # The tasks that wait in a channel's `send`, by which a scan finds a hand-made cycle.
+        # The tasks that wait in a channel's `send`, so that a scan can find cycles through it.
         self.senders: set[object] = set()
         self.taken = 0
         self.dropped = 0
@@ -65,22 +65,22 @@ class Buffer:
     # The writer's side.
 
     def push(self, frame: Frame) -> None:
-        """Add a frame without asking for room. A detached buffer discards it."""
+        """Add a frame without checking the capacity. A detached buffer discards it."""
         if self.closed or self.ended:
             return
         frames = self.frames
         frames.append(frame)
         if len(frames) == 1:
-            self._announce()
+            self._notify_reader()
 
     def offer(self, frame: Frame) -> bool:
-        """Add a frame if there is room, a reader, and no writer ahead."""
+        """Add a frame and return True if there is room, a reader, and no writer waiting."""
         frames = self.frames
         if self.blocked or self.closed or self.ended or len(frames) >= self.capacity:
             return False
         frames.append(frame)
         if len(frames) == 1:
-            self._announce()
+            self._notify_reader()
         return True
 
     def put_nowait(self, frame: Frame) -> bool:
@@ -115,12 +115,12 @@ class Buffer:
                 self.writers.popleft().set()
 
     def end(self, error: BaseException | None = None) -> None:
-        """Say that no more frames will come. The first ending stands."""
+        """Mark the end of the stream, as a failure if `error` is given. Later calls do nothing."""
         if self.ended:
             return
         self.ended, self.error = True, error
         if not self.frames:
-            self._announce()
+            self._notify_reader()
         self._release_writers()
 
     def _has_room(self) -> bool:
@@ -137,13 +137,13 @@ class Buffer:
                 self.writers.remove(turn)
 
     async def _let_reader_catch_up(self) -> None:
-        """A source that never waits fills any buffer, so only a reader that had its turn is slow.
+        """Yield to the reader before dropping frames: a source that never waits fills any buffer.
 
         A reader that has taken nothing since the last overflow is not waited for again.
         """
         if self.taken == self._taken_at_overflow:
             return
-        for _ in range(4):  # A parked reader needs up to three passes of the loop to run.
+        for _ in range(4):  # A waiting reader needs up to three loop iterations to run.
             if self._has_room():
                 return
             await checkpoint()
@@ -173,7 +173,7 @@ class Buffer:
                 return True
         return False
 
-    def _announce(self) -> None:
+    def _notify_reader(self) -> None:
         if self.ready is not None:
             self.ready.append(self)
         self.handover.send(self.frames)
@@ -185,14 +185,14 @@ class Buffer:
     # The reader's side.
 
     def take(self) -> Frame:
-        """Remove the first frame, which must be there, and give its room to a waiting writer."""
+        """Remove the first frame and wake a waiting writer. Raises `IndexError` if empty."""
         self.taken += 1
         if self.writers:
             self.writers.popleft().set()
         return self.frames.popleft()
 
     def drain(self) -> Iterator[Frame]:
-        """Take frames one by one for as long as there are any."""
+        """Take frames one at a time until the buffer is empty."""
         frames, writers = self.frames, self.writers
         while frames:
             self.taken += 1
@@ -210,13 +210,13 @@ class Buffer:
             try:
                 await self.handover.wait()
             finally:
-                # One run wakes one reader, so tasks that share this end wake each other.
+                # One chunk wakes one reader, so tasks that share this end wake each other.
                 if self.handover.parked and (self.frames or self.detached):
                     self.handover.send(self.frames)
         return True
 
     def close(self) -> None:
-        """Stop reading for good: discard what is left, and release everyone who waits."""
+        """Stop reading permanently: discard the remaining frames and wake every waiting task."""
         if self.closed:
             return
         self.closed = True

@@ -53,7 +53,7 @@ class Interim(Frame, frozen=True):
 
 
 class Progress(Interim, frozen=True):
-    """How far a call has come."""
+    """Reports how much of a call's work is done. It does not replace the final reply."""
 
     message: str = ""
     done: float | None = None
@@ -103,6 +103,6 @@ class Description(Reply[Capabilities], frozen=True):
 
 
 class Describe(Request[Description], frozen=True):
-    """Asks a duplex what it offers. It is answered at once, however busy the duplex is."""
+    """Requests a duplex's `Capabilities`. It is answered at once, even by a busy duplex."""
 
     reply_type = Description

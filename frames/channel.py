@@ -17,7 +17,14 @@ from .waiting import current_task
 
 
 def channel(capacity: int = CAPACITY, *, overflow: Overflow = "block") -> "tuple[Sender, Receiver]":
-    """A way to push frames into a flow: send to the first end, and read `source(second end)`."""
+    """Create a bounded channel. Send to the `Sender`, and read `source(receiver)` in a flow.
+
+    Frames arrive in order, and at most `capacity` wait. When it is full, `overflow` decides whether
+    a send waits, drops a data frame, or fails the channel.
+
+    Raises `UsageError` for a capacity below 1 or an unknown policy, and `WrongTypeError` for a
+    capacity that is not an integer.
+    """
     check_choice("overflow", overflow, OVERFLOWS)
     buffer = Buffer(check_count("capacity", capacity), overflow)
     return Sender(buffer), Receiver(buffer)
@@ -40,7 +47,12 @@ class Sender(ObjectSendStream[Frame]):
         self._seen_taken = -1
 
     async def send(self, item: Frame) -> None:
-        """Add a frame, waiting while the channel is full. If this raises, it was not delivered."""
+        """Add a frame, waiting while the channel is full. If this raises, it was not delivered.
+
+        Raises `WrongTypeError` for anything but a frame, `ClosedError` after `close` or `fail`,
+        `ReaderGoneError` once the reader has closed, and `BufferOverflowError` when a channel with
+        the policy `"fail"` overflows.
+        """
         buffer = self._buffer
         if clock() > self._due:
             # If the reader has moved on, this task has been waiting anyway.
@@ -59,7 +71,7 @@ class Sender(ObjectSendStream[Frame]):
                 self._check(item)
 
     def send_nowait(self, item: Frame) -> None:
-        """Add a frame, or raise `anyio.WouldBlock` where `send` would wait."""
+        """Like `send`, but raises `anyio.WouldBlock` where that would wait."""
         self._check(item)
         if not self._buffer.put_nowait(item):
             raise anyio.WouldBlock(f"the channel is full, with {self._buffer.capacity} frames")
@@ -72,13 +84,17 @@ class Sender(ObjectSendStream[Frame]):
         self._on_close()
 
     def fail(self, error: BaseException) -> None:
-        """End the stream badly. The reader gets the frames already sent, and then `error`."""
+        """End the stream with an error, which the reader gets after the frames already sent.
+
+        Raises `WrongTypeError` if `error` is not an exception.
+        """
         if not isinstance(error, BaseException):
             raise WrongTypeError(f"fail() takes an exception, not {type(error).__name__}")
         self._closed = True
         self._buffer.end(wrap_stop_exception(error))
 
     async def aclose(self) -> None:
+        """The same as `close`. It never waits."""
         self.close()
 
     def __enter__(self) -> Self:
@@ -143,14 +159,18 @@ class Receiver(ObjectReceiveStream[Frame]):
         # Every wait comes before the frame is taken, which is what makes cancelling safe.
         if (not frames or clock() > self._due) and not await self._wait():
             self._raise_ending(StopAsyncIteration)
-        # Buffer.take, written out: this runs once for every frame that leaves a flow.
+        # Buffer.take, inlined: this runs once for every frame that leaves a flow.
         self._buffer.taken += 1
         if self._writers:
             self._writers.popleft().set()
         return frames.popleft()
 
     async def receive(self) -> Frame:
-        """The next frame. After the last, raises the stream's failure or `anyio.EndOfStream`."""
+        """Return the next frame, waiting for one if necessary.
+
+        After the last frame, raises the stream's error if it failed, or else `anyio.EndOfStream`.
+        Raises `ClosedError` once this end has been closed.
+        """
         if (not self._frames or clock() > self._due) and not await self._wait():
             self._raise_ending(anyio.EndOfStream)
         return self._buffer.take()
@@ -164,10 +184,11 @@ class Receiver(ObjectReceiveStream[Frame]):
         raise anyio.WouldBlock("no frame is ready")
 
     def close(self) -> None:
-        """Stop reading. What feeds only this end is stopped too."""
+        """Stop reading and discard unread frames. Stages that feed only this end stop too."""
         self._buffer.close()
 
     async def aclose(self) -> None:
+        """The same as `close`. It never waits."""
         self.close()
 
     async def _wait(self) -> bool:

@@ -1,4 +1,4 @@
-"""Argument checks, so that every layer words the same mistake the same way."""
+"""Argument checks, so that every layer reports the same mistake with the same message."""
 
 import inspect
 from collections.abc import Collection
@@ -7,6 +7,7 @@ from .errors import UsageError, WrongTypeError
 
 
 def check_count(name: str, value: int, *, least: int = 1) -> int:
+    """Return `value`. Raises `WrongTypeError` unless an int, `UsageError` if below `least`."""
     if isinstance(value, bool) or not isinstance(value, int):
         raise WrongTypeError(f"{name} must be a whole number, not {value!r}")
     if value < least:
@@ -15,6 +16,10 @@ def check_count(name: str, value: int, *, least: int = 1) -> int:
 
 
 def check_seconds(name: str, value: float, *, zero: bool = False) -> float:
+    """Return `value` if it is a positive number of seconds, or 0 when `zero` is true.
+
+    Raises `WrongTypeError` if it is not a number, and `UsageError` if it is out of range or NaN.
+    """
     if isinstance(value, bool) or not isinstance(value, int | float):
         raise WrongTypeError(f"{name} must be a number of seconds, not {value!r}")
     # Written this way round so that NaN fails too.
@@ -25,17 +30,22 @@ def check_seconds(name: str, value: float, *, zero: bool = False) -> float:
 
 
 def check_choice(name: str, value: object, choices: Collection[str]) -> None:
+    """Raise `UsageError` unless `value` is one of `choices`."""
     if not isinstance(value, str) or value not in choices:
         raise UsageError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
 
 
 def check_callable(name: str, value: object) -> None:
+    """Raise `WrongTypeError` unless `value` is callable."""
     if not callable(value):
         raise WrongTypeError(f"{name} must be a function, not {type(value).__name__}")
 
 
 def check_plain_function(name: str, value: object, instead: str) -> None:
-    """Refuse an async function, whose un-awaited result would pass for a true value."""
+    """Raise `WrongTypeError` unless `value` is a synchronous callable.
+
+    An async function's un-awaited result would be truthy. `instead` is advice for the message.
+    """
     check_callable(name, value)
     if inspect.iscoroutinefunction(value) or inspect.isasyncgenfunction(value):
         raise WrongTypeError(f"{name} must be a plain function, not an async one: {instead}")

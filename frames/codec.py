@@ -24,7 +24,7 @@ MAX_BYTES = 64 * 1024 * 1024
 MAX_BATCH_DEPTH = 8
 
 _FORMATS = ("json", "msgpack")
-_STOCK: tuple[type[Frame], ...] = (
+_BUILT_IN: tuple[type[Frame], ...] = (
     Start, End, Text, Param, Meta,
     ToolCall, ToolResult, TreeQuery, TreeResult, ModelCall, ModelResult,
     Describe, Description, Progress, Transition, Delta, Step,
@@ -39,7 +39,7 @@ class _RawBatch(Frame, frozen=True, tag="BATCH"):
 
 
 def plain(value: Any) -> Any:
-    """The wire form of values that tools often return, and that msgspec does not know."""
+    """A msgspec `enc_hook` for paths, pydantic models and numpy values. Else raises `TypeError`."""
     if isinstance(value, PurePath):
         return str(value)
     if hasattr(value, "model_dump"):  # pydantic
@@ -50,7 +50,11 @@ def plain(value: Any) -> Any:
 
 
 def encode(frame: Frame, *, format: Format = "json") -> bytes:
-    """The frame's wire form: one object whose `type` field names its class."""
+    """Serialize a frame as one object whose `type` field names its class.
+
+    Raises `EncodeError` if a value cannot be serialized or the result exceeds `MAX_BYTES`,
+    `WrongTypeError` for anything but a frame, and `UsageError` for an unknown format.
+    """
     if not isinstance(frame, Frame):
         raise WrongTypeError(f"encode() takes a frame, not {type(frame).__name__}")
     check_choice("format", format, _FORMATS)
@@ -71,6 +75,10 @@ def decode(
     """Read one frame, checking the type of each field. `types` adds frame classes of your own.
 
     Unknown fields are ignored, so that an older reader can take a newer writer's frames.
+
+    Raises `DecodeError` if the data is not a valid frame or exceeds `MAX_BYTES`, `WrongTypeError`
+    for an argument of the wrong type, and `UsageError` for an unknown format or two classes with
+    the same tag.
     """
     if not isinstance(data, bytes | bytearray | memoryview | str):
         raise WrongTypeError(f"decode() takes bytes, not {type(data).__name__}")
@@ -101,7 +109,7 @@ def _read(decoder: Decoder, data: Any, depth: int) -> Frame:
 def _decoder(types: tuple[type[Frame], ...], format: Format) -> Decoder:
     check_choice("format", format, _FORMATS)
     by_tag: dict[object, type[Frame]] = {}
-    for kind in (*_STOCK, _RawBatch, *types):
+    for kind in (*_BUILT_IN, _RawBatch, *types):
         if not (isinstance(kind, type) and issubclass(kind, Frame)):
             raise WrongTypeError(f"types takes subclasses of Frame, not {kind!r}")
         tag = kind.__struct_config__.tag

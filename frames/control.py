@@ -28,9 +28,9 @@ class Abort(Control, frozen=True):
 
 
 class TopologyScan(Control, frozen=True):
-    """Gathers the name of each node it passes. A tee adds its branch, as in `tee[1]`.
+    """Collects the name of each node it passes. A tee adds its branch, as in `tee[1]`.
 
-    Copies made by a tee share a `scan_id`, by which a join knows them even after `stamp()`.
+    Copies made by a tee share a `scan_id`, so a join can match them even after `stamp()`.
     """
 
     path: tuple[str, ...] = ()

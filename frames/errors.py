@@ -1,4 +1,4 @@
-"""The exception tree. Everything frameweave raises of its own is a `FrameweaveError`."""
+"""The exception hierarchy, and helpers for exceptions that cross between tasks."""
 
 from asyncio import CancelledError
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ import anyio
 
 
 class FrameweaveError(Exception):
-    """The root of the tree."""
+    """The base class of every exception that frameweave defines."""
 
 
 class UsageError(FrameweaveError, ValueError):
@@ -16,7 +16,7 @@ class UsageError(FrameweaveError, ValueError):
 
 
 class WrongTypeError(FrameweaveError, TypeError):
-    """A frame, flow, stage or function was needed, and something else came."""
+    """A value has the wrong type, such as a string where a frame is needed."""
 
 
 class InputError(FrameweaveError, ValueError):
@@ -28,11 +28,11 @@ class DecodeError(InputError):
 
 
 class EncodeError(FrameweaveError, TypeError):
-    """A frame holds a value that has no wire form."""
+    """A frame is too large, or holds a value that cannot be serialized."""
 
 
 class ProtocolError(FrameweaveError):
-    """Frames came in an order that a stage cannot accept, or passed one of its limits."""
+    """Frames arrived in an order that a stage cannot accept, or exceeded one of its limits."""
 
 
 class BufferOverflowError(FrameweaveError):
@@ -48,7 +48,7 @@ class ClosedError(FrameweaveError, anyio.ClosedResourceError):
 
 
 class ReaderGoneError(FrameweaveError, anyio.BrokenResourceError):
-    """The other end of a channel has stopped reading for good."""
+    """The reading end of a channel has closed, so nothing sent can be delivered."""
 
 
 class CallError(FrameweaveError):
@@ -70,7 +70,7 @@ class MissingExtraError(FrameweaveError, ImportError):
 
 @contextmanager
 def needs_extra(extra: str) -> Iterator[None]:
-    """Turn a failed import inside the block into one line that names the extra to install."""
+    """Turn a missing module inside the block into a `MissingExtraError` that names `extra`."""
     try:
         yield
     except ModuleNotFoundError as error:
@@ -80,7 +80,7 @@ def needs_extra(extra: str) -> Iterator[None]:
 
 
 def unwrap_single(error: BaseException) -> BaseException:
-    """The exception itself, if a task group has wrapped just one."""
+    """Strip exception groups that have one member. A group of several is returned whole."""
     while isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:
         error = error.exceptions[0]
     return error
@@ -97,7 +97,10 @@ def unwrap_first(error: BaseException) -> BaseException:
 
 
 def wrap_stop_exception(error: BaseException) -> BaseException:
-    """Wrap an exception that a reader would take for a clean end, or for its own cancellation."""
+    """Wrap in `RuntimeError` what a reader would mistake for a clean end or cancellation.
+
+    Any other exception is returned unchanged.
+    """
     quiet = (StopIteration, StopAsyncIteration, anyio.EndOfStream, CancelledError, GeneratorExit)
     if not isinstance(error, quiet):
         return error

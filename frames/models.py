@@ -30,7 +30,7 @@ class Message(Struct, frozen=True, omit_defaults=True, repr_omit_defaults=True):
 
 
 class Usage(Struct, frozen=True):
-    """Tokens spent, as the server counted them. `cached_tokens` are among the `input_tokens`."""
+    """Tokens used, as the server counted them. `cached_tokens` are among the `input_tokens`."""
 
     input_tokens: int = 0
     output_tokens: int = 0
@@ -45,10 +45,10 @@ class Usage(Struct, frozen=True):
 
 
 class Completion(Struct, frozen=True, repr_omit_defaults=True):
-    """All that a model said in answer to one call.
+    """A model's complete response to one call.
 
-    `finish_reason` is `"stop"`, `"tool_calls"`, `"length"` (cut off), `"refusal"`, or a word of
-    the server's own. `model` is the name that the server answered under.
+    `finish_reason` is `"stop"`, `"tool_calls"`, `"length"` (cut off), `"refusal"`, or a
+    server-specific value. `model` is the model name that the server reported.
     """
 
     content: str = ""
@@ -61,7 +61,7 @@ class Completion(Struct, frozen=True, repr_omit_defaults=True):
 
     @property
     def message(self) -> Message:
-        """What to add to the history, with all that the model will need back."""
+        """The assistant message to add to the history, including the provider's `state`."""
         return Message("assistant", self.content, self.reasoning, self.tool_calls, state=self.state)
 
 
@@ -73,7 +73,7 @@ class Delta(Interim, frozen=True):
 
 
 class Step(Interim, frozen=True):
-    """A message on an agent's way to its answer: one that calls tools, or a tool's result."""
+    """An intermediate message of an agent: one that calls tools, or a tool's result."""
 
     message: Message
 
@@ -86,7 +86,7 @@ class ModelCall(Request[ModelResult], frozen=True):
     """Asks a model for the next message.
 
     Args:
-        params: settings such as `temperature` and `max_tokens`, in the server's own words.
+        params: settings such as `temperature` and `max_tokens`, under the server's own names.
         schema: a JSON Schema for the answer. Not every server enforces it, so check the answer.
         tool_choice: `"auto"`, `"none"`, `"required"`, or the name of the tool to call.
     """

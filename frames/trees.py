@@ -1,4 +1,4 @@
-"""Questions to a tree store, and its answers."""
+"""Requests to a tree store, and its replies."""
 
 from typing import Literal
 
@@ -8,7 +8,7 @@ from .calls import Reply, Request
 
 
 class Citation(Struct, frozen=True):
-    """Where a passage stands. Lines and pages count from 1, and both ends count."""
+    """The location of a passage. Lines and pages start at 1, and `end_line` is inclusive."""
 
     source: str
     start_line: int | None = None
@@ -17,7 +17,7 @@ class Citation(Struct, frozen=True):
 
 
 class QueryTerm(Struct, frozen=True):
-    """A searchable word of a query. `passages` of the tree hold it; `weight` is its IDF."""
+    """A searchable word of a query. `passages` is its document frequency, `weight` its IDF."""
 
     word: str
     weight: float
@@ -25,7 +25,7 @@ class QueryTerm(Struct, frozen=True):
 
 
 class Evidence(Struct, frozen=True):
-    """Why a node ranks where it does: what the best passage below it has of the query.
+    """Why a node ranks where it does: how the best passage below it matches the query.
 
     Args:
         node_id: that passage.
@@ -63,7 +63,7 @@ class TreeNode(Struct, frozen=True):
 
 
 class TreePage(Struct, frozen=True):
-    """Some nodes. If there are more, `cursor` asks for them.
+    """One page of nodes. If there are more, pass `cursor` in the next `TreeQuery`.
 
     In answer to a query, `terms` are its words and `passages` is the size of the tree.
     """

@@ -1,4 +1,4 @@
-"""How one task waits for another."""
+"""Low-overhead primitives for one task to wait for another, on asyncio or trio."""
 
 import asyncio
 import weakref
@@ -11,11 +11,12 @@ from anyio.streams.memory import MemoryObjectReceiveStream, MemoryObjectSendStre
 
 from .base import Frame
 
-Run = deque[Frame]
+Chunk = deque[Frame]
+_StreamPair = tuple[MemoryObjectSendStream[Chunk], MemoryObjectReceiveStream[Chunk]]
 
 
 def current_task() -> object:
-    """The running task, as something to compare. anyio's own takes microseconds."""
+    """Return the running task, for identity comparison. Much faster than anyio's version."""
     try:
         return asyncio.current_task()
     except RuntimeError:
@@ -37,6 +38,7 @@ class Wakeup:
             self._future, self._event = None, anyio.Event()
 
     def set(self) -> None:
+        """Wake the waiter. Safe to call twice, or after the waiter has been cancelled."""
         self.is_set = True
         if self._future is None:
             self._event.set()
@@ -48,31 +50,29 @@ class Wakeup:
 
 
 class Handover:
-    """The memory stream that takes a run to a waiting reader. The inputs of a join share one.
+    """The memory stream that takes a chunk to a waiting reader. The inputs of a join share one.
 
     The reader waits on a `Wakeup` and then calls `receive_nowait`. The stream's own `receive` costs
-    a further pass of the event loop and a task look-up, which doubles the cost of a lone frame.
+    a further pass of the event loop and a task look-up, which doubles the cost of one frame.
     """
 
     __slots__ = ("__weakref__", "_readers", "_sent", "_stream", "parked")
 
     def __init__(self) -> None:
-        self._stream: tuple[MemoryObjectSendStream[Run], MemoryObjectReceiveStream[Run]] | None = (
-            None
-        )
+        self._stream: _StreamPair | None = None
         self._readers: deque[Wakeup] = deque()
         self._sent = False
         self.parked = 0
 
-    def send(self, run: Run) -> None:
-        """Wake one reader, unless none waits or one is already on its way."""
+    def send(self, chunk: Chunk) -> None:
+        """Wake one reader, unless none is waiting or one has been woken and has not yet run."""
         if self._readers and not self._sent:
             self._sent = True
-            (self._stream or self._open())[0].send_nowait(run)
+            (self._stream or self._open())[0].send_nowait(chunk)
             self._readers.popleft().set()
 
     async def wait(self) -> None:
-        """Wait to be sent a run. It may be empty by then, so the caller must look again."""
+        """Wait for a chunk. It may be empty by then, so the caller must check again."""
         self._readers.append(wakeup := Wakeup())
         self.parked += 1
         try:
@@ -85,13 +85,13 @@ class Handover:
             else:
                 self._readers.remove(wakeup)
 
-    def _open(self) -> tuple[MemoryObjectSendStream[Run], MemoryObjectReceiveStream[Run]]:
+    def _open(self) -> _StreamPair:
         self._stream = anyio.create_memory_object_stream(1)
         # The streams hold no resources, but warn if they are collected while open.
         weakref.finalize(self, _close, *self._stream)
         return self._stream
 
 
-def _close(send: MemoryObjectSendStream[Run], receive: MemoryObjectReceiveStream[Run]) -> None:
+def _close(send: MemoryObjectSendStream[Chunk], receive: MemoryObjectReceiveStream[Chunk]) -> None:
     send.close()
     receive.close()

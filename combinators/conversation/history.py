@@ -25,32 +25,34 @@ from .turns import MAX_HELD, Turns
 _INTERRUPTED = "Error (cancelled): the turn was interrupted before this call's result came"
 
 
-class _Replace(msgspec.Struct):
+class _ReplaceRange(msgspec.Struct):
     start: int
     end: int | None = None
     tags: tuple[str, ...] = ("TEXT",)
     roles: tuple[str, ...] = ("user", "assistant")
 
 
-class _Turn:
+class _PendingTurn:
     def __init__(self) -> None:
         self.messages: list[Message] = []
         self.updates_prompt = False
-        self.replaces: _Replace | None = None
+        self.replaces: _ReplaceRange | None = None
 
 
 class History:
     """The messages of one conversation, built by `apply` from its frames.
 
-    It is always fit to send to a model: each tool call has a result, which says that the call was
-    interrupted until the real one comes. Past `limit` messages the oldest go, but never a system
-    message, and never a call without its results.
+    It is always valid input for a model: each tool call has a result, which is an "interrupted"
+    placeholder until the real one arrives. Beyond `limit` messages the oldest are dropped, but
+    never a system message, and never a call without its results.
+
+    Raises `UsageError` if `limit` is below 1.
     """
 
     def __init__(self, messages: Iterable[Message] = (), *, limit: int = 1000) -> None:
         self._limit = check_count("limit", limit)
         self._messages: list[Message] = []
-        self._turns: Turns[_Turn] = Turns()
+        self._turns: Turns[_PendingTurn] = Turns()
         self._stream_id: str | None = None
         for message in messages:
             _append(self._messages, message)
@@ -58,18 +60,23 @@ class History:
 
     @property
     def messages(self) -> tuple[Message, ...]:
-        """The messages so far. Those of an open turn count from its `End`."""
+        """The messages so far. Those of an open turn appear once its `End` is applied."""
         return tuple(self._messages)
 
     def apply(self, frame: Frame) -> None:
-        """Take in one frame. `Text`, `Step` and `ModelResult` add messages, and `Meta` says how."""
+        """Update the history. `Text`, `Step` and `ModelResult` add messages; `Meta` says how.
+
+        Other frames, apart from `Start` and `End`, are ignored. Raises `ProtocolError` for a frame
+        of another stream, an unmatched `Start` or `End`, an invalid `Meta("replace", ...)`, or a
+        turn of more than `MAX_HELD` messages.
+        """
         message = _message_in(frame)
         if message is None and not isinstance(frame, Start | End | Meta):
             return
         self._check_stream(frame)
         turn = self._turns.open.get(frame.stream_id)
         if isinstance(frame, Start):
-            self._turns.start(frame, _Turn())
+            self._turns.start(frame, _PendingTurn())
         elif isinstance(frame, End):
             self._commit(self._turns.end(frame))
         elif turn is not None:
@@ -79,7 +86,10 @@ class History:
         self._trim()
 
     def to_frames(self, *, stream_id: str | None = None) -> list[Frame]:
-        """One turn that gives these messages to an empty history. Tool use goes in `Step`s."""
+        """Return one turn that rebuilds these messages in an empty history.
+
+        Plain messages become `Text` frames, and all others `Step` frames.
+        """
         body = [
             Text(message.content, message.role, stream_id=stream_id)
             if message == Message(message.role, message.content)
@@ -94,7 +104,10 @@ class History:
 
     @classmethod
     def from_chat(cls, messages: Iterable[Mapping[str, Any]], *, limit: int = 1000) -> Self:
-        """The reverse of `to_chat`. Content must be text, or a list of text parts."""
+        """The reverse of `to_chat`. Content must be text, or a list of text parts.
+
+        Raises `InputError` for anything else.
+        """
         return cls(from_chat(messages), limit=limit)
 
     def _check_stream(self, frame: Frame) -> None:
@@ -105,7 +118,7 @@ class History:
                 f"{frame.stream_id!r}: keep one History for each stream"
             )
 
-    def _commit(self, turn: _Turn) -> None:
+    def _commit(self, turn: _PendingTurn) -> None:
         messages = self._messages
         if turn.updates_prompt:
             prompt = [message for message in turn.messages if message.role == "system"]
@@ -138,14 +151,14 @@ def _message_in(frame: Frame) -> Message | None:
     return None
 
 
-def _add_to_turn(turn: _Turn, frame: Frame, message: Message | None) -> None:
+def _add_to_turn(turn: _PendingTurn, frame: Frame, message: Message | None) -> None:
     if message is not None:
         if len(turn.messages) >= MAX_HELD:
             raise ProtocolError(f"a turn holds more than {MAX_HELD:,} messages: end it sooner")
         turn.messages.append(message)
     elif isinstance(frame, Meta) and frame.key == "replace":
         try:
-            turn.replaces = msgspec.convert(frame.value, _Replace)
+            turn.replaces = msgspec.convert(frame.value, _ReplaceRange)
         except msgspec.ValidationError as error:
             raise ProtocolError(f'not a valid Meta("replace", ...): {error}') from None
     elif isinstance(frame, Meta) and frame.key == "type" and frame.value == SYSTEM_PROMPT_UPDATE:
@@ -153,7 +166,7 @@ def _add_to_turn(turn: _Turn, frame: Frame, message: Message | None) -> None:
 
 
 def _append(messages: list[Message], message: Message) -> None:
-    """A result takes its stand-in's place. One for a call that is not here is left out."""
+    """Add a message. A tool result replaces its placeholder, or is dropped if it has none."""
     if message.role == "tool" and message.call_id is not None:
         for place in reversed(range(len(messages))):
             if messages[place].role == "tool" and messages[place].call_id == message.call_id:
@@ -174,14 +187,16 @@ def _end_of_results(messages: list[Message], place: int) -> int:
     return place
 
 
-def _replaced(messages: list[Message], order: _Replace, new: list[Message]) -> list[Message]:
-    """Slice assignment on the messages that `order` is about, with the others left in place."""
+def _replaced(
+    messages: list[Message], selection: _ReplaceRange, new: list[Message]
+) -> list[Message]:
+    """Slice assignment on the messages that `selection` matches, with the others left in place."""
     places = [
         place
         for place, message in enumerate(messages)
-        if message.role in order.roles and _tag(message) in order.tags
+        if message.role in selection.roles and _tag(message) in selection.tags
     ]
-    span = range(len(places))[order.start : order.end]
+    span = range(len(places))[selection.start : selection.end]
     at = places[span.start] if span.start < len(places) else len(messages)
     gone = {places[index] for index in span}
     kept = [(place, message) for place, message in enumerate(messages) if place not in gone]

@@ -26,14 +26,17 @@ def mark_system_prompt(
 ) -> Stage:
     """Put `Meta("type", "system-prompt-update")` after the `Start` of each system turn.
 
-    That is a turn whose only `Text` has the role `"system"`. Any other turn goes on as soon as it
-    is known not to be one.
+    That is a turn whose only `Text` has the role `"system"`. Other turns are sent on as soon as
+    they are known not to match.
+
+    Raises `UsageError` for a limit below 1. The flow fails with `ProtocolError` on an unmatched
+    `Start` or `End`, or when a limit is exceeded.
     """
     limits = check_limits(max_streams, max_held)
     return Stage(Sync("mark_system_prompt", name, partial(_MarkSystem, *limits)))
 
 
-class _Candidate(Held):
+class _SystemTurnCandidate(Held):
     __slots__ = ("ruled_out", "texts")
 
     def __init__(self) -> None:
@@ -42,11 +45,11 @@ class _Candidate(Held):
         self.ruled_out = False
 
 
-class _MarkSystem(TurnStep[_Candidate]):
-    def new_turn(self, start: Frame) -> _Candidate:
-        return _Candidate()
+class _MarkSystem(TurnStep[_SystemTurnCandidate]):
+    def new_turn(self, start: Frame) -> _SystemTurnCandidate:
+        return _SystemTurnCandidate()
 
-    def on_body(self, turn: _Candidate, frame: Frame) -> list[Frame]:
+    def on_body(self, turn: _SystemTurnCandidate, frame: Frame) -> list[Frame]:
         if isinstance(frame, Text):
             turn.texts += 1
             turn.ruled_out |= turn.texts > 1 or frame.role != "system"
@@ -54,7 +57,7 @@ class _MarkSystem(TurnStep[_Candidate]):
             return [*self.release(turn), frame]
         return super().on_body(turn, frame)
 
-    def on_end(self, turn: _Candidate, frame: Frame) -> list[Frame]:
+    def on_end(self, turn: _SystemTurnCandidate, frame: Frame) -> list[Frame]:
         frames = super().on_end(turn, frame)
         if turn.texts and not turn.ruled_out:
             frames.insert(1, Meta("type", SYSTEM_PROMPT_UPDATE, stream_id=frame.stream_id))
@@ -78,11 +81,15 @@ def replace_dialog_meta(
 
     It tells a `History` that the turn takes the place of `[start:end]` of the messages that have
     one of these frame types and roles. Its value is a dict of `start`, `end`, `tags` and `roles`.
+
+    Raises `WrongTypeError` unless the indexes are integers and `tags` and `roles` are lists of
+    strings. The flow fails with `ProtocolError` on an unmatched `Start` or `End`, or when more than
+    `max_streams` turns are open.
     """
     check_range(start, end)
-    order = start, end, _strings("tags", tags), _strings("roles", roles)
+    arguments = start, end, _strings("tags", tags), _strings("roles", roles)
     limits = check_limits(max_streams, MAX_HELD)
-    return Stage(Sync("replace_dialog_meta", name, partial(_MarkReplace, order, *limits)))
+    return Stage(Sync("replace_dialog_meta", name, partial(_MarkReplace, arguments, *limits)))
 
 
 def _strings(name: str, values: Iterable[str]) -> tuple[str, ...]:
@@ -92,19 +99,16 @@ def _strings(name: str, values: Iterable[str]) -> tuple[str, ...]:
     return strings
 
 
-_Order = tuple[int, int | None, tuple[str, ...], tuple[str, ...]]
+_ReplaceArgs = tuple[int, int | None, tuple[str, ...], tuple[str, ...]]
 
 
 class _MarkReplace(TurnStep[Held]):
-    def __init__(self, order: _Order, max_streams: int, max_held: int) -> None:
+    def __init__(self, arguments: _ReplaceArgs, max_streams: int, max_held: int) -> None:
         super().__init__(max_streams, max_held)
-        self._order = order
-
-    def new_turn(self, start: Frame) -> Held:
-        return Held()
+        self._arguments = arguments
 
     def on_start(self, turn: Held, frame: Frame) -> list[Frame]:
-        start, end, tags, roles = self._order
+        start, end, tags, roles = self._arguments
         value = {"start": start, "end": end, "tags": list(tags), "roles": list(roles)}
         return [frame, Meta("replace", value, stream_id=frame.stream_id)]
 
@@ -123,6 +127,9 @@ def bumper(
 
     At each `End` it gives `Start`, the turn's `Param` frames, `prompt` as a system `Text`, the
     user's and assistant's texts, and `End`, all with fresh ids. Other data frames are dropped.
+
+    Raises `UsageError` for a blank prompt or a limit below 1. The flow fails with `ProtocolError`
+    on an unmatched `Start` or `End`, or when a limit is exceeded.
     """
     if prompt is not None and not (isinstance(prompt, str) and prompt.strip()):
         raise UsageError("prompt must be some text, or None for the stock one")
@@ -135,16 +142,13 @@ class _Bumper(TurnStep[Held]):
         super().__init__(max_streams, max_held)
         self._prompt = prompt
 
-    def new_turn(self, start: Frame) -> Held:
-        return Held()
-
     def on_start(self, turn: Held, frame: Frame) -> list[Frame]:
         self.hold(turn, frame)
         return []
 
     def on_body(self, turn: Held, frame: Frame) -> list[Frame]:
-        spoken = isinstance(frame, Text) and frame.role in ("user", "assistant")
-        if spoken or isinstance(frame, Param):
+        is_dialog = isinstance(frame, Text) and frame.role in ("user", "assistant")
+        if is_dialog or isinstance(frame, Param):
             self.hold(turn, frame)
         return []
 

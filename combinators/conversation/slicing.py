@@ -29,18 +29,23 @@ def slice_turns(
     max_held: int = MAX_HELD,
     name: str | None = None,
 ) -> Stage:
-    """Keep `turns[start:end]` of each stream, counting the turns that hold a `Text`.
+    """Keep `turns[start:end]` of each stream, counting only the turns that contain a `Text`.
 
-    Each frame goes on as soon as its fate is known; with a negative `start` that is at the end of
-    the input. A turn without `Text` shares the fate of the counted turn before it, and is kept if
-    there is none. Frames outside turns pass.
+    Each frame is sent on as soon as its turn is known to be kept; with a negative `start` that is
+    at the end of the input. A turn without `Text` is kept if the counted turn before it is, or if
+    there is none. Frames outside turns pass through.
+
+    Raises `WrongTypeError` for an index that is not an integer, and `UsageError` for a limit below
+    1. The flow fails with `ProtocolError` on an unmatched `Start` or `End`, or when a limit is
+    exceeded.
     """
     check_range(start, end)
     limits = check_limits(max_streams, max_held)
-    return Stage(Sync("slice_turns", name, partial(_Slice, start, end, *limits)))
+    return Stage(Sync("slice_turns", name, partial(_SliceTurns, start, end, *limits)))
 
 
 def check_range(start: object, end: object) -> None:
+    """Raise `WrongTypeError` unless `start` is an integer and `end` is an integer or None."""
     for label, index in (("start", start), ("end", 0 if end is None else end)):
         if isinstance(index, bool) or not isinstance(index, int):
             raise WrongTypeError(f"{label} must be a whole number, not {index!r}")
@@ -51,94 +56,94 @@ class _Conversation:
 
     def __init__(self) -> None:
         self.count = 0
-        self.undecided: deque[_Turn] = deque()
+        self.undecided: deque[_SlicedTurn] = deque()
 
 
-class _Turn(Held):
-    __slots__ = ("conversation", "index", "keep", "place")
+class _SlicedTurn(Held):
+    __slots__ = ("conversation", "index", "keep", "position")
 
-    def __init__(self, conversation: _Conversation, place: int) -> None:
+    def __init__(self, conversation: _Conversation, position: int) -> None:
         super().__init__()
         self.conversation = conversation
-        self.place = place
-        # The counted turn whose fate this one shares: not known until its first Text or its End.
+        self.position = position
+        # Index of the counted turn that decides this one. Unknown until its first Text or its End.
         self.index: int | None = None
         self.keep: bool | None = None
 
 
-class _Slice(TurnStep[_Turn]):
+class _SliceTurns(TurnStep[_SlicedTurn]):
     def __init__(self, start: int, end: int | None, max_streams: int, max_held: int) -> None:
         super().__init__(max_streams, max_held)
         self._start, self._end = start, end
         self._conversations: dict[str | None, _Conversation] = {}
         self._turns_seen = 0
 
-    def new_turn(self, start: Frame) -> _Turn:
+    def new_turn(self, start: Frame) -> _SlicedTurn:
         conversation = self._conversations.get(start.stream_id)
         if conversation is None:
             check_streams(len(self._conversations), self.max_streams)
             conversation = self._conversations[start.stream_id] = _Conversation()
         self._turns_seen += 1
-        turn, count = _Turn(conversation, self._turns_seen), conversation.count
-        if_counted = self._fate(count, count + 1)
-        if if_counted == self._fate(count - 1, count):
+        turn, count = _SlicedTurn(conversation, self._turns_seen), conversation.count
+        if_counted = self._is_kept(count, count + 1)
+        if if_counted == self._is_kept(count - 1, count):
             turn.keep = if_counted
         return turn
 
-    def on_body(self, turn: _Turn, frame: Frame) -> list[Frame]:
+    def on_body(self, turn: _SlicedTurn, frame: Frame) -> list[Frame]:
         frames: list[Frame] = []
         if turn.index is None and isinstance(frame, Text):
             turn.conversation.count += 1
-            frames = self._place_turn(turn)
-        return frames + self._follow(turn, frame)
+            frames = self._assign_index(turn)
+        return frames + self._route(turn, frame)
 
-    def on_end(self, turn: _Turn, frame: Frame) -> list[Frame]:
-        frames = self._place_turn(turn) if turn.index is None else []
-        return frames + self._follow(turn, frame)
+    def on_end(self, turn: _SlicedTurn, frame: Frame) -> list[Frame]:
+        frames = self._assign_index(turn) if turn.index is None else []
+        return frames + self._route(turn, frame)
 
     def on_outside(self, frame: Frame) -> list[Frame]:
         if ends_conversation(frame) and frame.stream_id in self._conversations:
-            return [*self._settle([self._conversations.pop(frame.stream_id)]), frame]
+            return [*self._decide_remaining([self._conversations.pop(frame.stream_id)]), frame]
         return [frame]
 
     def on_finish(self) -> list[Frame]:
-        return self._settle(list(self._conversations.values()))
+        return self._decide_remaining(list(self._conversations.values()))
 
-    def _follow(self, turn: _Turn, frame: Frame) -> list[Frame]:
+    def _route(self, turn: _SlicedTurn, frame: Frame) -> list[Frame]:
         if turn.keep is None:
             self.hold(turn, frame)
         return [frame] if turn.keep else []
 
-    def _place_turn(self, turn: _Turn) -> list[Frame]:
+    def _assign_index(self, turn: _SlicedTurn) -> list[Frame]:
         """Give a turn its index, and release the turns, this one included, now decided."""
         conversation, frames = turn.conversation, []
         turn.index = conversation.count - 1
         undecided = conversation.undecided
         while undecided and self._decide(undecided[0]):
-            frames += self._let_go(undecided.popleft())
+            frames += self._release_if_kept(undecided.popleft())
         if self._decide(turn):
-            return frames + self._let_go(turn)
+            return frames + self._release_if_kept(turn)
         undecided.append(turn)
         return frames
 
-    def _decide(self, turn: _Turn) -> bool:
+    def _decide(self, turn: _SlicedTurn) -> bool:
         assert turn.index is not None
-        turn.keep = self._fate(turn.index, turn.conversation.count)
+        turn.keep = self._is_kept(turn.index, turn.conversation.count)
         return turn.keep is not None
 
-    def _let_go(self, turn: _Turn) -> list[Frame]:
+    def _release_if_kept(self, turn: _SlicedTurn) -> list[Frame]:
         frames = self.release(turn)
         return frames if turn.keep else []
 
-    def _settle(self, conversations: list[_Conversation]) -> list[Frame]:
+    def _decide_remaining(self, conversations: list[_Conversation]) -> list[Frame]:
         turns = [turn for conversation in conversations for turn in conversation.undecided]
         frames = []
-        for turn in sorted(turns, key=lambda turn: turn.place):
+        for turn in sorted(turns, key=lambda turn: turn.position):
             turn.keep = turn.index in range(turn.conversation.count)[self._start : self._end]
-            frames += self._let_go(turn)
+            frames += self._release_if_kept(turn)
         return frames
 
-    def _fate(self, index: int, count: int) -> bool | None:
+    def _is_kept(self, index: int, count: int) -> bool | None:
         """Whether turn `index` is kept, given at least `count` turns. None if more must be seen."""
         start, end = self._start, self._end
         if index < 0:
@@ -164,12 +169,17 @@ def last_turns(
     The earlier texts go in, with fresh ids, before the turn's own first `Text`, so a model that
     reads one turn sees the recent conversation. The latest system `Text` is not counted and never
     slides out.
+
+    Raises `UsageError` for a count or limit below 1. The flow fails with `ProtocolError` on an
+    unmatched `Start` or `End`, or when a limit is exceeded.
     """
     limits = check_limits(max_streams, max_held)
-    return Stage(Sync("last_turns", name, partial(_Window, check_count("count", count), *limits)))
+    return Stage(
+        Sync("last_turns", name, partial(_LastTurns, check_count("count", count), *limits))
+    )
 
 
-class _Past:
+class _RecentTexts:
     __slots__ = ("system", "turns")
 
     def __init__(self) -> None:
@@ -177,8 +187,8 @@ class _Past:
         self.turns: deque[Held] = deque()
 
 
-class _Spoken(Held):
-    """The texts of one turn, which have gone on already and are kept for later turns."""
+class _TurnTexts(Held):
+    """The texts of one turn. They have been sent on, and are kept to repeat in later turns."""
 
     __slots__ = ("has_system",)
 
@@ -187,44 +197,44 @@ class _Spoken(Held):
         self.has_system = False
 
 
-class _Window(TurnStep[_Spoken]):
+class _LastTurns(TurnStep[_TurnTexts]):
     def __init__(self, count: int, max_streams: int, max_held: int) -> None:
         super().__init__(max_streams, max_held)
         self._count = count
-        self._pasts: dict[str | None, _Past] = {}
+        self._recent: dict[str | None, _RecentTexts] = {}
 
-    def new_turn(self, start: Frame) -> _Spoken:
-        if start.stream_id not in self._pasts:
-            check_streams(len(self._pasts), self.max_streams)
-            self._pasts[start.stream_id] = _Past()
-        return _Spoken()
+    def new_turn(self, start: Frame) -> _TurnTexts:
+        if start.stream_id not in self._recent:
+            check_streams(len(self._recent), self.max_streams)
+            self._recent[start.stream_id] = _RecentTexts()
+        return _TurnTexts()
 
-    def on_body(self, turn: _Spoken, frame: Frame) -> list[Frame]:
+    def on_body(self, turn: _TurnTexts, frame: Frame) -> list[Frame]:
         if not isinstance(frame, Text):
             return [frame]
-        past = self._pasts[frame.stream_id]
+        recent = self._recent[frame.stream_id]
         if frame.role == "system":
             if not turn.has_system:
-                self.release(past.system)
+                self.release(recent.system)
             turn.has_system = True
-            self.hold(past.system, frame)
+            self.hold(recent.system, frame)
             return [frame]
         earlier: list[Held] = []
         if not turn.frames:
-            earlier = [*past.turns] if turn.has_system else [past.system, *past.turns]
+            earlier = [*recent.turns] if turn.has_system else [recent.system, *recent.turns]
         self.hold(turn, frame)
         return [*(replace(text, id=new_id()) for held in earlier for text in held.frames), frame]
 
-    def on_end(self, turn: _Spoken, frame: Frame) -> list[Frame]:
-        past = self._pasts[frame.stream_id]
+    def on_end(self, turn: _TurnTexts, frame: Frame) -> list[Frame]:
+        recent = self._recent[frame.stream_id]
         if turn.frames:
-            past.turns.append(turn)
-            if len(past.turns) == self._count:
-                self.release(past.turns.popleft())
+            recent.turns.append(turn)
+            if len(recent.turns) == self._count:
+                self.release(recent.turns.popleft())
         return [frame]
 
     def on_outside(self, frame: Frame) -> list[Frame]:
-        if ends_conversation(frame) and (past := self._pasts.pop(frame.stream_id, None)):
-            for held in (past.system, *past.turns):
+        if ends_conversation(frame) and (recent := self._recent.pop(frame.stream_id, None)):
+            for held in (recent.system, *recent.turns):
                 self.release(held)
         return [frame]

@@ -1,7 +1,7 @@
 """What every conversation stage shares: tracking turns, and holding frames within limits."""
 
 from collections import deque
-from typing import Generic, TypeVar
+from typing import Generic, TypeVar, cast
 
 from frameweave.frames import Abort, Cancel, End, Frame, Meta, ProtocolError, Request, Start
 from frameweave.frames.checks import check_count
@@ -15,16 +15,20 @@ T = TypeVar("T")
 
 
 def ends_conversation(frame: Frame) -> bool:
-    """`Meta("type", "conversation-end")`, outside a turn, frees what is kept for its stream."""
+    """Whether this is `Meta("type", "conversation-end")`.
+
+    Outside a turn, that frame tells stages to free their state for its stream.
+    """
     return isinstance(frame, Meta) and frame.key == "type" and frame.value == "conversation-end"
 
 
 def check_limits(max_streams: int, max_held: int) -> tuple[int, int]:
+    """Return both limits. Raises `UsageError` or `WrongTypeError` unless positive integers."""
     return check_count("max_streams", max_streams), check_count("max_held", max_held)
 
 
 def check_streams(count: int, max_streams: int) -> None:
-    """Call this before a stream is added to the `count` that are tracked."""
+    """Raise `ProtocolError` if tracking one more than `count` streams would pass the limit."""
     if count >= max_streams:
         raise ProtocolError(
             f"more than {max_streams:,} streams are being tracked: raise max_streams, or end their "
@@ -40,6 +44,7 @@ class Turns(Generic[T]):
         self._max_streams = max_streams
 
     def start(self, frame: Frame, state: T) -> T:
+        """Open a turn. Raises `ProtocolError` if one is open, or there are too many streams."""
         if frame.stream_id in self.open:
             raise ProtocolError(
                 f"a Start came inside an open turn of stream {frame.stream_id!r}: end each turn "
@@ -50,17 +55,19 @@ class Turns(Generic[T]):
         return state
 
     def end(self, frame: Frame) -> T:
+        """Close a turn and return its state. Raises `ProtocolError` if none is open."""
         if frame.stream_id not in self.open:
             raise ProtocolError(f"an End came with no open turn in stream {frame.stream_id!r}")
         return self.open.pop(frame.stream_id)
 
     def finish(self) -> None:
+        """Call at the end of the input. Raises `ProtocolError` if a turn is still open."""
         for stream_id in self.open:
             raise ProtocolError(f"the input ended inside a turn of stream {stream_id!r}")
 
 
 class Held:
-    """Some frames that a step has not sent on yet."""
+    """Frames that a step is keeping, which count towards its `max_held`."""
 
     __slots__ = ("frames",)
 
@@ -72,9 +79,10 @@ H = TypeVar("H", bound=Held)
 
 
 class TurnStep(Step, Generic[H]):
-    """A step that sees turns. Subclasses say what each frame gives, and use `hold` and `release`.
+    """Base class for steps that work on turns. Each `on_*` hook returns the frames to emit.
 
-    A `Cancel` or `Abort` waits here for as long as a request that came before it is held.
+    By default a turn is held until its `End`. A `Cancel` or `Abort` is delayed for as long as an
+    earlier request is held, so that it cannot overtake it.
     """
 
     timed = False
@@ -84,38 +92,45 @@ class TurnStep(Step, Generic[H]):
         self.max_streams = max_streams
         self._max_held = max_held
         self._held = 0
-        # Each holder of a request, and each waiting control frame, with its place in the input.
-        self._place = 0
+        # Each holder of a request, and each waiting control frame, with its input position.
+        self._position = 0
         self._requests: dict[Held, int] = {}
         self._waiting: deque[tuple[int, Frame]] = deque()
 
     def new_turn(self, start: Frame) -> H:
-        raise NotImplementedError
+        """Create a turn's state. Override this if `H` is a subclass of `Held`."""
+        return cast(H, Held())
 
     def on_start(self, turn: H, frame: Frame) -> list[Frame]:
+        """Handle the `Start` that opens a turn."""
         return self.on_body(turn, frame)
 
     def on_body(self, turn: H, frame: Frame) -> list[Frame]:
+        """Handle a data frame inside a turn."""
         self.hold(turn, frame)
         return []
 
     def on_end(self, turn: H, frame: Frame) -> list[Frame]:
+        """Handle the `End` that closes a turn."""
         return [*self.release(turn), frame]
 
     def on_outside(self, frame: Frame) -> list[Frame]:
+        """Handle a data frame whose stream has no open turn."""
         return [frame]
 
     def on_finish(self) -> list[Frame]:
+        """Handle the end of the input."""
         return []
 
     def hold(self, holder: Held, frame: Frame) -> None:
-        self._count_one()
+        """Keep a frame in `holder`. Raises `ProtocolError` if `max_held` are already held."""
+        self._reserve_one()
         holder.frames.append(frame)
         if isinstance(frame, Request):
-            self._requests.setdefault(holder, self._place)
+            self._requests.setdefault(holder, self._position)
 
     def release(self, holder: Held) -> list[Frame]:
-        """Stop holding these frames, whether they are then sent on or dropped."""
+        """Empty `holder` and return its frames, for the caller to emit or drop."""
         frames, holder.frames = holder.frames, []
         self._held -= len(frames)
         self._requests.pop(holder, None)
@@ -138,8 +153,8 @@ class TurnStep(Step, Generic[H]):
     def control(self, frame: Frame) -> Result:
         if not (self._requests and isinstance(frame, Cancel | Abort)):
             return frame
-        self._count_one()
-        self._waiting.append((self._place, frame))
+        self._reserve_one()
+        self._waiting.append((self._position, frame))
         return None
 
     def finish(self) -> list[Frame]:
@@ -147,20 +162,20 @@ class TurnStep(Step, Generic[H]):
         return self.on_finish() + self._freed_controls()
 
     def _freed_controls(self) -> list[Frame]:
-        first_request = next(iter(self._requests.values()), self._place + 1)
+        first_request = next(iter(self._requests.values()), self._position + 1)
         freed = []
         while self._waiting and self._waiting[0][0] < first_request:
             freed.append(self._waiting.popleft()[1])
         self._held -= len(freed)
         return freed
 
-    def _count_one(self) -> None:
+    def _reserve_one(self) -> None:
         if self._held >= self._max_held:
             raise ProtocolError(
                 f"more than {self._max_held:,} frames are held: end turns sooner, or raise max_held"
             )
         self._held += 1
-        self._place += 1
+        self._position += 1
 
 
 class WholeTurns(TurnStep[Held]):
@@ -169,6 +184,3 @@ class WholeTurns(TurnStep[Held]):
     Waiting on one input for the rest of its turn would deadlock below a tee, whose other branches
     would fill up.
     """
-
-    def new_turn(self, start: Frame) -> Held:
-        return Held()

@@ -47,16 +47,17 @@ class HostBusyError(FrameweaveError, TimeoutError):
 
 
 class ScanSocket:
-    """What `scan_socket` gives: the flows and connections that a client is shown."""
+    """The flows and connections that clients can see. `scan_socket` yields one."""
 
     def __init__(self) -> None:
         self._shown: WeakValueDictionary[str, Scannable] = WeakValueDictionary()
         self._serial = count(1)
 
     def show(self, target: Scannable, *, name: str | None = None) -> AbstractContextManager[object]:
-        """Show a running flow's output, or a connection, from now on.
+        """Include a running flow's output, or a connection, in later scans.
 
-        Use the result in a `with` block to stop showing it. It is not kept alive by being shown.
+        Leaving a `with` block on the result removes it again. Only a weak reference is kept. Raises
+        `WrongTypeError` if `target` cannot be scanned.
         """
         check_scannable("show()", target)
         key = name or type(target).__name__.lower()
@@ -69,24 +70,24 @@ class ScanSocket:
         return leave
 
     def scan(self) -> Topology:
-        """All that is shown, as one topology. If there are several, their names are prefixed."""
+        """Scan all targets into one topology. With several, node names get a prefix."""
         scans = {name: target.scan() for name, target in list(self._shown.items())}
-        return next(iter(scans.values())) if len(scans) == 1 else _together(scans)
+        return next(iter(scans.values())) if len(scans) == 1 else _merge(scans)
 
 
-def _together(scans: Mapping[str, Topology]) -> Topology:
+def _merge(scans: Mapping[str, Topology]) -> Topology:
     nodes: list[NodeInfo] = []
     edges: list[EdgeInfo] = []
     findings: list[Finding] = []
     for name, topology in scans.items():
-        within = partial("{}:{}".format, name)
-        nodes += (replace(node, name=within(node.name)) for node in topology.nodes)
+        prefixed = partial("{}:{}".format, name)
+        nodes += (replace(node, name=prefixed(node.name)) for node in topology.nodes)
         edges += (
-            replace(edge, source=within(edge.source), target=within(edge.target))
+            replace(edge, source=prefixed(edge.source), target=prefixed(edge.target))
             for edge in topology.edges
         )
         findings += (
-            Finding(found.kind, tuple(map(within, found.nodes)), f"In {name!r}: {found.message}")
+            Finding(found.kind, tuple(map(prefixed, found.nodes)), f"In {name!r}: {found.message}")
             for found in topology.findings
         )
     return Topology(tuple(nodes), tuple(edges), tuple(findings))
@@ -98,6 +99,9 @@ async def scan_socket(path: Address, *targets: Scannable) -> AsyncIterator[ScanS
 
     Only this user may connect. A socket left by a process that has died is replaced; anything else
     at `path` is refused. `targets` are shown from the start, and `show` adds others.
+
+    Raises `UsageError` if `path` is in use or cannot be bound, or the system has no Unix sockets,
+    and `WrongTypeError` for a target that cannot be scanned.
     """
     scans = ScanSocket()
     for target in targets:
@@ -114,23 +118,23 @@ async def scan_socket(path: Address, *targets: Scannable) -> AsyncIterator[ScanS
 
 
 async def _accept(listener: SocketListener, scans: ScanSocket, tasks: Tasks) -> None:
-    room = anyio.Semaphore(MAX_CLIENTS)
+    slots = anyio.Semaphore(MAX_CLIENTS)
 
     async def answer(client: SocketStream) -> None:
         try:
             with anyio.move_on_after(TIMEOUT), suppress(anyio.BrokenResourceError):
                 await client.send(f"{scans.scan().to_json()}\n".encode())
         finally:
-            room.release()
+            slots.release()
             await anyio.aclose_forcefully(client)
 
     while True:
-        await room.acquire()
+        await slots.acquire()
         try:
             tasks.spawn(partial(answer, await listener.accept()), "scan client")
         except (OSError, anyio.BrokenResourceError):
             # A host that has run out of descriptors is one that somebody will want to scan.
-            room.release()
+            slots.release()
             await anyio.sleep(0.1)
 
 
@@ -138,7 +142,7 @@ async def _accept(listener: SocketListener, scans: ScanSocket, tasks: Tasks) -> 
 def _listening(path: str) -> Iterator[socket.socket]:
     with _unix_socket() as raw:
         try:
-            _clear(path)
+            _remove_stale_socket(path)
             raw.bind(path)
         except OSError as error:
             raise UsageError(f"cannot listen on {path}: {error.strerror or error}") from None
@@ -153,7 +157,7 @@ def _listening(path: str) -> Iterator[socket.socket]:
                     os.unlink(path)
 
 
-def _clear(path: str) -> None:
+def _remove_stale_socket(path: str) -> None:
     if not os.path.lexists(path):
         return
     if not stat.S_ISSOCK(os.lstat(path).st_mode):
@@ -175,7 +179,11 @@ def _unix_socket() -> socket.socket:
 
 
 def fetch(path: Address, *, timeout: float = TIMEOUT) -> Topology:
-    """Ask the host that listens on `path` for a scan. This blocks."""
+    """Request a scan from the process that listens on `path`. This blocks.
+
+    Raises `HostBusyError` if it does not answer within `timeout` seconds, and `InputError` if
+    nothing listens there or the answer is invalid or larger than `MAX_BYTES`.
+    """
     try:
         with _unix_socket() as client:
             client.settimeout(timeout)
@@ -184,7 +192,7 @@ def fetch(path: Address, *, timeout: float = TIMEOUT) -> Topology:
                 data = stream.readline(MAX_BYTES + 1)
     except (TimeoutError, BlockingIOError):
         raise HostBusyError(
-            f"the process at {path} did not answer within {timeout:g} s: "
+            f"the process at {path} did not answer prefixed {timeout:g} s: "
             "something may be blocking its event loop"
         ) from None
     except OSError as error:
@@ -195,12 +203,12 @@ def fetch(path: Address, *, timeout: float = TIMEOUT) -> Topology:
     if len(data) > MAX_BYTES:
         raise InputError(f"the scan from {path} is larger than {MAX_BYTES >> 20} MiB")
     try:
-        return _coherent(msgspec.convert(json.loads(data), Topology))
+        return _check_edges(msgspec.convert(json.loads(data), Topology))
     except (ValueError, RecursionError, msgspec.ValidationError):
         raise InputError(f"what came from {path} is not a scan") from None
 
 
-def _coherent(topology: Topology) -> Topology:
+def _check_edges(topology: Topology) -> Topology:
     names = {node.name for node in topology.nodes}
     if not all(edge.source in names and edge.target in names for edge in topology.edges):
         raise ValueError("an edge has no node at its end")

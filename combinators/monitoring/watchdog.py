@@ -1,6 +1,5 @@
 """Reports a flow or a connection that has work to do and has stopped doing it."""
 
-import inspect
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -10,12 +9,13 @@ from msgspec.structs import replace
 
 from frameweave.frames.checks import check_callable, check_seconds
 
+from ..runtime.callbacks import call_hook
 from ..runtime.tasks import Tasks, log
 from ..topology.model import Scannable, Topology, check_scannable
 from ..topology.render.formatting import duration
 from ..topology.render.records import Finding, NodeInfo
 
-_LOOKS_A_TIMEOUT = 4
+_SCANS_PER_TIMEOUT = 4
 
 OnStall = Callable[[Topology], object]
 
@@ -29,13 +29,16 @@ async def watchdog(
     A stall is reported once, after about `timeout` seconds, even if other branches still move. A
     flow that waits for input has not stalled. Nothing is cancelled.
 
+    Raises `WrongTypeError` for a target that cannot be scanned or an `on_stall` that is not
+    callable, and `UsageError` unless `timeout` is positive. Errors in `on_stall` are only logged.
+
     Args:
         target: a running flow's output, or a connection.
         on_stall: gets a scan whose first finding is the `stall`, and may be async. Without it,
             the scan is logged as a warning.
     """
     check_scannable("watchdog()", target)
-    stalls = _Stalls(check_seconds("timeout", timeout))
+    stalls = _StallDetector(check_seconds("timeout", timeout))
     if on_stall is not None:
         check_callable("on_stall", on_stall)
     tasks = Tasks()
@@ -43,9 +46,9 @@ async def watchdog(
     async def watch() -> None:
         while True:
             topology = target.scan()
-            if found := stalls.new_in(topology, tasks.now()):
+            if found := stalls.new_stalls(topology, tasks.now()):
                 await _report(replace(topology, findings=(*found, *topology.findings)), on_stall)
-            await anyio.sleep(timeout / _LOOKS_A_TIMEOUT)
+            await anyio.sleep(timeout / _SCANS_PER_TIMEOUT)
 
     tasks.spawn(watch, "watchdog")
     try:
@@ -59,8 +62,7 @@ async def _report(topology: Topology, on_stall: OnStall | None) -> None:
         log.warning("%s\n%s", topology.findings[0].message, topology)
         return
     try:
-        if inspect.isawaitable(outcome := on_stall(topology)):
-            await outcome
+        await call_hook(on_stall, topology)
     except Exception:
         log.exception("the watchdog's on_stall failed")
 
@@ -72,18 +74,18 @@ class _Standstill:
     reported: bool = False
 
 
-class _Stalls:
-    """Remembers, from one scan to the next, since when each suspect's counters have stood still."""
+class _StallDetector:
+    """Tracks, across scans, how long each suspect's counters have been unchanged."""
 
     def __init__(self, timeout: float) -> None:
         self._timeout = timeout
         self._still: dict[str, _Standstill] = {}
 
-    def new_in(self, topology: Topology, now: float) -> list[Finding]:
+    def new_stalls(self, topology: Topology, now: float) -> list[Finding]:
         earlier, self._still = self._still, {}
         found = []
         for node, cause in _suspects(topology):
-            # Taking on more work is no progress, for a node that has not finished what it had.
+            # Accepting more work does not count as progress: only finishing some does.
             progress = node.frames_out, node.frames_in - node.pending
             still = earlier.get(node.name)
             if still is None or still.progress != progress:

@@ -1,4 +1,4 @@
-"""The result of a scan. It holds names and numbers, never a frame's contents."""
+"""The result of a scan, and the protocol for objects that can be scanned."""
 
 import json
 from typing import Protocol
@@ -12,7 +12,10 @@ from .render.records import EdgeInfo, Finding, NodeInfo
 
 
 class Topology(Struct, frozen=True):
-    """A graph at one moment. Each node comes after those that feed it, back edges aside."""
+    """A graph at one moment. Each node comes after those that feed it, back edges aside.
+
+    It is immutable, and holds names and numbers but never a frame's contents.
+    """
 
     nodes: tuple[NodeInfo, ...]
     edges: tuple[EdgeInfo, ...]
@@ -59,6 +62,7 @@ class Scannable(Protocol):
 
 
 def check_scannable(user: str, target: Scannable) -> Scannable:
+    """Return `target`. Raises `WrongTypeError`, naming `user`, if it has no `scan` method."""
     if not callable(getattr(target, "scan", None)):
         raise WrongTypeError(
             f"{user} takes a running flow's output or a connection, not {type(target).__name__}: "

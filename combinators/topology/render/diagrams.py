@@ -2,7 +2,7 @@
 
 import re
 
-from .formatting import fill, heading, labels, marks, visible
+from .formatting import edge_label, heading, highlights, labels, visible
 from .records import NodeInfo, Renderable
 
 _RED, _PALE_RED = "#c62828", "#fdecea"
@@ -15,21 +15,23 @@ _STYLES = {
 
 
 def mermaid(topology: Renderable) -> str:
-    ids, marked, shown = _ids(topology), marks(topology), labels(topology)
+    """Return a Mermaid flowchart. Names are escaped, so they can never act as markup."""
+    ids, marked, shown = _ids(topology), highlights(topology), labels(topology)
     lines = ["flowchart TD"]
     for node in topology.nodes:
         label = "<br/>".join(map(_for_mermaid, _lines(node, shown, marked)))
         lines.append(f'  {ids[node.name]}["{label}"]{":::culprit" if node.name in marked else ""}')
     for edge in topology.edges:
         arrow = "==>" if edge.blocked else _ARROWS.get(edge.kind, "-->")
-        label = f'|"{fill(edge)}"|' if edge.capacity else ""
+        label = f'|"{edge_label(edge)}"|' if edge.capacity else ""
         lines.append(f"  {ids[edge.source]} {arrow}{label} {ids[edge.target]}")
     lines.append(f"  classDef culprit fill:{_PALE_RED},stroke:{_RED},stroke-width:2px,color:#000")
     return "\n".join(lines)
 
 
 def dot(topology: Renderable) -> str:
-    ids, marked, shown = _ids(topology), marks(topology), labels(topology)
+    """Return a Graphviz digraph. Names are escaped, so they can never act as markup."""
+    ids, marked, shown = _ids(topology), highlights(topology), labels(topology)
     lines = [
         "digraph frameweave {",
         '  node [shape=box, style="rounded,filled", fillcolor=white, fontname="sans-serif"];',
@@ -41,7 +43,7 @@ def dot(topology: Renderable) -> str:
         lines.append(f'  {ids[node.name]} [label="{label}"{style}];')
     for edge in topology.edges:
         styles = [
-            f'label="{fill(edge)}"',
+            f'label="{edge_label(edge)}"',
             _STYLES.get(edge.kind, ""),
             f'color="{_RED}", penwidth=2' if edge.blocked else "",
         ]

@@ -1,4 +1,4 @@
-"""Phrases that findings and renderers share."""
+"""Text formatting that findings and renderers share."""
 
 from collections.abc import Sequence
 
@@ -8,13 +8,14 @@ _LISTED = 8
 
 
 def visible(text: str) -> str:
-    """`text` on one line, with whatever a terminal or a parser would act on spelled out."""
+    """Return `text` on one line, with unprintable characters replaced by backslash escapes."""
     if text.isprintable():
         return text
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
 def duration(seconds: float) -> str:
+    """Format a time in ms, s, min or h, whichever suits its size."""
     if seconds < 0.9995:
         return f"{seconds * 1000:.{0 if seconds >= 0.01 else 1}f} ms"
     if seconds < 120:
@@ -23,10 +24,12 @@ def duration(seconds: float) -> str:
 
 
 def count(number: int, noun: str) -> str:
+    """Format a number with its noun, as in `1 frame` or `1,200 frames`."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def made(name: str, origin: str | None) -> str:
+    """Quote a node's name, followed by the file and line that created it, if known."""
     return f"{name!r} (made at {origin})" if origin else repr(name)
 
 
@@ -37,11 +40,12 @@ def listing(items: Sequence[str], separator: str = ", ") -> str:
 
 
 def heading(kind: str) -> str:
+    """Turn a finding's kind, such as `open_turns`, into words."""
     return visible(kind).replace("_", " ")
 
 
-def fill(edge: EdgeInfo) -> str:
-    """What a diagram writes on an edge."""
+def edge_label(edge: EdgeInfo) -> str:
+    """Label an edge with its depth, capacity and drops. Empty if it has no buffer."""
     if not edge.capacity:
         return ""
     calls = " calls" if edge.kind == "calls" else ""
@@ -50,6 +54,7 @@ def fill(edge: EdgeInfo) -> str:
 
 
 def activity(node: NodeInfo) -> str:
+    """Describe a node's pending work and its age. Empty if it has none."""
     if node.age is None:
         return ""
     if node.pending == 1:
@@ -57,8 +62,8 @@ def activity(node: NodeInfo) -> str:
     return f"{node.pending:,} pending, oldest {duration(node.age)}"
 
 
-def marks(topology: Renderable) -> dict[str, str]:
-    """The nodes to point at, each with the kind of its gravest finding."""
+def highlights(topology: Renderable) -> dict[str, str]:
+    """Map each node to highlight to the kind of its most severe finding."""
     marked: dict[str, str] = {}
     for finding in sorted(topology.findings, key=lambda finding: finding.kind not in STUCK):
         if finding.kind not in ("pending_calls", "open_turns", "stall"):
@@ -68,7 +73,7 @@ def marks(topology: Renderable) -> dict[str, str]:
 
 
 def labels(topology: Renderable) -> dict[str, str]:
-    """What to call each node in a drawing, where `tree/leaf` below `tree` is just `leaf`."""
+    """Map each node's name to its label, in which `tree/leaf` below `tree` is just `leaf`."""
     shown = {node.name: visible(node.name) for node in topology.nodes}
     for edge in topology.edges:
         if edge.kind == "part":

@@ -6,8 +6,8 @@ from importlib.resources import files
 from itertools import pairwise
 from string import Template
 
-from .formatting import activity, count, fill, heading, labels, marks, visible
-from .layout import Place, lay_out
+from .formatting import activity, count, edge_label, heading, highlights, labels, visible
+from .layout import Position, lay_out
 from .records import STUCK, EdgeInfo, Finding, NodeInfo, Renderable
 
 _WIDTH, _HEIGHT = 208, 48
@@ -22,6 +22,7 @@ _STATES = {
 
 
 def render(topology: Renderable) -> str:
+    """Return a self-contained ASCII page with no script. All names and messages are escaped."""
     page = Template(files(__package__).joinpath("page.html").read_text("utf-8"))
     findings = "\n".join(map(_finding, topology.findings))
     html = page.substitute(
@@ -50,16 +51,16 @@ def _finding(finding: Finding) -> str:
 
 def _drawing(topology: Renderable) -> str:
     places, routes = lay_out(topology)
-    marked, shown = marks(topology), labels(topology)
+    marked, shown = highlights(topology), labels(topology)
     right = max((_x(place) for _, route in routes for place in route), default=0)
     right = max([right, *map(_x, places.values())]) + _WIDTH / 2
     lines, gauges = [], []
     for edge, route in routes:
         if edge.kind == "back":
             right += _LOOP_GAP + _GAUGE / 2
-            path, middle = _loop(route[0], route[-1], right)
+            path, middle = _back_path(route[0], route[-1], right)
         else:
-            path, middle = _descent(route)
+            path, middle = _forward_path(route)
         lines.append(_line(edge, path))
         gauges += [_gauge(edge, *middle)] if edge.capacity else []
     nodes = [_node(n, places[n.name], shown[n.name], marked.get(n.name)) for n in topology.nodes]
@@ -79,15 +80,15 @@ def _drawing(topology: Renderable) -> str:
     )
 
 
-def _x(place: Place) -> float:
+def _x(place: Position) -> float:
     return round(_MARGIN + place.x * _COLUMN)
 
 
-def _y(place: Place) -> float:
+def _y(place: Position) -> float:
     return _MARGIN + _HEIGHT // 2 + place.row * _ROW
 
 
-def _descent(route: Sequence[Place]) -> tuple[str, tuple[float, float]]:
+def _forward_path(route: Sequence[Position]) -> tuple[str, tuple[float, float]]:
     """An edge's path down through its waypoints, and a point on it for its gauge."""
     half = _HEIGHT // 2
     path, middles = f"M{_x(route[0])} {_y(route[0]) + half}", []
@@ -98,7 +99,7 @@ def _descent(route: Sequence[Place]) -> tuple[str, tuple[float, float]]:
     return path, middles[0] if len(route) == 2 else (_x(route[1]), _y(route[1]))
 
 
-def _loop(start: Place, end: Place, side: float) -> tuple[str, tuple[float, float]]:
+def _back_path(start: Position, end: Position, side: float) -> tuple[str, tuple[float, float]]:
     """A back edge goes round the right of the graph, through the gaps between rows."""
     corner, half = _WIDTH // 2 - 20, _HEIGHT // 2
     below, above = _y(start) + half, _y(end) - half
@@ -119,11 +120,11 @@ def _gauge(edge: EdgeInfo, x: float, y: float) -> str:
         f'transform="translate({x - _GAUGE / 2:.0f} {y - 7:.0f})">'
         f'<rect class="track" width="{_GAUGE}" height="10" rx="3"/>'
         f'<rect class="fill" width="{filled:.0f}" height="10" rx="3"/>'
-        f'<text x="{_GAUGE + 5}" y="9">{fill(edge)}</text></g>'
+        f'<text x="{_GAUGE + 5}" y="9">{edge_label(edge)}</text></g>'
     )
 
 
-def _node(node: NodeInfo, place: Place, label: str, mark: str | None) -> str:
+def _node(node: NodeInfo, place: Position, label: str, mark: str | None) -> str:
     counts = f"{node.frames_in:,} in, {node.frames_out:,} out"
     facts = (node.name, node.kind, node.state, counts, activity(node), node.origin)
     tip = "\n".join(_text(fact) for fact in facts if fact)

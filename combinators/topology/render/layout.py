@@ -14,20 +14,22 @@ _MAX_WAYPOINTS = 5000
 
 
 @dataclass(slots=True, eq=False)
-class Place:
+class Position:
     """The middle of a node or of a waypoint. `x` counts in node widths."""
 
     row: int
     width: float
-    above: "list[Place]" = field(default_factory=list)
+    above: "list[Position]" = field(default_factory=list)
     x: float = 0
 
 
-def lay_out(topology: Renderable) -> tuple[dict[str, Place], list[tuple[EdgeInfo, list[Place]]]]:
-    """Each node's place, and the places that each edge passes, its two ends included."""
+def lay_out(
+    topology: Renderable,
+) -> tuple[dict[str, Position], list[tuple[EdgeInfo, list[Position]]]]:
+    """Return each node's position, and each edge's route with both ends. No nodes overlap."""
     row_of = _rows(topology)
-    places = {name: Place(row, 1) for name, row in row_of.items()}
-    rows: defaultdict[int, list[Place]] = defaultdict(list)
+    places = {name: Position(row, 1) for name, row in row_of.items()}
+    rows: defaultdict[int, list[Position]] = defaultdict(list)
     for place in places.values():
         rows[place.row].append(place)
     routes, spare = [], _MAX_WAYPOINTS
@@ -36,7 +38,7 @@ def lay_out(topology: Renderable) -> tuple[dict[str, Place], list[tuple[EdgeInfo
         between = range(route[0].row + 1, end.row)
         if edge.kind != "back":
             for row in between if len(between) <= spare else ():
-                route.append(Place(row, _WAYPOINT, [route[-1]]))
+                route.append(Position(row, _WAYPOINT, [route[-1]]))
                 rows[row].append(route[-1])
                 spare -= 1
             end.above.append(route[-1])
@@ -61,7 +63,7 @@ def _rows(topology: Renderable) -> dict[str, int]:
     return rows
 
 
-def _spread(row: list[Place]) -> None:
+def _spread(row: list[Position]) -> None:
     """Put each place as near as it can be to the middle of those above it, with no overlap.
 
     Neighbours that would overlap become one block, which goes where its members want on average.

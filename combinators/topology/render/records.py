@@ -8,7 +8,7 @@ from msgspec import Struct
 EdgeKind = Literal["buffer", "fused", "back", "calls", "part"]
 
 STUCK = ("deadlock", "stall", "bottleneck")
-"""The kinds of finding that say why frames are not moving, gravest first."""
+"""The kinds of finding that say why frames are not moving, most severe first."""
 
 
 class NodeInfo(Struct, frozen=True):
@@ -17,7 +17,7 @@ class NodeInfo(Struct, frozen=True):
     Attributes:
         state: `ready`, `idle`, `busy`, `blocked`, `finished`, `failed` or `cancelled`. What is
             inside a duplex, such as a behaviour tree's node, has states of its own.
-        origin: the file and line where it was made.
+        origin: the file and line where it was created.
         pending: the frames or calls that it has begun and not finished.
         age: seconds since the oldest of those began.
     """
@@ -33,7 +33,7 @@ class NodeInfo(Struct, frozen=True):
 
 
 class EdgeInfo(Struct, frozen=True):
-    """A hand-over between two nodes.
+    """A connection between two nodes.
 
     Attributes:
         kind: `buffer`; `fused` for a plain call, whose `capacity` is 0; `back` for the buffer that
@@ -52,7 +52,7 @@ class EdgeInfo(Struct, frozen=True):
 
 
 class Finding(Struct, frozen=True):
-    """Something that a person should know, and the nodes it is about, the culprit first."""
+    """A problem or warning, and the names of the nodes involved, with its cause first."""
 
     kind: str
     nodes: tuple[str, ...]

@@ -4,7 +4,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from .formatting import activity, heading, labels, listing, marks, visible
+from .formatting import activity, heading, highlights, labels, listing, visible
 from .records import EdgeInfo, NodeInfo, Renderable
 
 MAX_LANES = 12
@@ -15,11 +15,12 @@ _HEADER = ("node", "kind", "state", "in", "out", "queue", "")
 _NUMERIC = (3, 4)
 _ASCII = str.maketrans("●│├└─╮╯┬┴┼█░◀↺", "*|+`-.'+++#.<@")
 
-Row = tuple[str, ...]
+_Cells = tuple[str, ...]
 
 
 def render(topology: Renderable, ascii_only: bool) -> str:
-    lines = list(_aligned([_HEADER, *_Table(topology).rows()]))
+    """Return the table, then one line for each finding. Control characters are escaped."""
+    lines = list(_aligned([_HEADER, *_TextTable(topology).rows()]))
     if topology.findings:
         lines.append("")
     lines += (f"{heading(f.kind)}: {visible(f.message)}" for f in topology.findings)
@@ -29,11 +30,11 @@ def render(topology: Renderable, ascii_only: bool) -> str:
     return text
 
 
-class _Table:
+class _TextTable:
     def __init__(self, topology: Renderable) -> None:
         self._nodes = {node.name: node for node in topology.nodes}
         self._labels = labels(topology)
-        self._marks = marks(topology)
+        self._highlights = highlights(topology)
         self._inputs: defaultdict[str, list[EdgeInfo]] = defaultdict(list)
         self._outputs: defaultdict[str, list[EdgeInfo]] = defaultdict(list)
         self._inside: defaultdict[str, list[str]] = defaultdict(list)
@@ -44,13 +45,13 @@ class _Table:
             else:
                 self._outputs[edge.source].append(edge)
 
-    def rows(self) -> list[Row]:
+    def rows(self) -> list[_Cells]:
         nested = {name for names in self._inside.values() for name in names}
         tops = [name for name in self._nodes if name not in nested]
         rows = self._in_lanes(tops) if any(self._outputs.values()) else None
-        return rows or [row for name in tops for row in self._tree(name, "", "", laned=False)]
+        return rows or [row for name in tops for row in self._tree(name, "", "", with_lanes=False)]
 
-    def _in_lanes(self, names: Sequence[str]) -> list[Row] | None:
+    def _in_lanes(self, names: Sequence[str]) -> list[_Cells] | None:
         """A lane holds the name of the node that its line leads to."""
         lanes: list[str | None] = []
         rows: list[tuple[str, str | None, str]] = []
@@ -63,7 +64,7 @@ class _Table:
                 lanes[at] = None
             targets = [edge.target for edge in self._outputs[name] if edge.kind != "back"]
             lanes[here] = targets[0] if targets else None
-            rows.append((_strands(lanes, here), name, _strands(lanes)))
+            rows.append((_lane_lines(lanes, here), name, _lane_lines(lanes)))
             leaving = [here]
             for target in targets[1 : MAX_LANES + 1]:
                 leaving.append(_free_lane(lanes, leaving[-1] + 1))
@@ -81,27 +82,29 @@ class _Table:
             )
         ]
 
-    def _tree(self, name: str, lead: str, below: str, *, laned: bool = True) -> Iterator[Row]:
+    def _tree(
+        self, name: str, lead: str, below: str, *, with_lanes: bool = True
+    ) -> Iterator[_Cells]:
         stack = [(name, lead, below)]
         while stack:
             name, lead, below = stack.pop()
-            yield self._row(self._nodes[name], lead, laned)
+            yield self._row(self._nodes[name], lead, with_lanes)
             for from_end, child in enumerate(reversed(self._inside[name])):
                 twig, stem = ("├─ ", "│  ") if from_end else ("└─ ", "   ")
                 stack.append((child, below + twig, below + stem))
 
-    def _row(self, node: NodeInfo, lead: str, laned: bool) -> Row:
+    def _row(self, node: NodeInfo, lead: str, with_lanes: bool) -> _Cells:
         name = node.name
         inputs = self._inputs[name]
         notes = [activity(node)]
         if dropped := sum(edge.dropped for edge in inputs):
             notes.append(f"{dropped:,} dropped")
         feeders = [visible(edge.source) for edge in inputs if edge.kind in ("buffer", "fused")]
-        if feeders and not laned:
+        if feeders and not with_lanes:
             notes.append(f"from {listing(feeders)}")
         notes += (f"↺ to {visible(e.target)}" for e in self._outputs[name] if e.kind == "back")
-        if name in self._marks:
-            notes.append(f"◀ {heading(self._marks[name])}")
+        if name in self._highlights:
+            notes.append(f"◀ {heading(self._highlights[name])}")
         return (
             lead + self._labels[name],
             visible(node.kind),
@@ -121,13 +124,13 @@ def _free_lane(lanes: list[str | None], first: int) -> int:
     return len(lanes) - 1
 
 
-def _strands(lanes: Sequence[str | None], node: int | None = None) -> str:
+def _lane_lines(lanes: Sequence[str | None], node: int | None = None) -> str:
     return " ".join("●" if at == node else "│" if to else " " for at, to in enumerate(lanes))
 
 
 def _junction(lanes: Sequence[str | None], joined: Sequence[int], middle: str, end: str) -> str:
     first, last = joined[0], joined[-1]
-    art = list(_strands(lanes))
+    art = list(_lane_lines(lanes))
     for at in range(2 * first, 2 * last):
         art[at] = "┼" if art[at] == "│" else "─"
     for at in joined:
@@ -136,7 +139,7 @@ def _junction(lanes: Sequence[str | None], joined: Sequence[int], middle: str, e
 
 
 def _queue(edges: Sequence[EdgeInfo]) -> str:
-    """The fill of what stands in front of a node: of the fullest, if there are several."""
+    """Draw how full a node's input buffer is, or the fullest if it has several."""
     if not edges:
         return ""
     edge = max(edges, key=lambda edge: edge.depth / edge.capacity)
@@ -148,7 +151,7 @@ def _queue(edges: Sequence[EdgeInfo]) -> str:
     return f"{'█' * cells}{'░' * (_BAR - cells)} {numbers}{unit}"
 
 
-def _aligned(rows: Sequence[Row]) -> Iterator[str]:
+def _aligned(rows: Sequence[_Cells]) -> Iterator[str]:
     widths = [max(_width(row[at]) for row in rows if at < len(row)) for at in range(len(_HEADER))]
     for row in rows:
         cells = []
