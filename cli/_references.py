@@ -9,7 +9,10 @@ from functools import reduce
 from importlib import import_module
 from typing import Any
 
-from frameweave.combinators.core.duplex import Duplex
+import anyio
+
+from frameweave.combinators import Duplex, Flow, Topology, scan
+from frameweave.combinators.runtime.callbacks import call_hook
 from frameweave.frames import InputError
 
 
@@ -22,23 +25,21 @@ def load(reference: str) -> Any:
     try:
         return reduce(getattr, name.split("."), import_module(module))
     except (Exception, SystemExit) as error:
-        raise cannot_load(reference, error) from error
+        raise _load_error(reference, error) from error
 
 
 @asynccontextmanager
 async def open_duplex(reference: str) -> AsyncIterator[Duplex]:
     """A duplex, or what a function of no arguments returns, awaited or entered as need be."""
-    target = load(reference)
+    named = load(reference)
     async with AsyncExitStack() as stack:
         try:
-            if callable(target) and not isinstance(target, Duplex):
-                target = target()
-            if inspect.isawaitable(target):
-                target = await target
+            is_factory = callable(named) and not isinstance(named, Duplex)
+            target: object = await call_hook(named if is_factory else lambda: named)
             if isinstance(target, AbstractAsyncContextManager) and not isinstance(target, Duplex):
                 target = await stack.enter_async_context(target)
         except Exception as error:
-            raise cannot_load(reference, error) from error
+            raise _load_error(reference, error) from error
         if not isinstance(target, Duplex):
             raise InputError(
                 f"{reference} gives {type(target).__name__}: name a duplex, such as a ToolRouter, "
@@ -47,5 +48,28 @@ async def open_duplex(reference: str) -> AsyncIterator[Duplex]:
         yield target
 
 
-def cannot_load(reference: str, error: BaseException) -> InputError:
+def _load_error(reference: str, error: BaseException) -> InputError:
     return InputError(f"cannot load {reference}: {type(error).__name__}: {error}")
+
+
+def scan_reference(reference: str) -> Topology:
+    """Scan a flow, a list of flows or a duplex, or what a function of no arguments returns."""
+    named = load(reference)
+    try:
+        target = _call_if_factory(named)
+    except (Exception, SystemExit) as error:
+        raise _load_error(reference, error) from error
+    if isinstance(target, Flow | Duplex):
+        return scan(target)
+    if isinstance(target, list | tuple) and target and all(isinstance(f, Flow) for f in target):
+        return scan(*target)
+    raise InputError(
+        f"{reference} gives {type(target).__name__}: name a flow, a list of flows, a duplex, or a "
+        "function that returns one of those"
+    )
+
+
+def _call_if_factory(target: Any) -> Any:
+    if inspect.iscoroutinefunction(target):
+        return anyio.run(target)
+    return target() if callable(target) and not isinstance(target, Flow | Duplex) else target

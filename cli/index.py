@@ -12,8 +12,8 @@ from frameweave.stores.backends.addresses import is_postgres
 from frameweave.stores.embeddings import load_embedder
 from frameweave.stores.embeddings.local import DEFAULT_MODEL
 from frameweave.stores.ingest import IndexProgress, IndexReport, index_paths
-from frameweave.stores.ingest.indexing import check_not_empty
-from frameweave.stores.ingest.walk import check_path
+from frameweave.stores.ingest.discovery.walk import check_path
+from frameweave.stores.ingest.pipeline.indexing import check_not_empty
 from frameweave.stores.model.vectors import Space, check_space
 
 from ._terminal import print_json, progress_bar, warn_skipped

@@ -9,12 +9,12 @@ from contextlib import redirect_stdout, suppress
 from pathlib import Path
 from typing import Literal
 
-from frameweave.cli._scan_target import scan_reference
 from frameweave.combinators import Topology
 from frameweave.combinators.monitoring.scan_socket import HostBusyError, fetch
 from frameweave.frames import InputError, UsageError
 from frameweave.frames.checks import check_seconds
 
+from ._references import scan_reference
 from ._terminal import safe, warn
 
 Format = Literal["text", "json", "mermaid", "dot", "html"]

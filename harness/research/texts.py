@@ -15,8 +15,8 @@ from msgspec.structs import replace
 from frameweave.frames import CallError, InputError, MissingExtraError
 from frameweave.stores.ingest.decoding import FILE_LIMIT, decode, read_bytes
 from frameweave.stores.ingest.formats import RECORD_FORMATS, format_of
-from frameweave.stores.ingest.outline import Block, Heading, Outline, paragraphs
-from frameweave.stores.ingest.splitting import split
+from frameweave.stores.ingest.structure.outline import Block, Heading, Outline, paragraphs
+from frameweave.stores.ingest.structure.splitting import split
 
 from .report import Evidence, Label, Location, digest
 

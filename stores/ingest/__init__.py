@@ -1,7 +1,11 @@
-"""Reading files into a store: Markdown, reStructuredText, HTML, text, PDF, JSON Lines and CSV."""
+"""Reading files into a store: Markdown, reStructuredText, HTML, text, PDF, JSON Lines and CSV.
 
-from .indexing import index_paths
+Each folder imports only from the loose modules here and from the folders before it:
+`structure`, `readers`, `discovery`, `pipeline`.
+"""
+
+from .pipeline.indexing import index_paths
 from .report import IndexNote, IndexProgress, IndexReport
-from .splitting import PASSAGE_LIMIT
+from .structure.splitting import PASSAGE_LIMIT
 
 __all__ = ["PASSAGE_LIMIT", "IndexNote", "IndexProgress", "IndexReport", "index_paths"]

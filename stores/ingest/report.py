@@ -1,7 +1,6 @@
 """What indexing tells its caller."""
 
 from collections import Counter
-from typing import Literal
 
 from msgspec import Struct, field
 
@@ -48,21 +47,18 @@ class IndexReport(Struct, frozen=True):
     ignored: dict[str, int] = field(default_factory=dict)
 
 
-class Tally:
+class ReportBuilder:
     """A report in the making."""
 
     def __init__(self) -> None:
-        self.documents: Counter[Literal["added", "changed", "removed", "unchanged"]] = Counter()
+        self.documents: Counter[str] = Counter()
         self.ignored: Counter[str] = Counter()
-        self.skipped = Notes()
-        self.warnings = Notes()
+        self.skipped = NoteList()
+        self.warnings = NoteList()
 
     def report(self) -> IndexReport:
         return IndexReport(
-            added=self.documents["added"],
-            changed=self.documents["changed"],
-            removed=self.documents["removed"],
-            unchanged=self.documents["unchanged"],
+            **self.documents,
             skipped=self.skipped.count,
             warned=self.warnings.count,
             reasons=self.skipped.in_order(),
@@ -71,15 +67,15 @@ class Tally:
         )
 
 
-class Notes:
+class NoteList:
     def __init__(self) -> None:
         self.count = 0
         self._kept: list[IndexNote] = []
 
-    def add(self, note: IndexNote) -> None:
+    def add(self, source: str, reason: str, line: int | None = None) -> None:
         self.count += 1
         if self.count <= NOTES_KEPT:
-            self._kept.append(note)
+            self._kept.append(IndexNote(source, reason, line))
 
     def in_order(self) -> tuple[IndexNote, ...]:
         return tuple(sorted(self._kept, key=lambda note: (note.source, note.line or 0)))

@@ -4,14 +4,14 @@ import json
 import pytest
 
 from frameweave.stores.embeddings import OnnxEmbedder
-from frameweave.stores.ingest import files
+from frameweave.stores.ingest.pipeline import files
 from tests.stores.ingest.conftest import folder  # noqa: F401
 from tests.stores.ingest.test_embeddings import model_folder  # noqa: F401
 
 
 @pytest.fixture
 def report_pdf():
-    from tests.stores.ingest.test_pdf import make_pdf
+    from tests.stores.ingest.readers.test_pdf import make_pdf
 
     return make_pdf([["Cover"], ["Index"]])
 

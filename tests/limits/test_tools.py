@@ -8,8 +8,8 @@ pytest.importorskip("mcp", reason="needs the mcp extra")
 from mcp import Client, StdioServerParameters
 
 from frameweave.tools.mcp import McpTools
+from tests.cli.test_serve import db  # noqa: F401
 from tests.tools.mcp.test_client import listing, names
-from tests.tools.test_serve import db  # noqa: F401
 
 HASTY = """
 import sys

@@ -3,7 +3,7 @@
 from random import Random
 from typing import Any
 
-from frameweave.combinators.core.connection import Connection
+from frameweave.combinators import Connection
 from frameweave.frames import CallError, Citation, TreeNode, TreePage, TreeQuery
 from frameweave.stores import Document, Passage, Section
 

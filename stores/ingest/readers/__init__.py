@@ -1,1 +1,16 @@
-"""One reader a format. Each is imported when a file of its kind is first met."""
+"""One module for each file format, and the helpers that only they use.
+
+A document reader defines `read(data) -> Outline`; a record reader defines `rows(stream)`.
+"""
+
+from importlib import import_module
+from types import ModuleType
+
+
+def load_reader(format: str) -> ModuleType:
+    """Import the reader for a result of `format_of`, so that unused parsers cost no start-up time.
+
+    Raises:
+        MissingExtraError: the format is PDF, and the `pdf` extra is not installed.
+    """
+    return import_module(f".{format}", __package__)

@@ -9,11 +9,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..dates import Order, order_shown
-from ..fields import LATITUDES, LONGITUDES, MISSING, as_json, plain_digits
-from ..records import ID_NAMES, KNOWN_NAMES, TEXT_NAMES
+from ..structure.fields import LATITUDES, LONGITUDES, MISSING, as_json, plain_digits
+from ..structure.rows import ID_NAMES, KNOWN_NAMES, TEXT_NAMES
 
 # Digits that name something: 3.10 is not version 3.1.
-_NAMES_THINGS = re.compile(r"(^|[^a-z])(id|version|zip|postcode|code|phone|isbn|sku)($|[^a-z])")
+_IDENTIFIER_NAME = re.compile(r"(^|[^a-z])(id|version|zip|postcode|code|phone|isbn|sku)($|[^a-z])")
 _SPACING = re.compile("(?<=\\d)[ '\u2019](?=\\d{3}(?!\\d))")
 _NUMBERS = {
     mark: re.compile(
@@ -26,31 +26,31 @@ _NUMBERS = {
 _CURRENCY = re.compile(" ?[$\u00a3\u00a5\u20ac\u20b9] ?")
 _WITH_UNIT = re.compile(r"[+-]?\d[\d.,]* ?(%|\u00b0?[^\W\d]{1,4})")
 _PADDED = re.compile(r"0\d|\d{16}")
-_TRUTHS = {"true": True, "false": False}
+_BOOLEANS = {"true": True, "false": False}
 _AS_TEXT = re.compile(r'="(.*)"')
 
 
 @dataclass
 class _Column:
     name: str
-    plain: bool
+    is_text: bool
     numbers: int = 0
-    truths: int = 0
+    booleans: int = 0
     others: int = 0
     units: int = 0
     other: str = ""
     """The first cell that is no number."""
     marks: set[str] = field(default_factory=lambda: {".", ","})
     """The decimal marks that fit every number so far."""
-    unclear: str = ""
+    ambiguous: str = ""
     """A number whose value depends on the mark."""
 
-    def study(self, cell: str) -> None:
+    def observe(self, cell: str) -> None:
         lowered = cell.lower()
         if lowered in MISSING:
             return
-        if lowered in _TRUTHS:
-            self.truths += 1
+        if lowered in _BOOLEANS:
+            self.booleans += 1
             return
         values = {mark: value for mark in ".," if (value := _number(cell, mark)) is not None}
         if not values:
@@ -60,23 +60,23 @@ class _Column:
             return
         self.numbers += 1
         self.marks.intersection_update(values)
-        self.plain |= _PADDED.match(cell) is not None
+        self.is_text |= _PADDED.match(cell) is not None
         if len(set(values.values())) > 1:
-            self.unclear = self.unclear or cell
+            self.ambiguous = self.ambiguous or cell
 
     def value(self, cell: str) -> Any:
-        if self.plain:
+        if self.is_text:
             return cell
         if cell.lower() in MISSING:
             return None
-        if self.truths > self.numbers:
-            return _TRUTHS.get(cell.lower(), cell)
+        if self.booleans > self.numbers:
+            return _BOOLEANS.get(cell.lower(), cell)
         number = _number(cell, max(self.marks))
         return cell if number is None else number
 
 
 class Columns:
-    """`study` every row, then `settle`, then ask for each row's `fields`."""
+    """`observe` every row, then `infer_types`, then ask for each row's `fields`."""
 
     def __init__(self, header: Sequence[str], delimiter: str) -> None:
         self.date_order: Order | None = None
@@ -91,45 +91,45 @@ class Columns:
             if not name or name in names:
                 name = f"{name or 'column'}_{number}"
             names.add(name)
-            plain = name in KNOWN_NAMES or _NAMES_THINGS.search(name.lower()) is not None
-            self._columns.append(_Column(name, plain and name not in LATITUDES + LONGITUDES))
+            is_text = name in KNOWN_NAMES or _IDENTIFIER_NAME.search(name.lower()) is not None
+            self._columns.append(_Column(name, is_text and name not in LATITUDES + LONGITUDES))
 
-    def study(self, cells: Sequence[str]) -> None:
+    def observe(self, cells: Sequence[str]) -> None:
         for column, cell in zip(self._columns, cells, strict=False):
             if column.name == "date":
                 self._orders.add(order_shown(cell))
-            elif not column.plain:
-                column.study(cell)
+            elif not column.is_text:
+                column.observe(cell)
 
-    def settle(self) -> Iterator[str]:
+    def infer_types(self) -> Iterator[str]:
         """Decide each column's kind, and give a warning for each that cannot be decided."""
         if len(orders := self._orders - {None}) == 1:
             self.date_order = orders.pop()
         for column in self._columns:
             if (
-                not column.plain
+                not column.is_text
                 and column.others
                 and column.numbers + 2 * column.units > column.others
             ):
                 yield f"values such as {column.other!r} in {column.name} are kept as text"
-            column.plain |= column.numbers + column.truths <= column.others
-        numeric = [column for column in self._columns if not column.plain]
+            column.is_text |= column.numbers + column.booleans <= column.others
+        numeric = [column for column in self._columns if not column.is_text]
         shown = {mark for column in numeric if len(column.marks) == 1 for mark in column.marks}
         # Semicolons are what spreadsheets write where the comma is the decimal mark.
         usual = shown or ({".", ","} if self._delimiter == ";" else {"."})
         for column in numeric:
-            if len(column.marks) == 2 and column.unclear:
+            if len(column.marks) == 2 and column.ambiguous:
                 column.marks = usual
             # Degrees have no thousands, so they are read well enough from text.
             if column.name in LATITUDES + LONGITUDES:
-                column.plain = True
+                column.is_text = True
             elif not column.marks:
-                column.plain = True
+                column.is_text = True
                 yield f"{column.name} mixes decimal points and commas; kept as text"
-            elif len(column.marks) == 2 and column.unclear:
-                column.plain = True
+            elif len(column.marks) == 2 and column.ambiguous:
+                column.is_text = True
                 yield (
-                    f"{column.unclear} in {column.name} could be a decimal or thousands; "
+                    f"{column.ambiguous} in {column.name} could be a decimal or thousands; "
                     "kept as text: write it with no thousands mark"
                 )
 

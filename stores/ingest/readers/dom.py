@@ -11,12 +11,12 @@ DEPTH_LIMIT = 128
 """Tags nested deeper than this are dropped, and their text is kept."""
 
 
-def names(spaced: str) -> frozenset[str]:
+def name_set(spaced: str) -> frozenset[str]:
     return frozenset(spaced.split())
 
 
-HEADINGS = names("h1 h2 h3 h4 h5 h6")
-BLOCKS = HEADINGS | names(
+HEADINGS = name_set("h1 h2 h3 h4 h5 h6")
+BLOCKS = HEADINGS | name_set(
     """address article aside blockquote body caption center dd details dialog div dl dt fieldset
     figcaption figure footer form header hgroup hr legend li main nav ol p pre section summary
     table tbody td tfoot th thead tr ul"""
@@ -25,8 +25,8 @@ LINE_FEED = "\u2028"
 """Stands for a line feed written as a character reference, which ends no line of the file."""
 
 _LINE_FEED_REFERENCE = re.compile(r"&(?:#0*10;|#[xX]0*[aA];|NewLine;)")
-_VOID = names("area base br col embed hr img input link meta param source track wbr")
-_IN_HEAD = names("base link meta noscript script style template title")
+_VOID = name_set("area base br col embed hr img input link meta param source track wbr")
+_IN_HEAD = name_set("base link meta noscript script style template title")
 # End tags may be left out. A start tag then closes the nearest open tag of the first kinds,
 # unless one of the second kinds is nearer.
 _IMPLIED = {
@@ -40,7 +40,7 @@ _IMPLIED = {
 }
 
 
-class Text(NamedTuple):
+class TextNode(NamedTuple):
     text: str
     line: int
 
@@ -49,7 +49,7 @@ class Text(NamedTuple):
 class Element:
     tag: str
     attributes: dict[str, str]
-    children: list["Element | Text"] = field(default_factory=list)
+    children: list["Element | TextNode"] = field(default_factory=list)
 
     def get(self, name: str) -> str:
         return self.attributes.get(name, "")
@@ -58,7 +58,7 @@ class Element:
     def classes(self) -> list[str]:
         return self.get("class").split()
 
-    def descendants(self) -> Iterator["Element | Text"]:
+    def descendants(self) -> Iterator["Element | TextNode"]:
         pending = self.children[::-1]
         while pending:
             yield (node := pending.pop())
@@ -68,19 +68,21 @@ class Element:
     def elements(self) -> Iterator["Element"]:
         return (node for node in self.descendants() if isinstance(node, Element))
 
-    def shown(self) -> Iterator[Text]:
-        return (node for node in self.descendants() if isinstance(node, Text) and node.text.strip())
+    def text_nodes(self) -> Iterator[TextNode]:
+        return (
+            node for node in self.descendants() if isinstance(node, TextNode) and node.text.strip()
+        )
 
     def text(self) -> str:
         pieces = (
-            node.text if isinstance(node, Text) else " " * (node.tag == "br")
+            node.text if isinstance(node, TextNode) else " " * (node.tag == "br")
             for node in self.descendants()
         )
         return " ".join("".join(pieces).split())
 
 
 def parse(markup: str) -> Element:
-    parser = _Parser()
+    parser = _TreeParser()
     parser.feed(_LINE_FEED_REFERENCE.sub(LINE_FEED, markup))
     # A tag or comment that never ends hides the rest, as in a browser. Some versions of Python
     # would try again from each `<` in it, in quadratic time.
@@ -89,7 +91,7 @@ def parse(markup: str) -> Element:
     return parser.open[0]
 
 
-class _Parser(HTMLParser):
+class _TreeParser(HTMLParser):
     def __init__(self) -> None:
         super().__init__()
         self.open = [Element("", {})]
@@ -122,7 +124,7 @@ class _Parser(HTMLParser):
     def handle_data(self, data: str) -> None:
         if self.open[-1].tag == "head" and data.strip():
             self.open.pop()
-        self.open[-1].children.append(Text(data, self.getpos()[0]))
+        self.open[-1].children.append(TextNode(data, self.getpos()[0]))
 
     def parse_marked_section(self, i: int, report: bool = True) -> int:
         # Word writes `<![if ...]>`, and the base class raises on keywords that it does not know.

@@ -4,25 +4,25 @@ import re
 from collections.abc import Iterator
 
 from ..decoding import decode
-from ..outline import DEFINITION_LEVEL, Block, Heading, Outline, definition_title
-from ..splitting import PASSAGE_LIMIT
-from .dom import BLOCKS, HEADINGS, LINE_FEED, Element, Text, names, parse
+from ..structure.outline import DEFINITION_LEVEL, Block, Heading, Outline, definition_title
+from ..structure.splitting import PASSAGE_LIMIT
+from .dom import BLOCKS, HEADINGS, LINE_FEED, Element, TextNode, name_set, parse
 
 _CHARSET = re.compile(rb"<(?:meta|\?xml)[^<>]*(?:charset|encoding)\s*=\s*[\"']?([\w-]+)", re.I)
 _UNDISPLAYED = re.compile(r"display\s*:\s*none")
-_NOT_TEXT = names(
+_NOT_TEXT = name_set(
     "button canvas head iframe nav noscript rp script select style svg template title"
 )
-_CHROME_ROLES = names("banner complementary contentinfo navigation search toolbar")
+_CLUTTER_ROLES = name_set("banner complementary contentinfo navigation search toolbar")
 # Permalink marks, line numbers and lists of links, as Sphinx, mdBook and their like name them.
-_CHROME_CLASSES = names(
+_CLUTTER_CLASSES = name_set(
     """boring breadcrumb breadcrumbs hash-link header-anchor headerlink linenos mw-editsection
     prev-next-area prev-next-footer skip-link sphinxsidebar sr-only toctree-wrapper viewcode-link
     visually-hidden"""
 )
 # Inside the main content these names are an author's own, so they count only on a page without one.
-_FRAME_NAMES = names("aside footer menu navbar navfooter navheader related sidebar toc")
-_DATE_NAMES = names(
+_LAYOUT_NAMES = name_set("aside footer menu navbar navfooter navheader related sidebar toc")
+_DATE_NAMES = name_set(
     """article:published_time citation_publication_date created date datepublished dc.date
     dc.date.issued dcterms.created dcterms.date dcterms.issued pubdate"""
 )
@@ -34,9 +34,9 @@ def read(data: bytes) -> Outline:
     elements = list(page.elements())
     title = next((element.text() for element in elements if element.tag == "title"), "")
     content = _main(elements) or page
-    _prune(content, framed=content is page)
+    _prune(content, whole_page=content is page)
     kept = list(content.elements())
-    writer = _Writer()
+    writer = _LineWriter()
     writer.children(content)
     writer.end_block()
     return Outline(
@@ -74,29 +74,31 @@ def _main(elements: list[Element]) -> Element | None:
     """The innermost element that calls itself the main content and has text."""
     for element in elements:
         is_main = element.tag == "main" or element.get("role") == "main"
-        if is_main and "hidden" not in element.attributes and any(element.shown()):
+        if is_main and "hidden" not in element.attributes and any(element.text_nodes()):
             return _main(list(element.elements())) or element
     return None
 
 
-def _prune(parent: Element, *, framed: bool) -> None:
+def _prune(parent: Element, *, whole_page: bool) -> None:
     parent.children = [
-        node for node in parent.children if isinstance(node, Text) or not _is_chrome(node, framed)
+        node
+        for node in parent.children
+        if isinstance(node, TextNode) or not _is_clutter(node, whole_page)
     ]
     for node in parent.children:
         if isinstance(node, Element):
-            _prune(node, framed=framed and node.tag not in ("article", "section"))
+            _prune(node, whole_page=whole_page and node.tag not in ("article", "section"))
 
 
-def _is_chrome(element: Element, framed: bool) -> bool:
+def _is_clutter(element: Element, whole_page: bool) -> bool:
     if element.tag in ("html", "body"):
         return False
-    if element.tag in _NOT_TEXT or (framed and element.tag in _FRAME_NAMES):
+    if element.tag in _NOT_TEXT or (whole_page and element.tag in _LAYOUT_NAMES):
         return True
     return bool(element.attributes) and (
-        element.get("role") in _CHROME_ROLES
-        or not _CHROME_CLASSES.isdisjoint(element.classes)
-        or (framed and not _FRAME_NAMES.isdisjoint([element.get("id"), *element.classes]))
+        element.get("role") in _CLUTTER_ROLES
+        or not _CLUTTER_CLASSES.isdisjoint(element.classes)
+        or (whole_page and not _LAYOUT_NAMES.isdisjoint([element.get("id"), *element.classes]))
         or element.get("aria-hidden") == "true"
         or ("hidden" in element.attributes and element.get("role") != "tabpanel")
         or _UNDISPLAYED.search(element.get("style")) is not None
@@ -104,7 +106,7 @@ def _is_chrome(element: Element, framed: bool) -> bool:
     )
 
 
-class _Writer:
+class _LineWriter:
     """Lays elements out as lines, each of which knows the lines of the file that it came from."""
 
     def __init__(self) -> None:
@@ -120,7 +122,7 @@ class _Writer:
 
     def children(self, parent: Element) -> None:
         for node in parent.children:
-            if isinstance(node, Text):
+            if isinstance(node, TextNode):
                 self._text(node)
             elif node.tag == "br":
                 self._end_line()
@@ -157,7 +159,7 @@ class _Writer:
             self._bullet = ""
 
     def _heading(self, element: Element) -> None:
-        if self._whole(element, title := element.text()):
+        if self._write_as_one_line(element, title := element.text()):
             self._start = len(self.lines)
             self.parts.append(Heading(self._start - 1, self._start, int(element.tag[1]), title))
 
@@ -175,11 +177,11 @@ class _Writer:
         if any(e.tag in HEADINGS or e.tag in ("pre", "table") for e in row.elements()):
             return False
         text = " | ".join(cell.text() for cell in row.children if isinstance(cell, Element))
-        return len(text) <= PASSAGE_LIMIT and self._whole(row, text)
+        return len(text) <= PASSAGE_LIMIT and self._write_as_one_line(row, text)
 
-    def _whole(self, element: Element, text: str) -> bool:
+    def _write_as_one_line(self, element: Element, text: str) -> bool:
         """Write `text` as one line that stands for all of `element`, if that shows anything."""
-        shown = list(element.shown())
+        shown = list(element.text_nodes())
         if shown:
             self._end_line()
             first, last = shown[0], shown[-1]
@@ -188,7 +190,7 @@ class _Writer:
             self._add(text)
         return bool(shown)
 
-    def _text(self, node: Text) -> None:
+    def _text(self, node: TextNode) -> None:
         for offset, line in enumerate(node.text.split("\n")):
             pieces = line.split(LINE_FEED) if self._verbatim else [line]
             for index, piece in enumerate(pieces):

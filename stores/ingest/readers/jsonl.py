@@ -9,15 +9,15 @@ import msgspec
 from frameweave.frames import InputError
 
 from ..decoding import decode_lines
-from ..fields import as_json
-from ..records import RECORD_LIMIT, TOO_LONG, Problem, Row
+from ..structure.fields import as_json
+from ..structure.rows import RECORD_LIMIT, TOO_LONG, RecordRow, RowProblem
 
 
-def rows(stream: BinaryIO) -> Iterator[Row | Problem]:
+def rows(stream: BinaryIO) -> Iterator[RecordRow | RowProblem]:
     opening = True
     for number, line in enumerate(decode_lines(stream, RECORD_LIMIT), 1):
         if line is None:
-            yield Problem(TOO_LONG, number)
+            yield RowProblem(TOO_LONG, number)
         # An array written with one object a line differs only by its brackets and commas.
         elif (text := line.strip().removesuffix(",")) not in ("", "[", "]"):
             if opening and text in ("{", "[{"):
@@ -28,7 +28,7 @@ def rows(stream: BinaryIO) -> Iterator[Row | Problem]:
             yield from _rows(text, number)
 
 
-def _rows(text: str, number: int) -> Sequence[Row | Problem]:
+def _rows(text: str, number: int) -> Sequence[RecordRow | RowProblem]:
     try:
         value = _parse(text)
     except json.JSONDecodeError as error:
@@ -40,9 +40,9 @@ def _rows(text: str, number: int) -> Sequence[Row | Problem]:
     else:
         objects = value if isinstance(value, list) and value else [value]
         if all(isinstance(fields, dict) and fields for fields in objects):
-            return [Row(fields, number, number) for fields in objects]
+            return [RecordRow(fields, number, number) for fields in objects]
         reason = f"expected an object with fields, not {text[:40]}"
-    return [Problem(reason, number)]
+    return [RowProblem(reason, number)]
 
 
 def _parse(text: str) -> Any:

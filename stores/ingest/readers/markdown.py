@@ -10,7 +10,7 @@ from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
 from ..decoding import decode
-from ..outline import Block, Heading, Outline
+from ..structure.outline import Block, Heading, Outline
 from .headers import front_matter, mail_headers
 
 _COMMENT = re.compile(r"<!--.*?(?:-->|\Z)", re.DOTALL)
@@ -18,7 +18,7 @@ _TAG = re.compile(r"<[^<>]*>")
 _HREF = re.compile(r"""<a\s[^<>]*?href\s*=\s*["']([^"'<>]+)""", re.IGNORECASE)
 _HTML_HEADING = re.compile(r"\s*<h([1-6])\b[^<>]*>(.*)</h\1>\s*", re.IGNORECASE | re.DOTALL)
 _ANCHORS = re.compile(r"(?:<a [^<>]*></a>\s*)+")
-_DESCRIBED = re.compile(r"""\salt=["']\w""")
+_HAS_ALT_TEXT = re.compile(r"""\salt=["']\w""")
 _HEADING_ID = re.compile(r" ?\{[:#][^{}]*\}$")
 
 
@@ -56,7 +56,7 @@ def _parts(tokens: Sequence[Token], references: dict[str, Any]) -> Iterator[Head
             continue
         elif token.type != "html_block":
             yield Block(start, stop)
-        elif (shown := _shown(token.content)) or _DESCRIBED.search(token.content):
+        elif (shown := _visible_text(token.content)) or _HAS_ALT_TEXT.search(token.content):
             match = _HTML_HEADING.fullmatch(token.content)
             yield (
                 Heading(start, stop, int(match[1]), shown)
@@ -65,7 +65,7 @@ def _parts(tokens: Sequence[Token], references: dict[str, Any]) -> Iterator[Head
             )
 
 
-def _shown(markup: str) -> str:
+def _visible_text(markup: str) -> str:
     """The words that a piece of HTML shows. Comments and bare anchors show none."""
     return " ".join(html.unescape(_TAG.sub("", _COMMENT.sub("", markup))).split())
 

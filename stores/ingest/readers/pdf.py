@@ -14,7 +14,7 @@ from frameweave.frames import InputError
 from frameweave.frames.errors import needs_extra
 
 from ..decoding import FILE_LIMIT
-from ..outline import Block, Heading, Outline, paragraphs
+from ..structure.outline import Block, Heading, Outline, paragraphs
 
 with needs_extra("pdf"):
     import pypdfium2
@@ -27,7 +27,7 @@ _PAGE_NUMBER = re.compile(r"[0-9]{1,4}")
 _RUNNING_PAGES = 4
 _LIGATURE = re.compile("[\ufb00-\ufb06]")
 # PDFium marks the hyphen of a word that was broken over two lines with U+FFFE or U+0002.
-_UNSEEN = re.compile("[\ufffe\u00ad\0-\x08]")
+_INVISIBLE = re.compile("[\ufffe\u00ad\0-\x08]")
 
 
 def read(data: bytes) -> Outline:
@@ -45,7 +45,7 @@ def _outline(pdf: Any) -> Outline:
     size = 0
     for index in range(len(pdf)):
         with closing(pdf[index]) as page:
-            text = _tidy(_text_of(page))
+            text = _normalize(_text_of(page))
         if (size := size + len(text)) > FILE_LIMIT:
             raise InputError(f"it holds more than {FILE_LIMIT:,} characters")
         texts.append(text.splitlines())
@@ -94,15 +94,15 @@ def _drop_running_line(pages: list[list[str]], edge: int) -> None:
         if page:
             line = page[edge].strip()
             alike[int(line) - number if _PAGE_NUMBER.fullmatch(line) else line].append(page)
-    for shared, having in alike.items():
-        if len(having) >= _RUNNING_PAGES and 2 * len(having) > len(pages):
-            for page in having[1:] if isinstance(shared, str) else having:
+    for shared, matching in alike.items():
+        if len(matching) >= _RUNNING_PAGES and 2 * len(matching) > len(pages):
+            for page in matching[1:] if isinstance(shared, str) else matching:
                 del page[edge]
 
 
-def _tidy(text: str) -> str:
+def _normalize(text: str) -> str:
     text = _LIGATURE.sub(lambda match: unicodedata.normalize("NFKC", match[0]), text)
-    return unicodedata.normalize("NFC", _UNSEEN.sub("", text))
+    return unicodedata.normalize("NFC", _INVISIBLE.sub("", text))
 
 
 def _parts(pdf: Any, lines: list[str], pages: list[int]) -> list[Heading | Block]:
@@ -114,7 +114,7 @@ def _parts(pdf: Any, lines: list[str], pages: list[int]) -> list[Heading | Block
         # A bookmark that leads backwards is a short cut, not a part of the structure.
         if index is None or (stop := bisect_left(pages, index + 2)) <= done:
             continue
-        title = " ".join(_tidy(bookmark.get_title()).split())
+        title = " ".join(_normalize(bookmark.get_title()).split())
         start = max(done, bisect_left(pages, index + 1))
         found = next((n for n in range(start, stop) if _is_title(lines[n], title)), None)
         start = start if found is None else found

@@ -9,17 +9,24 @@ from docutils import frontend, nodes, utils
 from docutils.parsers.rst import Parser, states
 
 from ..decoding import decode
-from ..outline import DEFINITION_LEVEL, Block, Heading, Outline, definition_title, paragraphs
+from ..structure.outline import (
+    DEFINITION_LEVEL,
+    Block,
+    Heading,
+    Outline,
+    definition_title,
+    paragraphs,
+)
 from .headers import mail_headers
 
 # Python ends a line at each of these, and editors do not.
-_FALSE_LINE_ENDS = re.compile("[\v\f\x1c-\x1e\x85\u2028\u2029]")
+_OTHER_LINE_BREAKS = re.compile("[\v\f\x1c-\x1e\x85\u2028\u2029]")
 # Where a field list that dates the document may start.
 _OPENING_LINES = 40
 # An underline, or the border of a simple table, inside which an underline makes no title.
 _RULED = re.compile(r"([^\w\s])\1*\s*|=[= ]*")
 _DIRECTIVE = re.compile(r"\.\.[^\S\n]+(?:\||[\w:.+-]+[^\S\n]?::)")
-_UNSEEN = re.compile(
+_HIDDEN = re.compile(
     r"\.\.(?: +(?:_|(?:index|toctree|contents|highlight|currentmodule|meta|sectnum) ?::)"
     r"|(?! +(?:[\[|]|[\w:.+-]+ ?::))(?: |$))"
     r"|([^\w\s])\1{3,}\s*\Z"
@@ -55,7 +62,7 @@ class _NoInline(states.Inliner):
 
 
 def read(data: bytes) -> Outline:
-    lines = _FALSE_LINE_ENDS.sub(" ", decode(data)).split("\n")
+    lines = _OTHER_LINE_BREAKS.sub(" ", decode(data)).split("\n")
     tree = _parse(lines)
     prose = _without_verbatim(lines)
     parts: list[Heading | Block] = []
@@ -123,12 +130,12 @@ def _body(
     blocks: list[Block] = []
     margins: list[int] = []
     for paragraph in paragraphs(lines, start, stop):
-        for block in _apart_at_markup(lines, paragraph):
+        for block in _split_at_markup(lines, paragraph):
             indent = _indent(lines[block.start])
             outer = len(margins)
             margins = [margin for margin in margins if margin < indent]
             if definition := _DEFINITION.match(prose[block.start]):
-                yield from _seen(lines, blocks)
+                yield from _visible_blocks(lines, blocks)
                 until = _end_of_indent(lines, block.stop, stop, indent)
                 title = definition_title(definition[2])
                 yield Heading(block.start, block.start, DEFINITION_LEVEL + indent, title, until)
@@ -138,24 +145,24 @@ def _body(
                 blocks[-1] = Block(blocks[-1].start, block.stop)
             else:
                 blocks.append(block)
-    yield from _seen(lines, blocks)
+    yield from _visible_blocks(lines, blocks)
 
 
-def _apart_at_markup(lines: Sequence[str], paragraph: Block) -> Iterator[Block]:
+def _split_at_markup(lines: Sequence[str], paragraph: Block) -> Iterator[Block]:
     """Labels and directives may follow one another with no blank line between."""
     start = paragraph.start
     for index in range(start + 1, paragraph.stop):
-        if _UNSEEN.match(lines[start]) and lines[start][:2] == ".." and not _indent(lines[index]):
+        if _HIDDEN.match(lines[start]) and lines[start][:2] == ".." and not _indent(lines[index]):
             yield Block(start, index)
             start = index
     yield Block(start, paragraph.stop)
 
 
-def _seen(lines: Sequence[str], blocks: list[Block]) -> Iterator[Block]:
+def _visible_blocks(lines: Sequence[str], blocks: list[Block]) -> Iterator[Block]:
     """Leave out comments, labels, rules and navigation."""
     for block in blocks:
-        unseen = _UNSEEN.match(lines[block.start])
-        if not unseen or (unseen[1] and block.stop - block.start > 1):
+        hidden = _HIDDEN.match(lines[block.start])
+        if not hidden or (hidden[1] and block.stop - block.start > 1):
             yield block
 
 

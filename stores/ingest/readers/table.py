@@ -12,7 +12,7 @@ from typing import Any, BinaryIO, NamedTuple
 from frameweave.frames import InputError
 
 from ..decoding import decode_lines
-from ..records import KNOWN_NAMES, RECORD_LIMIT, TOO_LONG, Problem, Row
+from ..structure.rows import KNOWN_NAMES, RECORD_LIMIT, TOO_LONG, RecordRow, RowProblem
 from .columns import Columns
 
 SAMPLE_LINES = 200
@@ -37,7 +37,7 @@ class _Layout(NamedTuple):
     header: _Cells
 
 
-def rows(stream: BinaryIO) -> Iterator[Row | Problem]:
+def rows(stream: BinaryIO) -> Iterator[RecordRow | RowProblem]:
     """Read the file twice: what `1,234` or `01/02/2024` means shows only in its whole column."""
     layout = _layout(list(islice(decode_lines(stream, RECORD_LIMIT), SAMPLE_LINES)))
     if layout is None:
@@ -45,15 +45,15 @@ def rows(stream: BinaryIO) -> Iterator[Row | Problem]:
     columns = Columns(layout.header.cells, layout.delimiter)
     for record in _body(stream, layout):
         if isinstance(record, _Cells):
-            columns.study(record.cells)
-    for doubt in columns.settle():
-        yield Problem(doubt, layout.header.start_line, fatal=False)
+            columns.observe(record.cells)
+    for warning in columns.infer_types():
+        yield RowProblem(warning, layout.header.start_line, fatal=False)
     for record in _body(stream, layout):
-        if isinstance(record, Problem):
+        if isinstance(record, RowProblem):
             yield record
         else:
             fields = columns.fields(record.cells)
-            yield Row(fields, record.start_line, record.end_line, columns.date_order)
+            yield RecordRow(fields, record.start_line, record.end_line, columns.date_order)
 
 
 @cache
@@ -79,7 +79,7 @@ def _layout(sample: list[str | None]) -> _Layout | None:
             continue
         header = _header(records)
         fitting = sum(len(record.cells) == len(header.cells) for record in records)
-        score = (_known(header), len(header.cells) > 1, fitting, len(header.cells))
+        score = (_known_names(header), len(header.cells) > 1, fitting, len(header.cells))
         if best is None or score > best[0]:
             best = score, _Layout(delimiter, header)
     if best is None and (len(sample) == SAMPLE_LINES or None in sample):
@@ -87,7 +87,7 @@ def _layout(sample: list[str | None]) -> _Layout | None:
     return best[1] if best else None
 
 
-def _known(record: _Cells) -> int:
+def _known_names(record: _Cells) -> int:
     return len(KNOWN_NAMES.intersection(cell.lower().lstrip("# ") for cell in record.cells))
 
 
@@ -99,17 +99,21 @@ def _header(records: list[_Cells]) -> _Cells:
 
     usual = Counter(map(filled, reversed(records))).most_common(1)[0][0]
     full = next(n for n, record in enumerate(records) if filled(record) >= usual)
-    named = max(records[: full + 3], key=_known)
-    return named if _known(named) >= 2 or _known(named) == len(named.cells) else records[full]
+    named = max(records[: full + 3], key=_known_names)
+    return (
+        named
+        if _known_names(named) >= 2 or _known_names(named) == len(named.cells)
+        else records[full]
+    )
 
 
-def _body(stream: BinaryIO, layout: _Layout) -> Iterator[_Cells | Problem]:
+def _body(stream: BinaryIO, layout: _Layout) -> Iterator[_Cells | RowProblem]:
     header = layout.header
     width = len(header.cells)
     lines = islice(decode_lines(stream, RECORD_LIMIT), header.end_line, None)
     named = len(header.cells) - next(n for n, cell in enumerate(reversed(header.cells)) if cell)
     for record in _records(lines, layout.delimiter, width, header.end_line):
-        if isinstance(record, Problem):
+        if isinstance(record, RowProblem):
             yield record
             continue
         cells, line = record.cells, record.start_line
@@ -118,22 +122,22 @@ def _body(stream: BinaryIO, layout: _Layout) -> Iterator[_Cells | Problem]:
         if cells == header.cells:
             continue
         if any(cells[width:]):
-            yield Problem(f"{count}: put quotes round a field that holds the delimiter", line)
+            yield RowProblem(f"{count}: put quotes round a field that holds the delimiter", line)
         elif len(cells) == 1 < named:
-            yield Problem(f"{count}: {first[:40]!r}", line)
+            yield RowProblem(f"{count}: {first[:40]!r}", line)
         elif _TOTAL.fullmatch(first) and sum(map(bool, cells)) < named:
-            yield Problem("it is a row of totals, not a record", line)
+            yield RowProblem("it is a row of totals, not a record", line)
         else:
             if len(cells) < named:
-                yield Problem(f"{count}; the last are taken as empty", line, fatal=False)
+                yield RowProblem(f"{count}; the last are taken as empty", line, fatal=False)
             yield record
 
 
 def _records(
     lines: Iterable[str | None], delimiter: str, width: int | None = None, before: int = 0
-) -> Iterator[_Cells | Problem]:
+) -> Iterator[_Cells | RowProblem]:
     """Every record that is not blank. An unclosed quote costs its own line, not those after it."""
-    feed = _Feed(lines)
+    feed = _LineSource(lines)
     reader = _csv().reader(feed, delimiter=delimiter, strict=True, skipinitialspace=True)
     number = before + 1
     while True:
@@ -146,19 +150,19 @@ def _records(
             cells = None
         if cells is None or (len(feed.taken) > 1 and width and len(cells) < width):
             line = feed.keep_first()
-            cells = _loosely(line, delimiter, width) if line else None
+            cells = _parse_leniently(line, delimiter, width) if line else None
             if cells is None:
                 reason = "a quote is not closed, or not doubled inside a field"
-                yield Problem(reason if line else TOO_LONG, number)
+                yield RowProblem(reason if line else TOO_LONG, number)
         if cells and any(cells := [cell.strip() for cell in cells]):
             yield _Cells(cells, number, number + len(feed.taken) - 1)
         number += len(feed.taken)
 
 
-def _loosely(line: str, delimiter: str, width: int | None) -> list[str] | None:
+def _parse_leniently(line: str, delimiter: str, width: int | None) -> list[str] | None:
     """A line that breaks the rules of quoting, if some habit explains it and fills the columns."""
-    snug = re.sub(f'" +(?={re.escape(delimiter)}|$)', '"', line)
-    for text, escape in ((snug, None), (line, "\\")):
+    trimmed = re.sub(f'" +(?={re.escape(delimiter)}|$)', '"', line)
+    for text, escape in ((trimmed, None), (line, "\\")):
         with suppress(_csv().Error):
             options = {"delimiter": delimiter, "escapechar": escape, "skipinitialspace": True}
             cells: list[str] = next(_csv().reader([text], strict=True, **options))
@@ -169,7 +173,7 @@ def _loosely(line: str, delimiter: str, width: int | None) -> list[str] | None:
     return cells if paired and len(cells) == width else None
 
 
-class _Feed:
+class _LineSource:
     """Lines for the parser, which can be taken back when they turn out not to be one record."""
 
     def __init__(self, lines: Iterable[str | None]) -> None:
@@ -178,7 +182,7 @@ class _Feed:
         self._returned: deque[str | None] = deque()
         self._size = self._reread = 0
 
-    def __iter__(self) -> "_Feed":
+    def __iter__(self) -> "_LineSource":
         return self
 
     def __next__(self) -> str:

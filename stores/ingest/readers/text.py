@@ -1,7 +1,7 @@
 """Plain text: paragraphs, after any mail-style headers."""
 
 from ..decoding import decode
-from ..outline import Outline, paragraphs
+from ..structure.outline import Outline, paragraphs
 from .headers import front_matter, mail_headers
 
 

@@ -146,7 +146,7 @@ def test_passages_and_sentences_are_exact_parts_in_order(text):
 
 
 async def test_a_pdf_cites_pages_and_has_a_limit(research, folder):
-    from tests.stores.ingest.test_pdf import make_pdf
+    from tests.stores.ingest.readers.test_pdf import make_pdf
 
     (folder / "a.pdf").write_bytes(make_pdf([["Cover"], [], ["Logs are kept for 30 days."]]))
     with (folder / "b.pdf").open("wb") as file:

@@ -4,7 +4,7 @@ import sqlite3
 from collections.abc import Iterable
 
 
-class Ledger:
+class SeenIds:
     """Kept in a temporary file, so that memory stays flat however many records there are."""
 
     def __init__(self) -> None:
@@ -18,7 +18,7 @@ class Ledger:
             return None
         return self._place(doc_id)
 
-    def unmet(self, doc_ids: Iterable[str]) -> list[str]:
+    def unseen(self, doc_ids: Iterable[str]) -> list[str]:
         return [doc_id for doc_id in doc_ids if self._place(doc_id) is None]
 
     def close(self) -> None:

@@ -10,13 +10,13 @@ from frameweave.combinators import buffer, map_async, source
 from frameweave.frames import InputError, UsageError
 from frameweave.frames.checks import check_plain_function
 
-from ..core.store import Store
-from ..model.documents import Document, Fingerprint
-from .catalog import Catalog
-from .formats import RECORD_FORMATS, SUPPORTED, format_of
-from .reading import Parsed, Reading, line_of
-from .report import IndexNote, IndexProgress, IndexReport, Tally
-from .walk import Walk
+from ...core.store import Store
+from ...model.documents import Document, Fingerprint
+from ..discovery.catalog import Catalog
+from ..discovery.walk import FileFinder
+from ..formats import RECORD_FORMATS, SUPPORTED, format_of
+from ..report import IndexProgress, IndexReport, ReportBuilder
+from .batches import BatchReader, ParsedBatch, record_line
 
 BATCH_PASSAGES = 500
 EMBEDDED_BATCH_PASSAGES = 128
@@ -46,32 +46,32 @@ async def index_paths(
         raise UsageError("give at least one file or folder to index")
     if on_progress is not None:
         check_plain_function("on_progress", on_progress, "it is called between batches")
-    tally = Tally()
+    tally = ReportBuilder()
     known = {old.origin: old async for old in store.fingerprints() if old.origin}
     catalog = await run_sync(Catalog, paths, known, tally)
     if not catalog.files and not any(map(catalog.replaces, known)):
         raise InputError(nothing_to_index(paths, tally.report()))
-    reading = await run_sync(Reading, catalog, tally)
-    run = _Run(store, catalog, reading, tally)
+    reader = await run_sync(BatchReader, catalog, tally)
+    run = _IndexUpdate(store, catalog, reader, tally)
     try:
         # Parsing runs a little ahead of writing, and the buffer keeps it to a little.
         flow = source(run.read) | buffer(1, name="parsed") | map_async(run.write)
         async with flow.stream(name="progress") as written:
             async for batch in written:
-                if on_progress and isinstance(batch, Parsed):
+                if on_progress and isinstance(batch, ParsedBatch):
                     on_progress(batch.progress)
-        await run.sweep()
+        await run.remove_deleted()
     finally:
         with CancelScope(shield=True):
-            await run_sync(reading.close)
+            await run_sync(reader.close)
     return tally.report()
 
 
 def check_not_empty(paths: Sequence[PathName]) -> None:
     """Raise what `index_paths` would for a new store, so that none is made in vain. It blocks."""
-    tally = Tally()
-    walk = Walk(tally)
-    if not any(next(walk.files(path)[1], None) for path in paths):
+    tally = ReportBuilder()
+    finder = FileFinder(tally)
+    if not any(next(finder.files(path)[1], None) for path in paths):
         raise InputError(nothing_to_index(paths, tally.report()))
 
 
@@ -86,25 +86,29 @@ def nothing_to_index(paths: Sequence[PathName], report: IndexReport) -> str:
     return f"nothing to index in {', '.join(map(str, paths))}: {why}"
 
 
-class _Run:
-    def __init__(self, store: Store, catalog: Catalog, reading: Reading, tally: Tally) -> None:
+class _IndexUpdate:
+    def __init__(
+        self, store: Store, catalog: Catalog, reader: BatchReader, tally: ReportBuilder
+    ) -> None:
         self._store = store
         self._catalog = catalog
-        self._reading = reading
+        self._reader = reader
         self._tally = tally
 
-    async def read(self) -> AsyncIterator[Parsed]:
+    async def read(self) -> AsyncIterator[ParsedBatch]:
         size = EMBEDDED_BATCH_PASSAGES if self._store.embedder else BATCH_PASSAGES
-        while batch := await run_sync(self._reading.next_batch, size):
+        while batch := await run_sync(self._reader.next_batch, size):
             yield batch
 
-    async def write(self, batch: Parsed) -> Parsed:
+    async def write(self, batch: ParsedBatch) -> ParsedBatch:
         stored = await self._store.fingerprints_of([new.doc_id for new in batch.documents])
-        if fresh := [new for new in batch.documents if self._is_due(new, stored.get(new.doc_id))]:
+        if fresh := [
+            new for new in batch.documents if self._must_write(new, stored.get(new.doc_id))
+        ]:
             await self._store.put(fresh)
-        return Parsed((), batch.progress)
+        return ParsedBatch((), batch.progress)
 
-    async def sweep(self) -> None:
+    async def remove_deleted(self) -> None:
         """Remove what these paths once gave and give no longer."""
         ours = set(filter(self._catalog.replaces, self._catalog.known))
         if not ours:
@@ -114,15 +118,15 @@ class _Run:
             if old.origin in ours:
                 doc_ids.append(old.doc_id)
             if len(doc_ids) == BATCH_PASSAGES:
-                await self._remove_unmet(doc_ids)
+                await self._remove_unseen(doc_ids)
                 doc_ids = []
-        await self._remove_unmet(doc_ids)
+        await self._remove_unseen(doc_ids)
 
-    async def _remove_unmet(self, doc_ids: list[str]) -> None:
-        if gone := await run_sync(self._reading.unmet, doc_ids):
+    async def _remove_unseen(self, doc_ids: list[str]) -> None:
+        if gone := await run_sync(self._reader.unseen, doc_ids):
             self._tally.documents["removed"] += await self._store.delete(gone)
 
-    def _is_due(self, new: Document, old: Fingerprint | None) -> bool:
+    def _must_write(self, new: Document, old: Fingerprint | None) -> bool:
         """Count a document, and say whether it has to be written."""
         if old is None:
             self._tally.documents["added"] += 1
@@ -132,8 +136,8 @@ class _Run:
         elif old.origin == new.origin or self._catalog.replaces(old.origin):
             self._tally.documents["changed"] += 1
         else:
-            line = line_of(new) if format_of(new.source) in RECORD_FORMATS else None
+            line = record_line(new) if format_of(new.source) in RECORD_FORMATS else None
             reason = f"the id {new.doc_id!r} is taken by {old.origin or 'a document put by code'}"
-            self._tally.skipped.add(IndexNote(new.source, reason, line))
+            self._tally.skipped.add(new.source, reason, line)
             return False
         return True

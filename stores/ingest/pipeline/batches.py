@@ -3,46 +3,47 @@
 import threading
 import time
 from collections.abc import Generator, Iterator
+from functools import partial
 
 from frameweave.frames import Frame, InputError
 
-from ..backends.rows import check_document
-from ..model.documents import Document, Passage, place_passages
-from .catalog import Catalog, File
+from ...backends.rows import check_document
+from ...model.documents import Document, Passage, place_passages
+from ..discovery.catalog import Catalog, File
+from ..discovery.links import Links
+from ..formats import RECORD_FORMATS
+from ..report import IndexProgress, ReportBuilder, reason_for
 from .files import read_file
-from .formats import RECORD_FORMATS
-from .ledger import Ledger
-from .links import Links
 from .records import read_records
-from .report import IndexNote, IndexProgress, Tally, reason_for
+from .seen_ids import SeenIds
 
 # A batch is one transaction. It also ends with the document that passes one of these.
 BATCH_BYTES = 4 << 20
 BATCH_SECONDS = 0.5
 
 
-class Parsed(Frame, frozen=True):
+class ParsedBatch(Frame, frozen=True):
     """Some documents, and how far into the files they reach."""
 
     documents: tuple[Document, ...]
     progress: IndexProgress
 
 
-class Reading:
+class BatchReader:
     """Reads a catalog's files. Its methods block, and may be called from any thread."""
 
-    def __init__(self, catalog: Catalog, tally: Tally) -> None:
+    def __init__(self, catalog: Catalog, tally: ReportBuilder) -> None:
         self._catalog = catalog
         self._tally = tally
         self._links = Links(catalog)
-        self._ledger = Ledger()
+        self._seen = SeenIds()
         self._total = sum(file.size for file in catalog.files)
         self._steps = self._read_all()
         self._done = 0
         # A cancelled task leaves its thread reading, and `close` has to wait for that.
         self._lock = threading.Lock()
 
-    def next_batch(self, size: int) -> Parsed | None:
+    def next_batch(self, size: int) -> ParsedBatch | None:
         """About `size` passages, or None when every file has been read."""
         documents: list[Document] = []
         progress, passages = None, 0
@@ -56,17 +57,17 @@ class Reading:
                 full = passages >= size or self._done >= byte_limit
                 if full or time.monotonic() >= deadline:
                     break
-        return None if progress is None else Parsed(tuple(documents), progress)
+        return None if progress is None else ParsedBatch(tuple(documents), progress)
 
-    def unmet(self, doc_ids: list[str]) -> list[str]:
+    def unseen(self, doc_ids: list[str]) -> list[str]:
         """Those of these ids that no file has."""
         with self._lock:
-            return self._ledger.unmet(doc_ids)
+            return self._seen.unseen(doc_ids)
 
     def close(self) -> None:
         with self._lock:
             self._steps.close()
-            self._ledger.close()
+            self._seen.close()
 
     def _read_all(self) -> Generator[tuple[File, Document | None], None, None]:
         for file in self._catalog.files:
@@ -80,7 +81,7 @@ class Reading:
                 # Parsers meet input that their authors never saw. One file must not stop the rest.
                 kept = "; its last version stays indexed" * (file.origin in self._catalog.known)
                 self._skip(file, reason_for(error) + kept)
-                self._catalog.spare(file)
+                self._catalog.keep_indexed(file)
             self._done = end
             yield file, None
 
@@ -89,24 +90,22 @@ class Reading:
         with open(file.path, "rb") as stream:
             for document in read_records(file, stream, self._tally):
                 self._done, found = start + stream.tell(), True
-                yield file, document and self._admit(file, document, line_of(document))
+                yield file, document and self._accept(file, document, record_line(document))
         if not found and skipped == self._tally.skipped.count:
             self._skip(file, "it holds no records")
 
     def _file(self, file: File) -> Document | None:
-        def warn(reason: str) -> None:
-            self._tally.warnings.add(IndexNote(file.source, reason))
-
+        warn = partial(self._tally.warnings.add, file.source)
         document = read_file(file, self._links, self._catalog.known.get(file.origin), warn)
         if document is None:
             self._tally.documents["unchanged"] += self._claim(file, file.name, None)
         elif document.children or document.title:
-            return self._admit(file, document, None)
+            return self._accept(file, document, None)
         else:
             self._skip(file, "it holds no text")
         return None
 
-    def _admit(self, file: File, document: Document, line: int | None) -> Document | None:
+    def _accept(self, file: File, document: Document, line: int | None) -> Document | None:
         try:
             check_document(document)
         except InputError as error:
@@ -115,16 +114,16 @@ class Reading:
         return document if self._claim(file, document.doc_id, line) else None
 
     def _claim(self, file: File, doc_id: str, line: int | None) -> bool:
-        first = self._ledger.claim(doc_id, f"{file.name}, line {line}" if line else file.name)
+        first = self._seen.claim(doc_id, f"{file.name}, line {line}" if line else file.name)
         if first is not None:
             self._skip(file, f"the id {doc_id!r} is taken by {first}", line)
         return first is None
 
     def _skip(self, file: File, reason: str, line: int | None = None) -> None:
-        self._tally.skipped.add(IndexNote(file.source, reason, line))
+        self._tally.skipped.add(file.source, reason, line)
 
 
-def line_of(record: Document) -> int | None:
+def record_line(record: Document) -> int | None:
     return getattr(record.children[0], "start_line", None)
 
 

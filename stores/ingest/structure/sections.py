@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from ..model.documents import Passage, Section
+from ...model.documents import Passage, Section
 from .outline import Block, Heading, Outline
 from .splitting import split
 
@@ -13,19 +13,19 @@ DEPTH_LIMIT = 32
 
 
 @dataclass
-class _Open:
+class _OpenSection:
     heading: Heading
     children: list[Section | Passage] = field(default_factory=list)
 
 
 def build_tree(outline: Outline) -> tuple[Section | Passage, ...]:
-    return _Builder(outline).build()
+    return _SectionBuilder(outline).build()
 
 
-class _Builder:
+class _SectionBuilder:
     def __init__(self, outline: Outline) -> None:
         self._outline = outline
-        self._stack = [_Open(Heading(0, 0, -1, ""))]
+        self._stack = [_OpenSection(Heading(0, 0, -1, ""))]
         self._blocks: list[Block] = []
 
     def build(self) -> tuple[Section | Passage, ...]:
@@ -54,7 +54,7 @@ class _Builder:
             self._close()
         if len(self._stack) <= DEPTH_LIMIT:
             self._flush()
-            self._stack.append(_Open(heading))
+            self._stack.append(_OpenSection(heading))
         if len(heading.title) > TITLE_LIMIT or self._stack[-1].heading is not heading:
             self._blocks.append(Block(heading.start, heading.stop))
 

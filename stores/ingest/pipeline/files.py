@@ -2,19 +2,27 @@
 
 from collections.abc import Iterable
 from hashlib import blake2b
-from importlib import import_module
 from pathlib import PurePosixPath
 
 import msgspec
 from msgspec import Struct
 
-from ..model.documents import Document, Fact, Fingerprint
-from .catalog import File
-from .decoding import FILE_LIMIT, read_bytes
-from .fields import DOCUMENT_DATES, Warn, as_json, cited, located_in, with_known_names, written_at
-from .links import Links, local_links
-from .outline import Heading, Outline
-from .sections import TITLE_LIMIT, build_tree
+from ...model.documents import Document, Fact, Fingerprint
+from ..decoding import FILE_LIMIT, read_bytes
+from ..discovery.catalog import File
+from ..discovery.links import Links, local_links
+from ..readers import load_reader
+from ..structure.fields import (
+    DOCUMENT_DATES,
+    Warn,
+    as_json,
+    cited,
+    located_in,
+    with_known_names,
+    written_at,
+)
+from ..structure.outline import Heading, Outline
+from ..structure.sections import TITLE_LIMIT, build_tree
 
 READERS_VERSION = 1
 """Raise it when the same file would give another document, so that indexes are brought along."""
@@ -24,7 +32,7 @@ PDF_LIMIT = 256 << 20
 _KNOWN = frozenset(("title", "subject", "cites", "lat", "lon", *DOCUMENT_DATES))
 
 
-class _Stamp(Struct, array_like=True):
+class _FileVersion(Struct, array_like=True):
     """A file's fingerprint. It has the links, as a new or deleted file changes where they lead."""
 
     digest: str
@@ -43,28 +51,28 @@ def read_file(file: File, links: Links, old: Fingerprint | None, warn: Warn) -> 
     data = read_bytes(file.path, PDF_LIMIT if file.format == "pdf" else FILE_LIMIT)
     hashed = digest(data)
 
-    def stamp(targets: Iterable[str]) -> _Stamp:
-        return _Stamp(hashed, {target: links.resolve(target, file) for target in targets})
+    def version(targets: Iterable[str]) -> _FileVersion:
+        return _FileVersion(hashed, {target: links.resolve(target, file) for target in targets})
 
-    before = _stamp_of(old, file)
-    if before and before == stamp(before.links):
+    before = _stored_version(old, file)
+    if before and before == version(before.links):
         return None
-    outline: Outline = import_module(f".readers.{file.format}", __package__).read(data)
-    return _document(file, outline, stamp(local_links(outline.links)), warn)
+    outline: Outline = load_reader(file.format).read(data)
+    return _document(file, outline, version(local_links(outline.links)), warn)
 
 
-def _stamp_of(old: Fingerprint | None, file: File) -> _Stamp | None:
+def _stored_version(old: Fingerprint | None, file: File) -> _FileVersion | None:
     if old is None or (old.doc_id, old.source) != (file.name, file.source):
         return None
     try:
-        return msgspec.json.decode(old.fingerprint, type=_Stamp)
+        return msgspec.json.decode(old.fingerprint, type=_FileVersion)
     except msgspec.DecodeError:
         return None
 
 
-def _document(file: File, outline: Outline, stamp: _Stamp, warn: Warn) -> Document:
+def _document(file: File, outline: Outline, version: _FileVersion, warn: Warn) -> Document:
     fields = with_known_names(as_json(outline.fields), _KNOWN)
-    cites = [*cited(fields.pop("cites", None), warn), *filter(None, stamp.links.values())]
+    cites = [*cited(fields.pop("cites", None), warn), *filter(None, version.links.values())]
     facts = [Fact("cites", entity) for entity in dict.fromkeys(cites)]
     facts += written_at(fields, DOCUMENT_DATES, warn) + located_in(fields, warn)
     title = fields.pop("title", None) or fields.get("subject") or _title(outline)
@@ -80,7 +88,7 @@ def _document(file: File, outline: Outline, stamp: _Stamp, warn: Warn) -> Docume
         source=file.source,
         path=tuple(filter(None, file.name.split("/"))),
         origin=file.origin,
-        fingerprint=msgspec.json.encode(stamp).decode(),
+        fingerprint=msgspec.json.encode(version).decode(),
     )
 
 

@@ -10,9 +10,9 @@ from urllib.parse import unquote
 
 from frameweave.frames import InputError
 
+from ..decoding import read_text
+from ..formats import RECORD_FORMATS, format_of
 from .catalog import Catalog, File, root_of
-from .decoding import read_text
-from .formats import RECORD_FORMATS, format_of
 
 _SCHEME = re.compile(r"[a-z][a-z0-9+.-]*:|//", re.IGNORECASE)
 _SUFFIXES = (".md", ".rst", ".html", ".txt")
@@ -25,17 +25,17 @@ class Links:
     def __init__(self, catalog: Catalog) -> None:
         self._files = catalog.files
         self._ids = {
-            _composed(origin): document.doc_id
+            _nfc(origin): document.doc_id
             for origin, document in catalog.known.items()
             if not catalog.replaces(origin) and format_of(origin) not in RECORD_FORMATS
-        } | {_composed(f.origin): f.name for f in self._files if f.format not in RECORD_FORMATS}
+        } | {_nfc(f.origin): f.name for f in self._files if f.format not in RECORD_FORMATS}
 
     def resolve(self, link: str, file: File) -> str | None:
         """The id of the other document that `link` leads to, if the index holds it."""
         if link.startswith("ref:"):
             found = self._labels.get((root_of(file.origin, file.source), link[4:]))
         else:
-            known = (self._ids.get(_composed(path)) for path in _candidates(link, file))
+            known = (self._ids.get(_nfc(path)) for path in _candidate_paths(link, file))
             found = next(filter(None, known), None)
         return None if found == file.name else found
 
@@ -60,11 +60,11 @@ def local_links(links: list[str]) -> list[str]:
     )
 
 
-def _composed(path: str) -> str:
+def _nfc(path: str) -> str:
     return unicodedata.normalize("NFC", path)
 
 
-def _candidates(link: str, file: File) -> Iterator[str]:
+def _candidate_paths(link: str, file: File) -> Iterator[str]:
     """Sites are built from sources, so a link to `a.html` or `a/` may mean `a.md`."""
     if link.startswith("pep:"):
         link = f"pep-{link[4:]:0>4}"

@@ -8,9 +8,11 @@ import pytest
 from frameweave.frames import InputError
 from frameweave.stores import Document, Passage
 from frameweave.stores.embeddings import FunctionEmbedder
-from frameweave.stores.ingest import index_paths, reading, walk
+from frameweave.stores.ingest import index_paths
 from frameweave.stores.ingest.decoding import FILE_LIMIT
-from frameweave.stores.ingest.indexing import EMBEDDED_BATCH_PASSAGES
+from frameweave.stores.ingest.discovery import walk
+from frameweave.stores.ingest.pipeline.batches import BatchReader
+from frameweave.stores.ingest.pipeline.indexing import EMBEDDED_BATCH_PASSAGES
 
 
 def counts(report):
@@ -236,7 +238,7 @@ async def test_progress_rises_to_the_total(folder):
 
 async def test_reading_waits_for_a_stalled_writer_and_a_cancelled_run_resumes(folder, monkeypatch):
     stalled, ahead, batches = threading.Event(), asyncio.Event(), []
-    loop, next_batch = asyncio.get_running_loop(), reading.Reading.next_batch
+    loop, next_batch = asyncio.get_running_loop(), BatchReader.next_batch
 
     async def embed(texts):
         if stalled.is_set():
@@ -249,7 +251,7 @@ async def test_reading_waits_for_a_stalled_writer_and_a_cancelled_run_resumes(fo
             loop.call_soon_threadsafe(ahead.set)
         return batches[-1]
 
-    monkeypatch.setattr(reading.Reading, "next_batch", counted)
+    monkeypatch.setattr(BatchReader, "next_batch", counted)
     await folder.store.reembed(FunctionEmbedder(embed, model="m"))
     total = 12 * EMBEDDED_BATCH_PASSAGES
     stalled.set()

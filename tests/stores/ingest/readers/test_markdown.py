@@ -6,7 +6,7 @@ from frameweave.stores import Document
 from frameweave.stores.ingest import PASSAGE_LIMIT
 from frameweave.stores.ingest.readers import markdown
 from frameweave.stores.ingest.readers.headers import FRONT_MATTER_LIMIT
-from frameweave.stores.ingest.sections import TITLE_LIMIT, build_tree
+from frameweave.stores.ingest.structure.sections import TITLE_LIMIT, build_tree
 from frameweave.stores.model.documents import place_passages
 
 GUIDE = """\

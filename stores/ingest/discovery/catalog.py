@@ -6,9 +6,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from ..model.documents import Fingerprint
-from .report import Tally
-from .walk import Found, Walk, as_text
+from ...model.documents import Fingerprint
+from ..report import ReportBuilder
+from .walk import FileFinder, FoundFile, as_text
 
 
 class File(NamedTuple):
@@ -33,34 +33,35 @@ class Catalog:
         self,
         paths: Sequence[str | os.PathLike[str]],
         known: Mapping[str, Fingerprint],
-        tally: Tally,
+        tally: ReportBuilder,
     ) -> None:
         self.known = known
         self._covered: set[str] = set()
-        walk, roots = Walk(tally), _roots(known.values())
-        placed: dict[str, tuple[Found, str]] = {}
+        finder, roots = FileFinder(tally), _indexed_roots(known.values())
+        placed: dict[str, tuple[FoundFile, str]] = {}
         # Outer folders go first, so that a file named twice takes its source from the outermost.
-        for path, found in sorted(map(walk.files, paths), key=lambda pair: len(pair[0].parts)):
+        for path, found in sorted(map(finder.files, paths), key=lambda pair: len(pair[0].parts)):
             # Part of an indexed folder keeps that folder's sources.
             outer = (p for p in path.parents if as_text(p) == roots.get(as_text(path)))
             root = next(outer, path if path.is_dir() else path.parent)
             self._covered.add(as_text(path))
             for file in found:
                 placed.setdefault(as_text(file.path), (file, as_text(file.path.relative_to(root))))
-        self._covered.update(_moved(known.values(), {source for _, source in placed.values()}))
-        self._spared = {as_text(path) for path in walk.unlisted}
-        self.files = self._name(placed)
+        sources = {source for _, source in placed.values()}
+        self._covered.update(_moved_roots(known.values(), sources))
+        self._kept = {as_text(path) for path in finder.unreadable}
+        self.files = self._assign_names(placed)
 
     def replaces(self, origin: str) -> bool:
         """Whether this run decides what the index holds from `origin`."""
-        lineage = _lineage(origin)
-        return not self._covered.isdisjoint(lineage) and self._spared.isdisjoint(lineage)
+        prefixes = _path_prefixes(origin)
+        return not self._covered.isdisjoint(prefixes) and self._kept.isdisjoint(prefixes)
 
-    def spare(self, file: File) -> None:
+    def keep_indexed(self, file: File) -> None:
         """Keep what the index holds from a file that could not be read this time."""
-        self._spared.add(file.origin)
+        self._kept.add(file.origin)
 
-    def _name(self, placed: Mapping[str, tuple[Found, str]]) -> list[File]:
+    def _assign_names(self, placed: Mapping[str, tuple[FoundFile, str]]) -> list[File]:
         taken = {doc.doc_id for origin, doc in self.known.items() if not self.replaces(origin)}
         # A file keeps the id it has, since other documents and the host may refer to it.
         names = {
@@ -88,16 +89,16 @@ def root_of(origin: str, source: str) -> str:
     return origin[: -len(source) - 1] if origin.endswith(f"/{source}") else ""
 
 
-def _roots(known: Iterable[Fingerprint]) -> dict[str, str]:
+def _indexed_roots(known: Iterable[Fingerprint]) -> dict[str, str]:
     """For each known file, and each folder on the way to it, the folder that was indexed."""
     roots: dict[str, str] = {}
     for old in known:
         if root := root_of(old.origin, old.source):
-            roots |= {path: root for path in _lineage(old.origin) if len(path) > len(root)}
+            roots |= {path: root for path in _path_prefixes(old.origin) if len(path) > len(root)}
     return roots
 
 
-def _moved(known: Iterable[Fingerprint], sources: set[str]) -> list[str]:
+def _moved_roots(known: Iterable[Fingerprint], sources: set[str]) -> list[str]:
     """Indexed folders that are gone, and most of whose files have turned up in this run."""
     matches: defaultdict[str, list[bool]] = defaultdict(list)
     for old in known:
@@ -109,6 +110,6 @@ def _moved(known: Iterable[Fingerprint], sources: set[str]) -> list[str]:
     ]
 
 
-def _lineage(origin: str) -> list[str]:
+def _path_prefixes(origin: str) -> list[str]:
     parts = origin.split("/")
     return ["/".join(parts[:count]) or "/" for count in range(1, len(parts) + 1)] if origin else []

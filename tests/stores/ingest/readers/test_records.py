@@ -5,8 +5,8 @@ import pytest
 
 from frameweave.stores.ingest import PASSAGE_LIMIT
 from frameweave.stores.ingest.readers.table import SAMPLE_LINES
-from frameweave.stores.ingest.records import RECORD_LIMIT
 from frameweave.stores.ingest.report import NOTES_KEPT
+from frameweave.stores.ingest.structure.rows import RECORD_LIMIT
 
 CLEAN = 'id,title,text,date,size\n007,Café,"One, two",2024-01-31,1234.5\nb,Inn,Three,2024-02-03,2\n'
 

@@ -15,7 +15,8 @@ FILES, SECTIONS = 60, 40
 WRITER = """
 import asyncio, sys
 from frameweave.stores import open_store
-from frameweave.stores.ingest import index_paths, indexing
+from frameweave.stores.ingest import index_paths
+from frameweave.stores.ingest.pipeline import indexing
 
 async def main():
     indexing.BATCH_PASSAGES = 100

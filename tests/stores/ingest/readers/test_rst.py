@@ -2,7 +2,7 @@ import pytest
 from docutils.parsers.rst import directives
 
 from frameweave.stores.ingest.readers import rst
-from frameweave.stores.ingest.sections import DEPTH_LIMIT
+from frameweave.stores.ingest.structure.sections import DEPTH_LIMIT
 
 MANUAL = """\
 .. _label:

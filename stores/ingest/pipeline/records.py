@@ -2,19 +2,18 @@
 
 import re
 from collections.abc import Iterator
-from importlib import import_module
-from typing import Any, BinaryIO, NamedTuple
+from functools import partial
+from typing import Any, BinaryIO
 
 import msgspec
 
 from frameweave.frames import InputError
 
-from ..model.documents import Document, Fact, Passage
-from .catalog import File
-from .dates import Order
-from .fields import (
-    LATITUDES,
-    LONGITUDES,
+from ...model.documents import Document, Fact, Passage
+from ..discovery.catalog import File
+from ..readers import load_reader
+from ..report import ReportBuilder
+from ..structure.fields import (
     RECORD_DATES,
     Warn,
     as_id,
@@ -24,79 +23,52 @@ from .fields import (
     with_known_names,
     written_at,
 )
+from ..structure.rows import ID_NAMES, KNOWN_NAMES, TEXT_NAMES, RecordRow, RowProblem
+from ..structure.sections import TITLE_LIMIT
+from ..structure.splitting import split_text
 from .files import digest
-from .report import IndexNote, Tally
-from .sections import TITLE_LIMIT
-from .splitting import split_text
-
-RECORD_LIMIT = 4 << 20
-"""The most characters in one record."""
-TOO_LONG = f"the record is longer than {RECORD_LIMIT:,} characters"
-
-ID_NAMES = ("_id", "id")
-TEXT_NAMES = ("title", "name", "text")
-KNOWN_NAMES = frozenset(
-    (*ID_NAMES, *TEXT_NAMES, *RECORD_DATES, *LATITUDES, *LONGITUDES, "cites", "metadata")
-)
 
 _NUMERAL = re.compile(r"-?\d+(\.\d+)?")
 _FIELDS_WATCHED = 1000
 
 
-class Row(NamedTuple):
-    fields: dict[str, Any]
-    start_line: int
-    end_line: int
-    date_order: Order | None = None
-
-
-class Problem(NamedTuple):
-    """A record that was left out or, if not `fatal`, a doubt about one that was kept."""
-
-    reason: str
-    line: int
-    fatal: bool = True
-
-
-def read_records(file: File, stream: BinaryIO, tally: Tally) -> Iterator[Document]:
+def read_records(file: File, stream: BinaryIO, tally: ReportBuilder) -> Iterator[Document]:
     """Each row's document, holding no more than one row at a time."""
-    maker = _Maker(file, tally)
-    for row in import_module(f".readers.{file.format}", __package__).rows(stream):
-        if isinstance(row, Problem):
+    converter = _RecordConverter(file, tally)
+    for row in load_reader(file.format).rows(stream):
+        if isinstance(row, RowProblem):
             notes = tally.skipped if row.fatal else tally.warnings
-            notes.add(IndexNote(file.source, row.reason, row.line))
+            notes.add(file.source, row.reason, row.line)
             continue
         try:
-            yield maker.document(row)
+            yield converter.document(row)
         except InputError as error:
-            tally.skipped.add(IndexNote(file.source, str(error), row.start_line))
+            tally.skipped.add(file.source, str(error), row.start_line)
 
 
-class _Maker:
-    def __init__(self, file: File, tally: Tally) -> None:
+class _RecordConverter:
+    def __init__(self, file: File, tally: ReportBuilder) -> None:
         self._file = file
         self._tally = tally
         self._folders = tuple(filter(None, file.name.split("/")))
         self._count = 0
         self._has_ids = False
-        self._said: set[str] = set()
+        self._warned: set[str] = set()
         self._numeric: dict[str, bool] = {}
 
-    def document(self, row: Row) -> Document:
-        def warn(reason: str) -> None:
-            self._tally.warnings.add(IndexNote(self._file.source, reason, row.start_line))
-
+    def document(self, row: RecordRow) -> Document:
+        warn = partial(self._tally.warnings.add, self._file.source, line=row.start_line)
         self._count += 1
         fields = with_known_names(row.fields, KNOWN_NAMES)
         doc_id = self._id(fields, warn)
-        title, text = self._words(fields, warn)
+        title, text = self._title_and_text(fields, warn)
         if isinstance(nested := fields.get("metadata"), dict):
             del fields["metadata"]
             present = {name: value for name, value in fields.items() if value is not None}
             fields |= with_known_names(nested, KNOWN_NAMES) | present
         facts = [Fact("cites", entity) for entity in cited(fields.pop("cites", None), warn)]
         facts += written_at(fields, RECORD_DATES, warn, row.date_order) + located_in(fields, warn)
-        self._check_kinds(fields, warn)
+        self._check_types(fields, warn)
         passages = tuple(Passage(part, row.start_line, row.end_line) for part in split_text(text))
         return Document(
             doc_id,
@@ -126,7 +98,7 @@ class _Maker:
             raise InputError(f"the id must be text or a number, not {str(given)[:40]}")
         return doc_id
 
-    def _words(self, fields: dict[str, Any], warn: Warn) -> tuple[str, str]:
+    def _title_and_text(self, fields: dict[str, Any], warn: Warn) -> tuple[str, str]:
         if fields.keys().isdisjoint(TEXT_NAMES):
             self._once(warn, "rows with no text, title or name are searched by their other fields")
             return "", "\n".join(f"{k}: {v}" for k, v in fields.items() if isinstance(v, str))
@@ -137,7 +109,7 @@ class _Maker:
                 del fields[name]
         return title, text
 
-    def _check_kinds(self, fields: dict[str, Any], warn: Warn) -> None:
+    def _check_types(self, fields: dict[str, Any], warn: Warn) -> None:
         """`12` and `"12"` differ to a filter, so a field that holds both would mislead."""
         for name, value in fields.items():
             numeric = type(value) in (int, float)
@@ -148,8 +120,8 @@ class _Maker:
                     self._once(warn, f"{name} holds numbers, and in some rows numbers in quotes")
 
     def _once(self, warn: Warn, reason: str) -> None:
-        if reason not in self._said:
-            self._said.add(reason)
+        if reason not in self._warned:
+            self._warned.add(reason)
             warn(reason)
 
 

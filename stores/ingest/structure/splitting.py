@@ -46,13 +46,13 @@ def split(lines: Sequence[str], blocks: Sequence[Block]) -> Iterator[Piece]:
         last = first
         while last + 1 < len(units) and size(first, last + 1) <= PASSAGE_LIMIT:
             past_share = size(first, last) + size(first, last + 1) > 2 * share
-            if past_share and not _leads_in(lines, units[last]):
+            if past_share and not _ends_in_colon(lines, units[last]):
                 break
             last += 1
-        if first < last < len(units) - 1 and _leads_in(lines, units[last]):
+        if first < last < len(units) - 1 and _ends_in_colon(lines, units[last]):
             last -= size(last, last + 1) <= PASSAGE_LIMIT
         start, stop = units[first].start, units[last].stop
-        for text in _cut("\n".join(lines[start:stop])):
+        for text in _split_long_line("\n".join(lines[start:stop])):
             yield Piece(text, start, stop)
         first = last + 1
 
@@ -66,7 +66,7 @@ def split_text(text: str) -> list[str]:
     return [piece.text for piece in split(lines, paragraphs(lines, 0, len(lines)))]
 
 
-def _leads_in(lines: Sequence[str], block: Block) -> bool:
+def _ends_in_colon(lines: Sequence[str], block: Block) -> bool:
     """A block that ends in a colon belongs with the list or code that it announces."""
     return lines[block.stop - 1].rstrip().endswith(":")
 
@@ -87,7 +87,7 @@ def _units(lines: Sequence[str], block: Block) -> Iterator[Block]:
             yield from (Block(index, index + 1) for index in range(*paragraph))
 
 
-def _cut(text: str) -> Iterator[str]:
+def _split_long_line(text: str) -> Iterator[str]:
     if len(text) <= PASSAGE_LIMIT:
         yield text
         return
@@ -96,13 +96,13 @@ def _cut(text: str) -> Iterator[str]:
         stop = len(text)
         if left > PASSAGE_LIMIT:
             share = left // math.ceil(left / PASSAGE_LIMIT)
-            stop = start + _break(text[start : start + PASSAGE_LIMIT], share)
+            stop = start + _break_position(text[start : start + PASSAGE_LIMIT], share)
         if piece := text[start:stop].strip():
             yield piece
         start = stop
 
 
-def _break(window: str, share: int) -> int:
+def _break_position(window: str, share: int) -> int:
     sentences = [match.end() for match in _SENTENCE_END.finditer(window, share // 2)]
     if sentences:
         return next((end for end in sentences if end >= share), sentences[-1])

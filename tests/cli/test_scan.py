@@ -13,6 +13,7 @@ import frameweave as fw
 from frameweave.cli import main
 from frameweave.combinators.monitoring import scan_socket as attach
 from frameweave.frames import InputError, UsageError
+from tests.clocks import both_libraries  # noqa: F401
 from tests.combinators.topology.parts import Hanging, found, states, stuck, texts
 
 APP = """

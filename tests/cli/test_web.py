@@ -1,3 +1,4 @@
+# ruff: noqa: F811 - a test names the fixtures that this module imports
 import json
 
 import pytest
@@ -5,8 +6,8 @@ import pytest
 from frameweave.cli import main
 from frameweave.tools.web import WebHit
 from frameweave.tools.web.scoping.packfiles import MAX_PACK_BYTES
-
-from .servers import KEY, tavily_error
+from tests.tools.web.conftest import _web_extra, service, site  # noqa: F401
+from tests.tools.web.servers import KEY, tavily_error
 
 PACK = {
     "snapshot": {"patchStatus": "corrigé"},

@@ -12,9 +12,9 @@ from pathspec import GitIgnoreSpec
 
 from frameweave.frames import InputError
 
-from .decoding import read_text
-from .formats import SUPPORTED, format_of
-from .report import IndexNote, Tally, reason_for
+from ..decoding import read_text
+from ..formats import SUPPORTED, format_of
+from ..report import ReportBuilder, reason_for
 
 FILE_COUNT_LIMIT = 1_000_000
 
@@ -32,39 +32,39 @@ Rules = tuple[tuple[Path, GitIgnoreSpec], ...]
 """Ignore files, outermost first, each with the folder that it speaks for."""
 
 
-class Found(NamedTuple):
+class FoundFile(NamedTuple):
     path: Path
     format: str
     size: int
 
 
-class Walk:
-    """Lists what there is to read. Folders that it could not list are kept in `unlisted`."""
+class FileFinder:
+    """Lists what there is to read. Folders that it could not list are kept in `unreadable`."""
 
-    def __init__(self, tally: Tally) -> None:
-        self.unlisted: list[Path] = []
+    def __init__(self, tally: ReportBuilder) -> None:
+        self.unreadable: list[Path] = []
         self._tally = tally
         self._count = 0
 
-    def files(self, given: str | os.PathLike[str]) -> tuple[Path, Iterator[Found]]:
+    def files(self, given: str | os.PathLike[str]) -> tuple[Path, Iterator[FoundFile]]:
         """The real path of `given`, and its files in name order. It is never itself ignored."""
         path = Path(check_path(given))
         # A link to a file keeps its own name, which tells its format and is the one to cite.
         path = path.resolve() if path.is_dir() else path.parent.resolve() / path.name
-        return path, self._under(path, given)
+        return path, self._files_at(path, given)
 
-    def _under(self, path: Path, given: object) -> Iterator[Found]:
+    def _files_at(self, path: Path, given: object) -> Iterator[FoundFile]:
         try:
             if path.is_dir():
-                yield from self._tree(path)
+                yield from self._files_in_tree(path)
             elif kind := format_of(path.name):
-                yield Found(path, kind, path.stat().st_size)
+                yield FoundFile(path, kind, path.stat().st_size)
             else:
-                self._tally.skipped.add(IndexNote(path.name, f"only {SUPPORTED} files are read"))
+                self._tally.skipped.add(path.name, f"only {SUPPORTED} files are read")
         except OSError as error:
             raise InputError(f"cannot read {given}: {reason_for(error)}") from None
 
-    def _tree(self, root: Path) -> Iterator[Found]:
+    def _files_in_tree(self, root: Path) -> Iterator[FoundFile]:
         pending = [(root, _inherited_rules(root))]
         while pending:
             folder, rules = pending.pop()
@@ -75,18 +75,18 @@ class Walk:
                 if folder == root:
                     raise
                 self._skip(root, folder, reason_for(error))
-                self.unlisted.append(folder)
+                self.unreadable.append(folder)
                 continue
             rules += _rules(folder, ".gitignore")
             folders = []
-            for entry in self._wanted(entries, rules):
+            for entry in self._not_ignored(entries, rules):
                 if entry.is_dir(follow_symlinks=False):
                     folders.append((Path(entry), rules))
                 elif found := self._file(root, Path(entry)):
                     yield found
             pending += reversed(folders)
 
-    def _wanted(
+    def _not_ignored(
         self, entries: Sequence[os.DirEntry[str]], rules: Rules
     ) -> Iterator[os.DirEntry[str]]:
         generated = [
@@ -104,7 +104,7 @@ class Walk:
             else:
                 yield entry
 
-    def _file(self, root: Path, path: Path) -> Found | None:
+    def _file(self, root: Path, path: Path) -> FoundFile | None:
         kind = format_of(path.name)
         try:
             if path.is_symlink() and path.is_dir():
@@ -120,15 +120,15 @@ class Walk:
         except (OSError, InputError) as error:
             self._skip(root, path, reason_for(error))
             if isinstance(error, PermissionError):
-                self.unlisted.append(path)
+                self.unreadable.append(path)
             return None
         self._count += 1
         if self._count > FILE_COUNT_LIMIT:
             raise InputError(f"{root} holds more than {FILE_COUNT_LIMIT:,} files: index its parts")
-        return Found(path, kind, status.st_size)
+        return FoundFile(path, kind, status.st_size)
 
     def _skip(self, root: Path, path: Path, reason: str) -> None:
-        self._tally.skipped.add(IndexNote(as_text(path.relative_to(root)), reason))
+        self._tally.skipped.add(as_text(path.relative_to(root)), reason)
 
 
 def check_path(given: str | os.PathLike[str]) -> str | os.PathLike[str]:

@@ -10,8 +10,8 @@ from typing import Any
 
 from frameweave.frames import InputError
 
-from ..model.documents import Box, Fact
-from .dates import Order, parse_date
+from ...model.documents import Box, Fact
+from ..dates import Order, parse_date
 
 Warn = Callable[[str], None]
 

@@ -1,0 +1,31 @@
+"""What the readers of JSON Lines and CSV produce, and the field names that have a meaning."""
+
+from typing import Any, NamedTuple
+
+from ..dates import Order
+from .fields import LATITUDES, LONGITUDES, RECORD_DATES
+
+RECORD_LIMIT = 4 << 20
+"""The most characters in one record."""
+TOO_LONG = f"the record is longer than {RECORD_LIMIT:,} characters"
+
+ID_NAMES = ("_id", "id")
+TEXT_NAMES = ("title", "name", "text")
+KNOWN_NAMES = frozenset(
+    (*ID_NAMES, *TEXT_NAMES, *RECORD_DATES, *LATITUDES, *LONGITUDES, "cites", "metadata")
+)
+
+
+class RecordRow(NamedTuple):
+    fields: dict[str, Any]
+    start_line: int
+    end_line: int
+    date_order: Order | None = None
+
+
+class RowProblem(NamedTuple):
+    """A record that was left out or, if not `fatal`, a doubt about one that was kept."""
+
+    reason: str
+    line: int
+    fatal: bool = True
