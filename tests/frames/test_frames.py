@@ -56,7 +56,7 @@ def test_every_frame_round_trips(frame, format):
 
 
 def test_the_samples_cover_every_stock_frame():
-    assert {type(frame) for frame in SAMPLES} == {*codec._STOCK, Batch}
+    assert {type(frame) for frame in SAMPLES} == {*codec._BUILT_IN, Batch}
 
 
 def test_ids_are_uuid7_and_sort_by_age():
