@@ -3,20 +3,19 @@
 from .conversation.history import History
 from .conversation.marking import bumper, mark_system_prompt, replace_dialog_meta
 from .conversation.slicing import last_turns, slice_turns
-from .core.call import Call
 from .core.connection import Connection
-from .core.duplex import Duplex
-from .core.flow import Flow, Stage, source
-from .core.runner import Output, run
-from .engine.cycles import feedback
-from .engine.nodes import Detail
+from .core.duplex import Call, Duplex
+from .core.flow import Flow, Stage, run, source
+from .core.runner import Output
 from .monitoring.scan_socket import scan_socket
 from .monitoring.static_scan import scan
 from .monitoring.watchdog import watchdog
 from .runtime.backoff import Backoff
+from .runtime.details import Detail
 from .stages.basic import deduplicate, keep, stamp, take, tap, transform
 from .stages.branching import buffer, join, route, tee
 from .stages.custom import stage
+from .stages.feedback import feedback
 from .stages.map_async import map_async
 from .stages.recording import record, replay
 from .stages.timing import batch, debounce, idle_timeout, throttle

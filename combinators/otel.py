@@ -8,9 +8,9 @@ from functools import partial
 from frameweave.frames import ToolCall
 from frameweave.frames.errors import needs_extra
 
-from .core.call import Call
-from .engine.graph import Graph
-from .runtime.observing import OBSERVER
+from .engine.graph import GRAPH_OBSERVER, Graph
+from .runtime.dispatcher import CALL_OBSERVER, Dispatcher
+from .runtime.pending_call import PendingCall
 from .topology.snapshot import count_frames
 
 with needs_extra("otel"):
@@ -49,18 +49,20 @@ class Telemetry:
     def observe(self) -> Iterator[None]:
         """Whatever starts in this block, or in a task it spawns, is reported until it ends."""
         # Set back by value: a token would refuse a block that is left from another task.
-        before = OBSERVER.get()
-        OBSERVER.set(self._observer)
+        calls, graphs = CALL_OBSERVER.get(), GRAPH_OBSERVER.get()
+        CALL_OBSERVER.set(self._observer)
+        GRAPH_OBSERVER.set(self._observer)
         try:
             yield
         finally:
-            OBSERVER.set(before)
+            CALL_OBSERVER.set(calls)
+            GRAPH_OBSERVER.set(graphs)
 
 
 class _Observer:
     def __init__(self, tracer: trace.Tracer, meter: metrics.Meter) -> None:
         self._tracer = tracer
-        self._spans: dict[Call, trace.Span] = {}
+        self._spans: dict[PendingCall, trace.Span] = {}
         # An exporter collects from a thread of its own.
         self._lock = threading.Lock()
         self._graphs: dict[Graph, None] = {}
@@ -79,25 +81,25 @@ class _Observer:
             callback = partial(self._collect, what)
             create(f"frameweave.edge.{what}", [callback], "{frame}", description)
 
-    def call_began(self, call: Call) -> None:
+    def call_began(self, dispatcher: Dispatcher, call: PendingCall) -> None:
         request = call.request
-        attributes = {**_about(call), "frameweave.call_id": request.call_id}
+        attributes = {**_about(dispatcher, call), "frameweave.call_id": request.call_id}
         if isinstance(request, ToolCall):
             attributes["gen_ai.tool.name"] = request.name
-        name = f"{call._dispatcher.duplex.name} {request.type}"
+        name = f"{dispatcher.duplex.name} {request.type}"
         span = self._spans[call] = self._tracer.start_span(name, attributes=attributes)
         # The handler runs in this context, so its own spans and calls become children.
-        call._context.run(context.attach, trace.set_span_in_context(span))
+        call.context.run(context.attach, trace.set_span_in_context(span))
 
-    def call_ended(self, call: Call) -> None:
-        span, attributes = self._spans.pop(call), _about(call)
-        if call._reply is not None and (error := call._reply.error) is not None:
+    def call_ended(self, dispatcher: Dispatcher, call: PendingCall) -> None:
+        span, attributes = self._spans.pop(call), _about(dispatcher, call)
+        if call.reply is not None and (error := call.reply.error) is not None:
             # Only the code: the message may quote the request.
             attributes["error.type"] = error.code
             span.set_attribute("error.type", error.code)
             span.set_status(trace.StatusCode.ERROR, error.code)
         span.end()
-        self._durations.record(call._dispatcher.tasks.now() - call._received, attributes)
+        self._durations.record(dispatcher.tasks.now() - call.received, attributes)
 
     def graph_began(self, graph: Graph) -> None:
         with self._lock:
@@ -131,9 +133,8 @@ class _Observer:
         ]
 
 
-def _about(call: Call) -> dict[str, str]:
-    duplex = call._dispatcher.duplex
-    return {"frameweave.duplex": duplex.name, "frameweave.request": call.request.type}
+def _about(dispatcher: Dispatcher, call: PendingCall) -> dict[str, str]:
+    return {"frameweave.duplex": dispatcher.duplex.name, "frameweave.request": call.request.type}
 
 
 def _edges(graph: Graph) -> Iterator[tuple[Edge, dict[str, int]]]:

@@ -121,15 +121,6 @@ class Sender(ObjectSendStream[Frame]):
     ) -> None:
         self.__exit__(exc_type, exc_val, exc_tb)
 
-    def _hold(self) -> None:
-        """For stages that share this end: the last to `_release` it closes it."""
-        self._holders += 1
-
-    def _release(self) -> None:
-        self._holders -= 1
-        if not self._holders:
-            self.close()
-
     def _check(self, item: Frame) -> None:
         if not isinstance(item, Frame):
             raise WrongTypeError(
@@ -207,3 +198,34 @@ class Receiver(ObjectReceiveStream[Frame]):
         if self._buffer.error is not None:
             raise self._buffer.error
         raise clean_end
+
+
+# What the engine needs from a channel. These are functions so that they are not part of the
+# public classes.
+
+
+def buffer_of(end: Sender | Receiver) -> Buffer:
+    """The buffer that a channel's two ends share."""
+    return end._buffer
+
+
+def hold_open(sender: Sender) -> None:
+    """Count one more stage that writes to this end. The last to `release` it closes it."""
+    sender._holders += 1
+
+
+def release(sender: Sender) -> None:
+    """Undo one `hold_open`."""
+    sender._holders -= 1
+    if not sender._holders:
+        sender.close()
+
+
+def intercept_close(sender: Sender, callback: Callable[[], None]) -> None:
+    """Have `sender.close()` call this instead of ending the channel."""
+    sender._on_close = callback
+
+
+def is_closed(sender: Sender) -> bool:
+    """Whether `close` or `fail` has been called."""
+    return sender._closed

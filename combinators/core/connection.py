@@ -2,7 +2,7 @@
 
 from contextlib import AbstractAsyncContextManager
 from time import perf_counter as clock
-from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
+from typing import Any, Self, TypeVar, cast
 
 import anyio
 from anyio.lowlevel import checkpoint
@@ -19,15 +19,11 @@ from frameweave.frames import (
 )
 from frameweave.frames.buffer import SLICE, Buffer
 from frameweave.frames.checks import check_seconds
-from frameweave.frames.waiting import Wakeup
 
-from ..runtime.dispatcher import CANCELLED, CLOSED, Dispatcher
+from ..runtime.dispatcher import CLOSED, Dispatcher
+from ..runtime.pending_call import OnProgress, PendingCall
+from ..topology import Topology
 from ..topology.snapshot import snapshot_connection
-from .call import Call, OnProgress
-
-if TYPE_CHECKING:
-    from ..topology import Topology
-    from .duplex import Duplex
 
 R = TypeVar("R", bound=Reply[Any])
 
@@ -35,9 +31,9 @@ R = TypeVar("R", bound=Reply[Any])
 class Connection:
     """Made by `async with duplex.open()`. Every request gets exactly one final reply."""
 
-    def __init__(self, duplex: "Duplex", grace: float) -> None:
-        self._dispatcher = Dispatcher(duplex, grace)
-        self._replies = Receiver(self._dispatcher.outbox)
+    def __init__(self, dispatcher: Dispatcher) -> None:
+        self._dispatcher = dispatcher
+        self._replies = Receiver(dispatcher.outbox)
         self._due = 0.0
 
     async def call(
@@ -58,7 +54,7 @@ class Connection:
                 If it raises, the call is cancelled and the exception is raised here.
         """
         _check_call(request, timeout)
-        return cast(R, await self._call(request, timeout, on_progress))
+        return cast(R, await self._dispatcher.call(request, timeout, on_progress))
 
     def stream(
         self, request: Request[Any], *, timeout: float | None = None
@@ -68,34 +64,7 @@ class Connection:
         A slow reader holds up this call only. Leaving the block early cancels the call.
         """
         _check_call(request, timeout)
-        return _Streaming(self, request, timeout)
-
-    async def _call(
-        self,
-        request: Request[Any],
-        timeout: float | None,
-        on_progress: OnProgress | None,
-        outer: Call | None = None,
-    ) -> Reply[Any]:
-        answered = Wakeup()
-        call = Call(self._dispatcher, request, answered, on_progress)
-        call._outer = outer
-        self._dispatcher.admit(call, timeout)
-        try:
-            # Even a refusal yields, so that a caller who retries at once cannot hog the loop.
-            await (checkpoint() if answered.is_set else answered)
-            if call._callers_error is not None:
-                raise call._callers_error
-        except BaseException:
-            await self._give_up(call)
-            raise
-        assert call._reply is not None
-        return call._reply
-
-    async def _give_up(self, call: Call) -> None:
-        self._dispatcher.stop(call, CANCELLED)
-        if call._task is not None:
-            await call._task.join(self._dispatcher.tasks.grace)
+        return _Streaming(self._dispatcher, request, timeout)
 
     async def send(self, frame: Frame) -> None:
         """Send a request or a control frame. Replies come out of `async for` and `receive`.
@@ -116,7 +85,7 @@ class Connection:
         if dispatcher.outbox.ended:
             raise ClosedError(f"the connection to {dispatcher.duplex.name!r} has been closed")
         if isinstance(frame, Request):
-            dispatcher.admit(Call(dispatcher, frame, dispatcher.outbox))
+            dispatcher.admit(PendingCall(frame, dispatcher.outbox))
         elif isinstance(frame, TopologyScan):
             dispatcher.outbox.push(replace(frame, path=(*frame.path, dispatcher.duplex.name)))
         else:
@@ -161,6 +130,11 @@ class Connection:
             await dispatcher.tasks.close()
 
 
+def dispatcher_of(connection: Connection) -> Dispatcher:
+    """The dispatcher behind a connection. A function, to keep it out of the public class."""
+    return connection._dispatcher
+
+
 def _check_call(request: object, timeout: object) -> None:
     if not isinstance(request, Request):
         raise WrongTypeError(
@@ -172,17 +146,17 @@ def _check_call(request: object, timeout: object) -> None:
 
 class _Streaming:
     def __init__(
-        self, connection: Connection, request: Request[Any], timeout: float | None
+        self, dispatcher: Dispatcher, request: Request[Any], timeout: float | None
     ) -> None:
-        self._connection = connection
+        self._dispatcher = dispatcher
         self._frames = Buffer()
-        self._call = Call(connection._dispatcher, request, self._frames)
+        self._call = PendingCall(request, self._frames)
         self._timeout = timeout
 
     async def __aenter__(self) -> Receiver:
-        self._connection._dispatcher.admit(self._call, self._timeout)
+        self._dispatcher.admit(self._call, self._timeout)
         return Receiver(self._frames)
 
     async def __aexit__(self, *_: object) -> None:
         self._frames.close()
-        await self._connection._give_up(self._call)
+        await self._dispatcher.abandon(self._call)

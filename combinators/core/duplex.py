@@ -1,20 +1,150 @@
 """Duplexes: things that take request frames and give exactly one final reply to each."""
 
-from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from functools import partial
+from time import perf_counter as clock
 from typing import Any, Literal
 
-from frameweave.frames import Capabilities, Request, WrongTypeError
+import anyio
+from anyio.lowlevel import checkpoint
+from msgspec.structs import replace
+
+from frameweave.frames import (
+    CallError,
+    Capabilities,
+    Interim,
+    Progress,
+    Reply,
+    Request,
+    UsageError,
+    WrongTypeError,
+)
+from frameweave.frames.buffer import Buffer
 from frameweave.frames.checks import check_choice, check_count, check_seconds
 
-from ..engine.specs import Operator
+from ..engine.worker import Operator
+from ..runtime.callbacks import maybe_await
+from ..runtime.details import Details
+from ..runtime.dispatcher import Dispatcher
+from ..runtime.pending_call import PendingCall
 from ..runtime.tasks import GRACE
-from .call import Call
-from .connection import Connection
+from .connection import Connection, dispatcher_of
 from .duplex_stage import serve_as_stage
 from .flow import Stage
-from .lifespan import Opening
+from .lifespan import Lifespan
+
+
+class Call:
+    """What a handler can do while it works on `request`."""
+
+    __slots__ = ("_connections", "_dispatcher", "_pending", "request")
+
+    def __init__(
+        self,
+        pending: PendingCall,
+        dispatcher: Dispatcher,
+        connections: Mapping["Duplex", Connection],
+    ) -> None:
+        self.request = pending.request
+        self._pending = pending
+        self._dispatcher = dispatcher
+        self._connections = connections
+
+    @property
+    def state(self) -> Any:
+        """What the duplex's `lifespan` yielded for this connection."""
+        return self._dispatcher.state
+
+    @property
+    def remaining(self) -> float | None:
+        """Seconds until the call times out, or None if it never does."""
+        return self._pending.remaining(self._dispatcher.tasks.now())
+
+    def connection(self, duplex: "Duplex") -> Connection:
+        """The open connection to one of the duplexes that this one `uses`."""
+        try:
+            return self._connections[duplex]
+        except KeyError:
+            raise UsageError(
+                f"{self._dispatcher.duplex.name!r} does not use {duplex!r}: list it in uses="
+            ) from None
+
+    async def forward(self, duplex: "Duplex", request: Request[Any] | None = None) -> Reply[Any]:
+        """Have a duplex that this one `uses` answer the request, or another in its place.
+
+        Its progress is passed up, and this call's ticks and remaining time are passed down.
+        """
+        used = dispatcher_of(self.connection(duplex))
+        return await used.call(request or self.request, self.remaining, self.emit, self.tick)
+
+    async def progress(
+        self, message: str = "", *, done: float | None = None, total: float | None = None
+    ) -> None:
+        """Tell the caller how far the call has come."""
+        request = self.request
+        await self.emit(
+            Progress(request.call_id, message, done, total, stream_id=request.stream_id)
+        )
+
+    async def emit(self, frame: Interim) -> None:
+        """Send a `Progress`, a `Delta` or another `Interim` frame ahead of the final reply.
+
+        It gets this call's `call_id` and `stream_id`, so an inner call's frames can be passed on
+        as they are. This waits for a slow reader, and does nothing once the call is answered.
+        """
+        if not isinstance(frame, Interim):
+            raise WrongTypeError(
+                f"a call can emit only Interim frames, not {type(frame).__name__}: "
+                "return the final value from the handler"
+            )
+        request, dispatcher = self.request, self._dispatcher
+        if frame.call_id != request.call_id or frame.stream_id != request.stream_id:
+            frame = replace(frame, call_id=request.call_id, stream_id=request.stream_id)
+        if clock() > dispatcher.meter.due:
+            await checkpoint()
+        call = self._pending
+        recipient = call.recipient
+        if isinstance(recipient, Buffer):
+            await recipient.room()
+        if call.reply is not None:
+            return
+        dispatcher.frames_out += 1
+        if isinstance(recipient, Buffer):
+            recipient.push(frame)
+        elif call.on_progress is not None:
+            try:
+                await maybe_await(call.on_progress(frame))
+            except Exception as error:
+                # The function is the caller's, so the caller gets its error, not the handler.
+                if call.reply is None:
+                    call.progress_error = error
+                    dispatcher.cancel(call.request.call_id)
+                await checkpoint()
+
+    async def tick(self) -> None:
+        """Wait for a `Tick`. Each one sent since the request is counted, so none is missed.
+
+        Raises `CallError` with the code `closed` if the input ends first.
+        """
+        call = self._pending
+        if call.outer_tick is not None:
+            await call.outer_tick()
+            return
+        while not call.ticks:
+            if self._dispatcher.ticks_ended:
+                raise CallError("closed", "the input ended while the call waited for a Tick")
+            if call.ticked is None or call.ticked.is_set():
+                call.ticked = anyio.Event()
+            await call.ticked.wait()
+        call.ticks -= 1
+
+    def show(self, details: Details) -> None:
+        """Have scans show what `details()` returns below the duplex, such as a tree's nodes.
+
+        A scan shows those of the oldest running call, or else of the last one that ended.
+        """
+        self._pending.details = details
 
 
 class Duplex(Stage):
@@ -65,7 +195,9 @@ class Duplex(Stage):
         self.timeout = None if timeout is None else check_seconds("timeout", timeout)
         self.max_queue = None if max_queue is None else check_count("max_queue", max_queue, least=0)
         self.uses = tuple(dict.fromkeys(uses))
-        super().__init__(Operator(self.kind, name, partial(serve_as_stage, self), subject=self))
+        spec = Operator(self.kind, name, partial(serve_as_stage, self.open), subject=self)
+        self.made_at = spec.origin
+        super().__init__(spec)
 
     async def handle(self, request: Any, call: Call) -> Any:
         """Return the reply's value, or raise `CallError` to choose its error.
@@ -97,7 +229,38 @@ class Duplex(Stage):
         answered with `closed`, and their handlers get `grace` seconds to clean up.
         """
         check_seconds("drain", drain, zero=True)
-        return Opening(self, drain, check_seconds("grace", grace))
+        return _OpenDuplex(self, drain, check_seconds("grace", grace))
 
-    def _has_lifespan(self) -> bool:
-        return type(self).lifespan is not Duplex.lifespan
+
+class _OpenDuplex:
+    """The `async with` block that owns a connection, the duplexes it uses and its resources."""
+
+    def __init__(self, duplex: Duplex, drain: float, grace: float) -> None:
+        self._duplex = duplex
+        self._drain = drain
+        self._grace = grace
+
+    async def __aenter__(self) -> Connection:
+        duplex = self._duplex
+        connections: dict[Duplex, Connection] = {}
+
+        def handle(pending: PendingCall) -> Awaitable[Any]:
+            return duplex.handle(pending.request, Call(pending, dispatcher, connections))
+
+        dispatcher = Dispatcher(duplex, handle, self._grace)
+        self._connection = Connection(dispatcher)
+        async with AsyncExitStack() as stack:
+            for used in duplex.uses:
+                connections[used] = await stack.enter_async_context(used.open(grace=self._grace))
+            dispatcher.used += map(dispatcher_of, connections.values())
+            if type(duplex).lifespan is not Duplex.lifespan:
+                lifespan = Lifespan(dispatcher, duplex.lifespan)
+                stack.push_async_callback(lifespan.leave)
+                await lifespan.enter()
+            await duplex.opened(dispatcher.state, connections)
+            self._stack = stack.pop_all()
+        return self._connection
+
+    async def __aexit__(self, kind: object, error: object, traceback: object) -> None:
+        async with self._stack:
+            await self._connection.aclose(drain=self._drain if error is None else 0)

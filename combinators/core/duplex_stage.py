@@ -1,6 +1,7 @@
 """A duplex as a stage of a flow."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from typing import Any
 
 from frameweave.frames import Abort, Frame, Request
 from frameweave.frames.errors import wrap_stop_exception
@@ -8,20 +9,17 @@ from frameweave.frames.errors import wrap_stop_exception
 from ..engine.inputs import read_buffer
 from ..engine.worker import Ports
 from ..runtime.dispatcher import Dispatcher
+from ..runtime.pending_call import PendingCall
 from ..runtime.recent_keys import Recent
-from .call import Call
-
-if TYPE_CHECKING:
-    from .duplex import Duplex
+from .connection import dispatcher_of
 
 _ABORTS_REMEMBERED = 1024
 
 
-async def serve_as_stage(duplex: "Duplex", ports: Ports) -> None:
+async def serve_as_stage(open_duplex: Callable[..., Any], ports: Ports) -> None:
     """Requests are answered. Every other frame goes on at once, ahead of replies not yet made."""
-    connection = await ports.cleanup.enter_async_context(duplex.open(grace=ports.grace))
-    ports.node.connection = connection
-    dispatcher = connection._dispatcher
+    connection = await ports.cleanup.enter_async_context(open_duplex(grace=ports.grace))
+    dispatcher = ports.node.dispatcher = dispatcher_of(connection)
     outbox = dispatcher.outbox
     ports.node.holding = lambda: bool(
         dispatcher.calls or outbox.frames or not outbox.handover.parked
@@ -59,7 +57,7 @@ class _Intake:
     async def _accept(self, frame: Frame) -> None:
         dispatcher, outbox = self._dispatcher, self._dispatcher.outbox
         if isinstance(frame, Request):
-            dispatcher.admit(Call(dispatcher, frame, outbox))
+            dispatcher.admit(PendingCall(frame, outbox))
             return
         outbox.push(frame)
         if frame.is_control:

@@ -2,15 +2,15 @@
 
 from collections.abc import AsyncIterable, Callable, Iterable, Mapping
 from contextlib import AbstractAsyncContextManager
-from typing import TYPE_CHECKING, Any
+from functools import partial
 
-from frameweave.frames import Frame, WrongTypeError
+from frameweave.frames import Frame, UsageError, WrongTypeError
 
-from ..engine.specs import Part, Source, name_of
+from ..engine.generators import is_aiostream_operator, run_generator
+from ..engine.specs import Outlet, Part, Site, Source, name_of
+from ..engine.worker import Operator
 from ..runtime.tasks import GRACE
-
-if TYPE_CHECKING:
-    from .runner import Output
+from .runner import Output, RunningGraph, read_all
 
 Frames = Iterable[Frame] | AsyncIterable[Frame]
 
@@ -28,31 +28,20 @@ class Stage:
         return f"<{type(self).__name__} {' | '.join(part.name for part in self._parts)}>"
 
 
-class Site:
-    """One use of a part in a graph. The branches of a tee are flows that share a site."""
-
-    __slots__ = ("inputs", "part")
-
-    def __init__(self, part: Part, inputs: "tuple[Flow, ...]" = ()) -> None:
-        self.part = part
-        self.inputs = inputs
-
-
 class Flow:
     """A description of a stream of frames. Nothing runs until it is streamed or collected."""
 
-    __slots__ = ("_branch", "_site")
+    __slots__ = ("_outlet",)
 
     def __init__(self, site: Site, branch: int = 0) -> None:
-        self._site = site
-        self._branch = branch
+        self._outlet = site, branch
 
     def pipe(self, *stages: Stage) -> "Flow":
         """A new flow that goes on through these stages. `flow | stage` is the same."""
         flow = self
         for stage in stages:
             for part in _checked(stage)._parts:
-                flow = Flow(Site(part, (flow,)))
+                flow = Flow(Site(part, (flow._outlet,)))
         return flow
 
     def __or__(self, stage: Stage) -> "Flow":
@@ -60,24 +49,22 @@ class Flow:
 
     def stream(
         self, *, name: str | None = None, grace: float = GRACE
-    ) -> "AbstractAsyncContextManager[Output]":
+    ) -> AbstractAsyncContextManager[Output]:
         """Run the flow for the length of an `async with` block, which owns every task.
 
         Args:
             name: what scans call the reader.
             grace: seconds that user code gets to clean up when the block is left.
         """
-        from .runner import stream  # The runner is built on this module.
-
-        return stream(self, name, grace)
+        return RunningGraph([self._outlet], name, grace, next)
 
     async def collect(self) -> list[Frame]:
         """Run the flow to its end, and return all that came out."""
         async with self.stream() as out:
-            return await out._collect()
+            return await read_all(out)
 
     def __repr__(self) -> str:
-        return f"<Flow ending in {self._site.part.name}>"
+        return f"<Flow ending in {self._outlet[0].part.name}>"
 
 
 def source(frames: Frames | Callable[[], Frames], *, name: str | None = None) -> Flow:
@@ -97,23 +84,29 @@ def source(frames: Frames | Callable[[], Frames], *, name: str | None = None) ->
     return Flow(Site(Source(name or (name_of(frames) if callable(frames) else None), frames)))
 
 
-def check_flow(user: str, flow: object) -> Flow:
+def run(*flows: Flow, grace: float = GRACE) -> AbstractAsyncContextManager[tuple[Output, ...]]:
+    """Run several outputs of one graph: `async with run(a, b) as (out_a, out_b)`.
+
+    Read them in separate tasks. A branch that is not being read stops its tee once it is full.
+    """
+    if not flows:
+        raise UsageError("run() needs at least one flow")
+    return RunningGraph([outlet_of("run()", flow) for flow in flows], None, grace, tuple)
+
+
+def outlet_of(user: str, flow: object) -> Outlet:
+    """The outlet that a flow wraps. Anything else raises a `WrongTypeError` naming `user`."""
     if not isinstance(flow, Flow):
         hint = "" if isinstance(flow, Stage) else ": wrap frames with source(...)"
         raise WrongTypeError(f"{user} takes a flow, not {type(flow).__name__}{hint}")
-    return flow
+    return flow._outlet
 
 
-def _checked(stage: Any) -> Stage:
-    if getattr(stage, "__module__", None) == "aiostream.core" and callable(stage):
-        from ..stages.custom import stage as wrap  # That module is built on this one.
-
-        return wrap(stage, name="aiostream")
-    if not isinstance(stage, Stage):
-        hint = (
-            ": call it if it makes a stage, or wrap it in transform() or stage()"
-            if callable(stage)
-            else ""
-        )
-        raise WrongTypeError(f"only a stage can follow `|`, not {type(stage).__name__}{hint}")
-    return stage
+def _checked(stage: object) -> Stage:
+    if isinstance(stage, Stage):
+        return stage
+    if is_aiostream_operator(stage):
+        return Stage(Operator("stage", "aiostream", partial(run_generator, stage)))
+    advice = ": call it if it makes a stage, or wrap it in transform() or stage()"
+    hint = advice if callable(stage) else ""
+    raise WrongTypeError(f"only a stage can follow `|`, not {type(stage).__name__}{hint}")

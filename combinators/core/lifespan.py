@@ -1,7 +1,8 @@
-"""Opening a duplex: those it uses, its resources, and then its connection."""
+"""Holds a duplex's resources for as long as its connection is open."""
 
-from contextlib import AsyncExitStack
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager
+from typing import Any
 
 import anyio
 
@@ -10,43 +11,9 @@ from frameweave.frames.errors import unwrap_single, wrap_stop_exception
 
 from ..runtime.dispatcher import Dispatcher
 from ..runtime.tasks import Task, Tasks
-from .connection import Connection
-
-if TYPE_CHECKING:
-    from .duplex import Duplex
 
 
-class Opening:
-    """The block that owns a connection."""
-
-    def __init__(self, duplex: "Duplex", drain: float, grace: float) -> None:
-        self._duplex = duplex
-        self._drain = drain
-        self._grace = grace
-
-    async def __aenter__(self) -> Connection:
-        duplex = self._duplex
-        self._connection = Connection(duplex, self._grace)
-        dispatcher = self._connection._dispatcher
-        async with AsyncExitStack() as stack:
-            for used in duplex.uses:
-                dispatcher.used[used] = await stack.enter_async_context(
-                    used.open(grace=self._grace)
-                )
-            if duplex._has_lifespan():
-                lifespan = _Lifespan(dispatcher)
-                stack.push_async_callback(lifespan.leave)
-                await lifespan.enter()
-            await duplex.opened(dispatcher.state, dispatcher.used)
-            self._stack = stack.pop_all()
-        return self._connection
-
-    async def __aexit__(self, kind: object, error: object, traceback: object) -> None:
-        async with self._stack:
-            await self._connection.aclose(drain=self._drain if error is None else 0)
-
-
-class _Lifespan:
+class Lifespan:
     """Holds a duplex's resources in a task of their own.
 
     A client library's context manager often holds a task group, which must be left by the task that
@@ -54,7 +21,10 @@ class _Lifespan:
     duplex. Errors on entering and leaving are raised. One in between makes calls `unavailable`.
     """
 
-    def __init__(self, dispatcher: Dispatcher) -> None:
+    def __init__(
+        self, dispatcher: Dispatcher, resources: Callable[[], AbstractAsyncContextManager[Any]]
+    ) -> None:
+        self._resources = resources
         self._dispatcher = dispatcher
         self._tasks = Tasks(dispatcher.tasks.grace)
         self._entered, self._leave = anyio.Event(), anyio.Event()
@@ -78,7 +48,7 @@ class _Lifespan:
     async def _hold(self) -> None:
         dispatcher = self._dispatcher
         try:
-            async with dispatcher.duplex.lifespan() as dispatcher.state:
+            async with self._resources() as dispatcher.state:
                 self._entered.set()
                 await self._leave.wait()
         except BaseException as raised:

@@ -1,22 +1,19 @@
 """Runs a graph for the length of an `async with` block."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractAsyncContextManager
-from typing import TYPE_CHECKING, Generic, TypeVar
+from typing import Generic, TypeVar
 
-from frameweave.frames import Frame, Receiver, UsageError
+from frameweave.frames import Frame, Receiver
+from frameweave.frames.channel import buffer_of
 from frameweave.frames.checks import check_seconds
 from frameweave.frames.waiting import current_task
 
-from ..engine.graph import Graph
+from ..engine.graph import GRAPH_OBSERVER, Graph
 from ..engine.nodes import Node, Reading
-from ..runtime.observing import OBSERVER
-from ..runtime.tasks import GRACE, Tasks
+from ..engine.specs import Outlet
+from ..runtime.tasks import Tasks
+from ..topology import Topology
 from ..topology.snapshot import snapshot
-from .flow import Flow, check_flow
-
-if TYPE_CHECKING:
-    from ..topology import Topology
 
 T = TypeVar("T")
 
@@ -54,30 +51,17 @@ class Output(Receiver):
         reading.gave_up = False
         return more
 
-    async def _collect(self) -> list[Frame]:
-        """A run is at most one buffer long, and the wait for the next one yields to the loop."""
-        frames: list[Frame] = []
-        async for frame in self:
-            frames.append(frame)
-            frames.extend(self._buffer.drain())
-        return frames
+
+async def read_all(output: Output) -> list[Frame]:
+    """Read to the end. Each pass takes at most one full buffer, and then yields to the loop."""
+    frames: list[Frame] = []
+    async for frame in output:
+        frames.append(frame)
+        frames.extend(buffer_of(output).drain())
+    return frames
 
 
-def run(*flows: Flow, grace: float = GRACE) -> AbstractAsyncContextManager[tuple[Output, ...]]:
-    """Run several outputs of one graph: `async with run(a, b) as (out_a, out_b)`.
-
-    Read them in separate tasks. A branch that is not being read stops its tee once it is full.
-    """
-    if not flows:
-        raise UsageError("run() needs at least one flow")
-    return _Running([check_flow("run()", flow) for flow in flows], None, grace, tuple)
-
-
-def stream(flow: Flow, name: str | None, grace: float) -> AbstractAsyncContextManager[Output]:
-    return _Running([flow], name, grace, next)
-
-
-class _Running(Generic[T]):
+class RunningGraph(Generic[T]):
     """The block that owns a run.
 
     It is no generator, since a loop that shuts down closes all open ones at once, and a host's own
@@ -86,22 +70,22 @@ class _Running(Generic[T]):
 
     def __init__(
         self,
-        flows: Sequence[Flow],
+        outlets: Sequence[Outlet],
         name: str | None,
         grace: float,
         present: Callable[[Iterator[Output]], T],
     ) -> None:
-        self._flows = flows
+        self._outlets = outlets
         self._name = name
         self._grace = check_seconds("grace", grace)
         self._present = present
 
     async def __aenter__(self) -> T:
-        graph = self._graph = Graph(self._flows, self._name)
+        graph = self._graph = Graph(self._outlets, self._name)
         graph.prepare()
         tasks = self._tasks = Tasks(self._grace)
         self._outputs = [Output(reader, graph, tasks) for reader in graph.readers]
-        self._observer = OBSERVER.get()
+        self._observer = GRAPH_OBSERVER.get()
         if self._observer is not None:
             self._observer.graph_began(graph)
         for worker in graph.workers:

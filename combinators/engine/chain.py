@@ -164,8 +164,8 @@ class Chain(Meter):
 
     def fail(self, node: Node, position: int, error: BaseException) -> None:
         """Record which node failed, and name it in a note on the error."""
-        self.failure, self.failed_at = wrap_stop_exception(error), position
-        node.failed = True
+        node.failure = self.failure = wrap_stop_exception(error)
+        self.failed_at = position
         made = f", made at {node.part.origin}" if node.part.origin else ""
         note = f"in frameweave stage {node.name!r}{made}"
         if note not in getattr(self.failure, "__notes__", ()):

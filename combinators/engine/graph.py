@@ -1,15 +1,16 @@
 """Turns flow descriptions into nodes, links and workers, without starting anything."""
 
 from collections.abc import Iterator, Sequence
+from contextvars import ContextVar
+from typing import Protocol
 
 from frameweave.frames import UsageError
 from frameweave.frames.buffer import Buffer
 
-from ..core.flow import Flow, Site
 from .cycles import find_loops
 from .nodes import Link, Names, Node
-from .specs import Fork, Operator, Part, Source, Sync
-from .worker import Worker
+from .specs import Fork, Outlet, Part, Site, Source, Sync
+from .worker import Operator, Worker
 
 MAX_FUSED = 64
 """Steps in one generated loop. Longer chains are cut, which keeps compiling and recursion small."""
@@ -18,18 +19,19 @@ MAX_FUSED = 64
 class Graph:
     """One run's worth of state for some flows. `nodes` has each node after those that feed it."""
 
-    def __init__(self, flows: Sequence[Flow], reader_name: str | None = None) -> None:
+    def __init__(self, outlets: Sequence[Outlet], reader_name: str | None = None) -> None:
         self.nodes: list[Node] = []
         self.workers: list[Worker] = []
+        self.worker_of: dict[Node, Worker] = {}
         self.readers: list[Node] = []
         self._names = Names()
         self._by_site: dict[Site, Node] = {}
-        self._read: set[tuple[Site, int]] = set()
-        for site in _upstream_first(flows):
+        self._read: set[Outlet] = set()
+        for site in _upstream_first(outlets):
             self._add(site)
-        for flow in flows:
+        for outlet in outlets:
             reader = self._node(Part("reader", reader_name))
-            self._connect(flow, reader)
+            self._connect(outlet, reader)
             self.readers.append(reader)
         self.loops = find_loops(self.nodes)
 
@@ -50,7 +52,7 @@ class Graph:
             if isinstance(node.part, Operator) and node.part.prepare is not None:
                 node.part.prepare()
         for loop in self.loops:
-            loop.watch()
+            loop.watch(self.worker_of)
 
     def _claim_sources(self) -> None:
         """Refuse a graph that cannot run. Only if it can are its one-shot sources used up."""
@@ -59,9 +61,8 @@ class Graph:
                 f"nothing reads branch {branch} of {node.name!r} (made at {node.part.origin}), so "
                 "it would fill up and stop the others: join it, or pass it to run() as well"
             )
-        sources = [node for node in self.nodes if isinstance(node.part, Source)]
         claimed: dict[int, Source] = {}
-        for node in sources:
+        for node in self.nodes:
             part = node.part
             if isinstance(part, Source) and part.one_shot:
                 if part.spent or id(part.frames) in claimed:
@@ -83,10 +84,10 @@ class Graph:
         node = self._by_site[site] = self._node(part)
         if not isinstance(part, Sync | Fork):
             worker = self._worker(node)
-            worker.inlets = [self._connect(flow, node) for flow in site.inputs]
+            worker.inlets = [self._connect(outlet, node) for outlet in site.inputs]
         else:
             worker = self._fuse(site.inputs[0], node)
-        node.worker = worker
+        self.worker_of[node] = worker
         if isinstance(part, Sync):
             worker.chain.nodes.append(node)
         elif isinstance(part, Fork):
@@ -97,46 +98,57 @@ class Graph:
         self.workers.append(Worker(head))
         return self.workers[-1]
 
-    def _fuse(self, flow: Flow, node: Node) -> Worker:
+    def _fuse(self, outlet: Outlet, node: Node) -> Worker:
         """Put a node in the chain that feeds it, or in a new one if that chain has ended."""
-        upstream = self._by_site[flow._site]
-        worker = upstream.worker
-        assert worker is not None
+        upstream = self._by_site[outlet[0]]
+        worker = self.worker_of[upstream]
         if worker.chain.fork is None and len(worker.chain.nodes) < MAX_FUSED:
-            self._mark_read(flow)
+            self._mark_read(outlet)
             Link(upstream, node, None)
             return worker
         worker = self._worker(None)
-        worker.inlets = [self._connect(flow, node)]
+        worker.inlets = [self._connect(outlet, node)]
         return worker
 
-    def _connect(self, flow: Flow, node: Node) -> Buffer:
+    def _connect(self, outlet: Outlet, node: Node) -> Buffer:
         """Link a node to its input through a buffer. A branch already has one."""
-        self._mark_read(flow)
-        upstream = self._by_site[flow._site]
-        assert upstream.worker is not None
-        chain = upstream.worker.chain
+        self._mark_read(outlet)
+        site, branch = outlet
+        upstream = self._by_site[site]
+        chain = self.worker_of[upstream].chain
         if chain.fork is None:
             chain.buffers = [Buffer()]
-        buffer = chain.buffers[flow._branch]
+        buffer = chain.buffers[branch]
         buffer.name = f"the buffer from {upstream.name!r} to {node.name!r}"
         Link(upstream, node, buffer)
         return buffer
 
-    def _mark_read(self, flow: Flow) -> None:
-        if (flow._site, flow._branch) in self._read:
-            part = flow._site.part
+    def _mark_read(self, outlet: Outlet) -> None:
+        if outlet in self._read:
+            part = outlet[0].part
             raise UsageError(
                 f"the output of {part.name!r} (made at {part.origin}) is read twice: "
                 "split it with tee()"
             )
-        self._read.add((flow._site, flow._branch))
+        self._read.add(outlet)
 
 
-def _upstream_first(flows: Sequence[Flow]) -> Iterator[Site]:
+class GraphObserver(Protocol):
+    """How telemetry sees graphs: each is reported once when it starts, and once when it ends."""
+
+    def graph_began(self, graph: Graph) -> None: ...
+
+    def graph_ended(self, graph: Graph) -> None: ...
+
+
+GRAPH_OBSERVER: ContextVar[GraphObserver | None] = ContextVar("frameweave.graphs", default=None)
+"""Read once, when a flow starts."""
+
+
+def _upstream_first(outlets: Sequence[Outlet]) -> Iterator[Site]:
     """Each site once, after its inputs. A loop, since a chain may be deeper than the stack."""
     seen: set[Site] = set()
-    stack = [(flow._site, False) for flow in reversed(flows)]
+    stack = [(site, False) for site, _ in reversed(outlets)]
     while stack:
         site, inputs_done = stack.pop()
         if inputs_done:
@@ -144,4 +156,4 @@ def _upstream_first(flows: Sequence[Flow]) -> Iterator[Site]:
         elif site not in seen:
             seen.add(site)
             stack.append((site, True))
-            stack.extend((flow._site, False) for flow in reversed(site.inputs))
+            stack.extend((source, False) for source, _ in reversed(site.inputs))

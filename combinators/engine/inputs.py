@@ -12,6 +12,7 @@ from anyio.streams.memory import MemoryObjectReceiveStream
 
 from frameweave.frames import ClosedError, Frame, Receiver, TopologyScan, WrongTypeError
 from frameweave.frames.buffer import Buffer
+from frameweave.frames.channel import buffer_of
 from frameweave.frames.waiting import Handover
 
 from ..runtime.recent_keys import Recent
@@ -33,8 +34,8 @@ async def read_buffer(buffer: Buffer, chain: Chain) -> None:
 async def read_source(frames: Any, chain: Chain, cleanup: AsyncExitStack) -> None:
     """Feed a source that `own` has been called on."""
     if isinstance(frames, Receiver):
-        await read_buffer(frames._buffer, chain)
-        if frames._buffer.closed:
+        await read_buffer(buffer_of(frames), chain)
+        if buffer_of(frames).closed:
             raise ClosedError("the stream that this source reads was closed before its end")
     elif isinstance(frames, MemoryObjectReceiveStream):
         await _read_memory_stream(frames, chain)
@@ -42,7 +43,7 @@ async def read_source(frames: Any, chain: Chain, cleanup: AsyncExitStack) -> Non
         iterator = aiter(frames)
         if iterator is not frames:
             own(iterator, cleanup)
-        await chain.loop(asynchronous=True)(_iterable(iterator))
+        await chain.loop(asynchronous=True)(_AsyncIterable(iterator))
     elif isinstance(frames, Iterable):
         items = iter(frames)
         if items is not frames:
@@ -66,14 +67,9 @@ def own(frames: object, cleanup: AsyncExitStack) -> None:
         cleanup.callback(frames.close)
 
 
-def _iterable(iterator: AsyncIterator[Frame]) -> AsyncIterable[Frame]:
-    """An iterator need not have `__aiter__` itself, but `async for` asks for it."""
-    if hasattr(iterator, "__aiter__"):
-        return iterator
-    return _Borrowed(iterator)
+class _AsyncIterable:
+    """An iterator need not have `__aiter__` itself, but `async for` requires it."""
 
-
-class _Borrowed:
     def __init__(self, iterator: AsyncIterator[Frame]) -> None:
         self._iterator = iterator
 
@@ -155,7 +151,7 @@ class Merge:
         self._failure = error
         for buffer, feeder in list(self._open.items()):
             upstream = reach([feeder], lambda n: (k.source for k in n.inputs if not k.back))
-            if not any(n.failed and n.worker and n.worker.chain.failure is error for n in upstream):
+            if not any(n.failure is error for n in upstream):
                 del self._open[buffer]
                 buffer.close()
 

@@ -1,39 +1,16 @@
 """The live nodes and links of a run, with the counters that scans read."""
 
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING
 
-from msgspec import Struct
-
+from frameweave.frames import Receiver
 from frameweave.frames.buffer import Buffer
+from frameweave.frames.channel import buffer_of
 from frameweave.frames.waiting import current_task
 
+from ..runtime.details import Details
+from ..runtime.dispatcher import Dispatcher
 from ..runtime.tasks import Meter, Tasks
-from .specs import Part, Step
-
-if TYPE_CHECKING:
-    from ..core.connection import Connection
-    from .worker import Worker
-
-
-class Detail(Struct, frozen=True):
-    """Something inside a node that a scan shows as a node of its own, such as a tree's leaf.
-
-    `parent` is the index of an earlier detail, or None for the node itself. `depth` and `capacity`
-    describe the edge from the parent. Nothing here may hold a frame's contents.
-    """
-
-    name: str
-    kind: str
-    state: str
-    parent: int | None = None
-    frames_in: int = 0
-    frames_out: int = 0
-    depth: int = 0
-    capacity: int = 0
-
-
-Details = Callable[[], Iterable[Detail]]
+from .specs import Part, Source, Step
 
 
 class Reading:
@@ -56,9 +33,9 @@ class Node:
     """
 
     __slots__ = (
-        "absorbed", "connection", "details", "failed", "holding", "inputs", "limit", "longest",
+        "absorbed", "details", "dispatcher", "failure", "holding", "inputs", "limit", "longest",
         "made", "meter", "name", "outputs", "part", "reading", "samples", "spent", "step",
-        "tasks", "work", "worker",
+        "tasks", "work",
     )  # fmt: skip
 
     def __init__(self, part: Part, name: str) -> None:
@@ -66,13 +43,12 @@ class Node:
         self.name = name
         self.inputs: list[Link] = []
         self.outputs: list[Link] = []
-        self.worker: Worker | None = None
         self.step: Step | None = None
-        self.connection: Connection | None = None
+        self.dispatcher: Dispatcher | None = None
         self.details: Details | None = None
         self.reading: Reading | None = None
         self.tasks: Tasks | None = None
-        self.failed = False
+        self.failure: BaseException | None = None
         self.made = self.absorbed = 0
         # Seconds a frame: a step's from those that were sampled, or an operator's or a reader's.
         self.samples = 0
@@ -90,6 +66,13 @@ class Node:
         self.spent += seconds
         if seconds > self.longest:
             self.longest = seconds
+
+
+def channel_of(node: Node) -> Buffer | None:
+    """The buffer of the channel that a source node reads, if it reads one."""
+    if isinstance(node.part, Source) and isinstance(node.part.frames, Receiver):
+        return buffer_of(node.part.frames)
+    return None
 
 
 class Link:

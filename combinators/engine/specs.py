@@ -1,14 +1,12 @@
 """What flows are made of. A part is inert: all state is made afresh at each run."""
 
 import sys
-from collections.abc import Awaitable, Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar, Literal
 
 from frameweave.frames import Frame, Receiver, WrongTypeError
 from frameweave.frames.buffer import Overflow
-
-if TYPE_CHECKING:
-    from .worker import Ports
+from frameweave.frames.channel import buffer_of
 
 Result = Frame | list[Frame] | None
 
@@ -59,7 +57,7 @@ class Source(Part):
         """Whether it has been read, here or by another source. Not every iterator can tell."""
         frames = self.frames
         if isinstance(frames, Receiver):
-            return self.used or frames._buffer.closed
+            return self.used or buffer_of(frames).closed
         return self.used or any(
             getattr(frames, name, True) is None for name in ("gi_frame", "ag_frame")
         )
@@ -113,28 +111,6 @@ class Sync(Part):
         self.make = make
 
 
-class Operator(Part):
-    """A stage that waits, and so has a task of its own and a buffer in front of it.
-
-    `subject` is whatever `run` needs to know, such as the duplex that it serves. `prepare` is
-    called for each run, before any of its tasks starts.
-    """
-
-    def __init__(
-        self,
-        kind: str,
-        name: str | None,
-        run: "Callable[[Ports], Awaitable[None]]",
-        *,
-        subject: Any = None,
-        prepare: Callable[[], None] | None = None,
-    ) -> None:
-        super().__init__(kind, name)
-        self.run = run
-        self.subject = subject
-        self.prepare = prepare
-
-
 class Fork(Part):
     """Ends a task's chain with one buffer a branch.
 
@@ -159,3 +135,17 @@ class Join(Part):
     def __init__(self, name: str | None, gather: Callable[[], Step] | None = None) -> None:
         super().__init__("join", name)
         self.gather = gather
+
+
+class Site:
+    """One use of a spec in a graph. It is compared by identity, since a stage may be used twice."""
+
+    __slots__ = ("inputs", "part")
+
+    def __init__(self, part: Part, inputs: "tuple[Outlet, ...]" = ()) -> None:
+        self.part = part
+        self.inputs = inputs
+
+
+Outlet = tuple[Site, int]
+"""One output of a site, by its branch number. Only a fork has a branch other than 0."""

@@ -1,9 +1,9 @@
 """One task of a flow: it reads its inlet through its chain, and gives each output one ending."""
 
-from collections.abc import AsyncIterable, Iterable
+from collections.abc import AsyncIterable, Awaitable, Callable, Iterable
 from contextlib import AsyncExitStack
 from time import perf_counter as clock
-from typing import Literal
+from typing import Any, Literal
 
 import anyio
 from anyio.lowlevel import checkpoint
@@ -15,8 +15,8 @@ from frameweave.frames.errors import unwrap_single
 from ..runtime.tasks import GRACE, Job, Task, Tasks, log
 from .chain import Chain, Enough
 from .inputs import Merge, own, read_buffer, read_source
-from .nodes import Node
-from .specs import Join, Operator, Source
+from .nodes import Node, channel_of
+from .specs import Join, Part, Source
 
 Phase = Literal["ready", "running", "finished", "cancelled"]
 
@@ -31,7 +31,13 @@ class Worker:
         self.phase: Phase = "ready"
         self.grace = GRACE
         self._stray_cancel = False
-        self._task: Task
+        self.task: Task
+
+    @property
+    def input_buffers(self) -> list[Buffer]:
+        """The buffers that it reads: its inlets or, for a source, the source's channel."""
+        channel = channel_of(self.chain.head)
+        return self.inlets if channel is None else [channel]
 
     def start(self, tasks: Tasks) -> None:
         head = self.chain.head
@@ -43,11 +49,11 @@ class Worker:
         # and they would be woken for every few frames.
         self.chain.slice *= max(1, len(self.chain.buffers) / 64)
         self.phase, self.grace = "running", tasks.grace
-        self._task = tasks.spawn(self._run, next(self.chain.members()).name, meter=self.chain)
+        self.task = tasks.spawn(self._run, next(self.chain.members()).name, meter=self.chain)
 
     def _stop_if_unread(self) -> None:
         if self.chain.unread():
-            self._task.cancel()
+            self.task.cancel()
 
     async def _run(self) -> None:
         cleanup = AsyncExitStack()
@@ -55,7 +61,7 @@ class Worker:
         try:
             failure = await self._pump(cleanup)
         finally:
-            self._task.finishing()
+            self.task.finishing()
             await self._wind_up(cleanup, failure)
 
     async def _pump(self, cleanup: AsyncExitStack) -> BaseException | None:
@@ -73,7 +79,7 @@ class Worker:
                 first = enough.position + 1
             except BaseException as error:
                 if isinstance(error, anyio.get_cancelled_exc_class()):
-                    if self._task.cancelled:
+                    if self.task.cancelled:
                         raise
                     self._stray_cancel = chain.failure is None
                 failure, first = self._explain(error), max(chain.failed_at + 1, first or 0)
@@ -84,7 +90,7 @@ class Worker:
         chain, part = self.chain, self.chain.head.part
         if isinstance(part, Source):
             own(part.frames, cleanup)
-        if self._task.cancelled:
+        if self.task.cancelled:
             await anyio.sleep_forever()  # The block was left before this task had started.
         if isinstance(part, Source):
             frames = part.frames
@@ -93,7 +99,7 @@ class Worker:
                 own(frames, cleanup)
             chain.head.details = getattr(frames, "scan_details", None)
             if hasattr(frames, "placed_at"):
-                frames.placed_at(chain.head)  # A durable source follows its frames downstream.
+                frames.placed_at(self)  # A durable source follows its frames downstream.
             await read_source(frames, chain, cleanup)
         elif isinstance(part, Operator):
             await part.run(Ports(self, cleanup))
@@ -120,7 +126,7 @@ class Worker:
         So does a cancel that was not ours. It may come from a task group that a generator holds
         across its `yield`, and closing the generator then gives the real error.
         """
-        stopped = self._task.cancelled
+        stopped = self.task.cancelled
         for buffer in self.inlets:
             buffer.close()
         if failure is not None and not self._stray_cancel:
@@ -131,7 +137,7 @@ class Worker:
                 self.chain.failure = None
                 failure = self._explain(error)
             if error is not None and self.chain.unread():
-                log.warning("the clean-up of %r failed", self._task.name, exc_info=error)
+                log.warning("the clean-up of %r failed", self.task.name, exc_info=error)
         finally:
             self.phase = "cancelled" if stopped or failure else "finished"
             self._end(failure)
@@ -172,6 +178,11 @@ class Ports:
     async def emit(self, frame: Frame) -> None:
         await self.feed((frame,))
 
+    def raise_input_error(self) -> None:
+        """Once the input has ended, raise the error that ended it, if there was one."""
+        if self.buffer.error is not None:
+            raise self.buffer.error
+
     async def pace(self) -> None:
         """In a spawned task: let the event loop run if this task's time slice is over."""
         if clock() > self.node.meter.due:
@@ -179,3 +190,25 @@ class Ports:
 
     def spawn(self, job: Job) -> Task:
         return self.tasks.spawn(job, self.node.name, meter=self.node.meter)
+
+
+class Operator(Part):
+    """A stage that waits, and so has a task of its own and a buffer in front of it.
+
+    `subject` is whatever `run` needs to know, such as the duplex that it serves. `prepare` is
+    called for each run, before any of its tasks starts.
+    """
+
+    def __init__(
+        self,
+        kind: str,
+        name: str | None,
+        run: Callable[[Ports], Awaitable[None]],
+        *,
+        subject: Any = None,
+        prepare: Callable[[], None] | None = None,
+    ) -> None:
+        super().__init__(kind, name)
+        self.run = run
+        self.subject = subject
+        self.prepare = prepare

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from frameweave.frames import UsageError, WrongTypeError
 
 from ..core.duplex import Duplex
-from ..core.flow import Flow, Stage
+from ..core.flow import Flow, Stage, outlet_of
 from ..engine.graph import Graph
 from ..engine.nodes import Link, Node
 from ..engine.specs import Sync
@@ -33,7 +33,7 @@ def scan(*flows: Flow | Duplex) -> Topology:
         sheet.nodes.append(NodeInfo(CALLER, CALLER, "ready"))
         sheet.add_unopened(CALLER, flows[0])
         return sheet.topology()
-    graph = Graph([_checked(flow) for flow in flows])
+    graph = Graph([outlet_of("scan()", _checked(flow)) for flow in flows])
     sheet = outline(graph, find_actors(graph), 0)
     sheet.findings += (*_unread_branches(graph), *_futile_deduplication(graph), *_cycles(graph))
     return sheet.topology()

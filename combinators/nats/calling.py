@@ -23,8 +23,7 @@ from frameweave.frames import (
 )
 from frameweave.frames.checks import check_count, check_seconds
 
-from ..core.call import Call
-from ..core.duplex import Duplex
+from ..core.duplex import Call, Duplex
 from .client import Address, check_types, connect
 from .pool import Attempt, Lost, Pool
 from .protocol import BEAT, WINDOW

@@ -9,7 +9,7 @@ from frameweave.frames import Frame
 from frameweave.frames.checks import check_count, check_seconds
 
 from ..core.flow import Flow, Stage, source
-from ..engine.specs import Operator
+from ..engine.worker import Operator
 from .client import Address, check_types
 from .reading import FlowSource, Plan, Reader, open_reader
 from .streams import Limits

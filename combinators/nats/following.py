@@ -15,7 +15,8 @@ from frameweave.frames import ReaderGoneError, UsageError
 from frameweave.frames.buffer import Buffer
 
 from ..engine.nodes import Link, Node
-from ..engine.specs import Join, Operator, Step
+from ..engine.specs import Join, Step
+from ..engine.worker import Operator, Worker
 
 T = TypeVar("T")
 
@@ -23,16 +24,16 @@ T = TypeVar("T")
 class Follower(Generic[T]):
     """Gives back each ticket that it is `fed`, in order, once its frame has been dealt with."""
 
-    def __init__(self, source: Node) -> None:
-        assert source.worker is not None
-        self._worker = source.worker
-        self._source = source
+    def __init__(self, worker: Worker) -> None:
+        self._worker = worker
+        source = self._source = worker.chain.head
+        fused = set(worker.chain.members())
         nodes = _downstream(source)
         for node in nodes:
             _check_can_follow(source, node)
         hops = [(link, link.buffer) for node in nodes for link in node.outputs if link.buffer]
-        self._first = [hop for hop in hops if hop[0].source.worker is self._worker]
-        self._later = [hop for hop in hops if hop[0].source.worker is not self._worker]
+        self._first = [hop for hop in hops if hop[0].source in fused]
+        self._later = [hop for hop in hops if hop[0].source not in fused]
         self._fed: deque[tuple[T, list[float]]] = deque()
         # Those past the first buffers go through the rest as one group.
         self._group: list[T] = []
@@ -47,7 +48,7 @@ class Follower(Generic[T]):
     @property
     def ended_cleanly(self) -> bool:
         """Whether the source's task, now that it has stopped, finished its last frame."""
-        return not self._worker._task.cancelled and self._worker.chain.failure is None
+        return not self._worker.task.cancelled and self._worker.chain.failure is None
 
     def fed(self, ticket: T) -> None:
         """Call this when a frame has been through the steps that are fused with the source."""
@@ -139,5 +140,5 @@ def _keeps_frames(node: Node) -> bool:
     if (step := node.step) is None:
         return any(link.back for link in node.outputs)
     if node.part.kind == "stage":
-        return hasattr(getattr(step, "_state", None), "finish")
+        return hasattr(getattr(step, "instance", None), "finish")
     return type(step).finish is not Step.finish

@@ -7,7 +7,7 @@ from itertools import count
 
 from frameweave.frames import CallError, Capabilities
 
-from ..engine.nodes import Detail
+from ..runtime.details import Detail
 from ..runtime.recent_keys import Recent
 from . import protocol as wire
 from .client import Msg, Session, status_of

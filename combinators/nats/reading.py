@@ -11,7 +11,8 @@ from typing import Self
 from frameweave.frames import ClosedError, DecodeError, Frame, UsageError, decode
 from frameweave.frames.buffer import SLICE
 
-from ..engine.nodes import Detail, Node
+from ..engine.worker import Worker
+from ..runtime.details import Detail
 from ..runtime.tasks import log
 from .client import Address, Msg, NatsError, cancellable, connect
 from .consumer import Consumer, Place
@@ -172,8 +173,8 @@ class FlowSource:
         self._current: Place | None = None
         self._fed = asyncio.Event()
 
-    def placed_at(self, node: Node) -> None:
-        self._follower = Follower(node)
+    def placed_at(self, worker: Worker) -> None:
+        self._follower = Follower(worker)
 
     def scan_details(self) -> Iterator[Detail]:
         return self._frames.details() if self._frames else iter(())

@@ -25,10 +25,10 @@ from frameweave.frames import (
 )
 from frameweave.frames.checks import check_seconds
 
-from ..core.call import Call
-from ..core.connection import Connection
+from ..core.connection import Connection, dispatcher_of
 from ..core.duplex import Duplex
 from ..runtime.dispatcher import CANCELLED
+from ..runtime.pending_call import PendingCall
 from ..runtime.tasks import log
 from . import protocol as wire
 from .client import Address, Msg, NatsError, Session, cancellable, check_types, connect
@@ -75,7 +75,7 @@ class _Job:
 
     def __init__(self, run: wire.Run) -> None:
         self.caller, self.attempt, self.patience = run.sender, run.attempt, run.patience
-        self.call: Call | None = None
+        self.call: PendingCall | None = None
         self.sent = self.seen = self.ticks = 0
         self.silent = 0.0
         self.room = asyncio.Event()
@@ -90,7 +90,7 @@ class Worker:
     ) -> None:
         self._session = session
         self._connection = connection
-        self._dispatcher = connection._dispatcher
+        self._dispatcher = dispatcher_of(connection)
         self._types = types
         self._me = session.client.new_inbox()
         self._slots = Slots(self._dispatcher.duplex.max_concurrency, self._grant)
@@ -196,15 +196,15 @@ class Worker:
         if request.call_id in self._dispatcher.calls:
             request = replace(request, call_id=new_id())  # Callers choose their ids separately.
         answered = anyio.Event()
-        call = job.call = Call(self._dispatcher, request, answered, partial(self._emit, job))
-        call._ticks = job.ticks
+        call = job.call = PendingCall(request, answered, partial(self._emit, job))
+        call.ticks = job.ticks
         self._dispatcher.admit(call, run.timeout)
         await answered.wait()
-        assert call._reply is not None
-        self._output(job, call._reply)
+        assert call.reply is not None
+        self._output(job, call.reply)
         # A handler that is still cleaning up holds its slot, so no other call could start in it.
-        while call._task is not None and not call._task.done:
-            await call._task.join(wire.BEAT)
+        while call.task is not None and not call.task.done:
+            await call.task.join(wire.BEAT)
 
     async def _emit(self, job: _Job, frame: Frame) -> None:
         while job.sent - job.seen >= wire.WINDOW:
@@ -254,8 +254,7 @@ class Worker:
         job.silent, job.seen = 0, seen
         job.room.set()
         if job.call is not None and ticks > job.ticks:
-            job.call._ticks += ticks - job.ticks - 1
-            job.call._tick()
+            job.call.add_ticks(ticks - job.ticks)
         job.ticks = ticks
 
     def _beat(self) -> None:

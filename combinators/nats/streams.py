@@ -10,7 +10,7 @@ from zlib import crc32
 from frameweave.frames import UsageError
 from frameweave.frames.errors import needs_extra
 
-from ..engine.nodes import Detail
+from ..runtime.details import Detail
 from .client import NatsError, Session, cancellable
 
 with needs_extra("nats"):

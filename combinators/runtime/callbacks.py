@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Awaitable, Callable
-from typing import TypeAlias, TypeVar, cast
+from typing import TypeAlias, TypeVar
 
 T = TypeVar("T")
 
@@ -11,7 +11,10 @@ MaybeAwaitable: TypeAlias = T | Awaitable[T]
 
 async def maybe_await(value: MaybeAwaitable[T]) -> T:
     """Await `value` if it is awaitable, and otherwise return it as it is."""
-    return cast(T, await value if inspect.isawaitable(value) else value)
+    # This runs for each streamed token. Most hooks return None, and `isawaitable` is slow.
+    if value is not None and inspect.isawaitable(value):
+        value = await value
+    return value  # type: ignore[return-value]
 
 
 async def call_hook(hook: Callable[..., MaybeAwaitable[T]], *args: object) -> T:

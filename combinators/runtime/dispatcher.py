@@ -1,17 +1,20 @@
 """The bookkeeping that gives every request exactly one final reply."""
 
 from collections import OrderedDict
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextvars import ContextVar
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import anyio
+from anyio.lowlevel import checkpoint
 from msgspec.structs import replace
 
 from frameweave.frames import (
     Abort,
     CallError,
     Cancel,
+    Capabilities,
     Describe,
     ErrorInfo,
     Frame,
@@ -21,16 +24,12 @@ from frameweave.frames import (
 )
 from frameweave.frames.buffer import CAPACITY, Buffer
 from frameweave.frames.errors import unwrap_single, wrap_stop_exception
+from frameweave.frames.waiting import Wakeup
 
-from ..core.call import Call
-from ..engine.nodes import Details
-from .observing import OBSERVER
+from .details import Details
+from .pending_call import OnProgress, PendingCall
 from .recent_keys import Recent
 from .tasks import Meter, Tasks, log, on_asyncio
-
-if TYPE_CHECKING:
-    from ..core.connection import Connection
-    from ..core.duplex import Duplex
 
 _IDS_REMEMBERED = 1024
 _NUMBER = (int, float)
@@ -40,6 +39,36 @@ CLOSED = ErrorInfo("closed", "the connection was closed", retryable=True)
 _ABORTED = ErrorInfo("aborted", "the call was aborted")
 
 
+class Callee(Protocol):
+    """What the dispatcher and scans need to know about a `Duplex`."""
+
+    name: str
+    kind: str
+    made_at: str | None
+    accepts: tuple[type[Request[Any]], ...]
+    error_code: str
+    max_concurrency: int
+    max_queue: int | None
+    timeout: float | None
+
+    @property
+    def uses(self) -> Sequence["Callee"]: ...
+
+    def describe(self, state: Any = None) -> Capabilities: ...
+
+
+class CallObserver(Protocol):
+    """How telemetry sees calls: each one is reported once when it begins, and once when it ends."""
+
+    def call_began(self, dispatcher: "Dispatcher", call: PendingCall) -> None: ...
+
+    def call_ended(self, dispatcher: "Dispatcher", call: PendingCall) -> None: ...
+
+
+CALL_OBSERVER: ContextVar[CallObserver | None] = ContextVar("frameweave.calls", default=None)
+"""Read once, when a duplex is opened."""
+
+
 class Dispatcher:
     """Admits, queues, runs and answers the calls of one connection.
 
@@ -47,16 +76,19 @@ class Dispatcher:
     and ignores the rest. The call's slot is held until its handler has really stopped.
     """
 
-    def __init__(self, duplex: "Duplex", grace: float) -> None:
+    def __init__(
+        self, duplex: Callee, handler: Callable[[PendingCall], Awaitable[Any]], grace: float
+    ) -> None:
         self.duplex = duplex
+        self._handler = handler
         self.state: Any = None
-        self.used: dict[Duplex, Connection] = {}
+        self.used: list[Dispatcher] = []
         self.tasks = Tasks(grace)
         self.meter = Meter()
-        self.observer = OBSERVER.get()
+        self.observer = CALL_OBSERVER.get()
         self.outbox = Buffer()
-        self.calls: dict[str, Call] = {}
-        self.queue: OrderedDict[Call, None] = OrderedDict()
+        self.calls: dict[str, PendingCall] = {}
+        self.queue: OrderedDict[PendingCall, None] = OrderedDict()
         self.running = 0
         self.frames_in = self.frames_out = 0
         self.refusal: ErrorInfo | None = None
@@ -67,11 +99,12 @@ class Dispatcher:
         self._answered = Recent(_IDS_REMEMBERED)
         self._changed: anyio.Event | None = None
 
-    def admit(self, call: Call, timeout: float | None = None) -> None:
+    def admit(self, call: PendingCall, timeout: float | None = None) -> None:
         """Start the call, queue it, or answer it at once."""
         self.frames_in += 1
+        call.received = self.tasks.now()
         if self.observer is not None:
-            self.observer.call_began(call)
+            self.observer.call_began(self, call)
         request = call.request
         if isinstance(request.timeout, _NUMBER) and (timeout is None or request.timeout < timeout):
             timeout = request.timeout
@@ -89,26 +122,54 @@ class Dispatcher:
         else:
             self.queue[call] = None
 
-    def answer(self, call: Call, value: Any, error: ErrorInfo | None) -> None:
-        if call._reply is not None:
+    async def call(
+        self,
+        request: Request[Any],
+        timeout: float | None,
+        on_progress: OnProgress | None,
+        outer_tick: Callable[[], Awaitable[None]] | None = None,
+    ) -> Reply[Any]:
+        """Admit a request and wait for its final reply. Raises only what `on_progress` raised."""
+        answered = Wakeup()
+        call = PendingCall(request, answered, on_progress, outer_tick)
+        self.admit(call, timeout)
+        try:
+            # Even a refusal yields, so that a caller who retries at once cannot hog the loop.
+            await (checkpoint() if answered.is_set else answered)
+            if call.progress_error is not None:
+                raise call.progress_error
+        except BaseException:
+            await self.abandon(call)
+            raise
+        assert call.reply is not None
+        return call.reply
+
+    async def abandon(self, call: PendingCall) -> None:
+        """Cancel a call whose caller has left, and wait for its handler's clean-up."""
+        self.stop(call, CANCELLED)
+        if call.task is not None:
+            await call.task.join(self.tasks.grace)
+
+    def answer(self, call: PendingCall, value: Any, error: ErrorInfo | None) -> None:
+        if call.reply is not None:
             return
         call_id = call.request.call_id
         del self.calls[call_id]
         self._answered.add(call_id)
-        for timer in call._timers:
+        for timer in call.timers:
             timer.cancel()
-        if call._details is not None:
-            self.last_details = call._details
-        if call._task is None:
+        if call.details is not None:
+            self.last_details = call.details
+        if call.task is None:
             self.queue.pop(call, None)
         self._deliver(call, value, error)
         self._notify()
 
-    def stop(self, call: Call, error: ErrorInfo) -> None:
+    def stop(self, call: PendingCall, error: ErrorInfo) -> None:
         """Answer a call in its handler's place, and cancel the handler."""
-        if call._reply is None:
-            if call._task is not None:
-                call._task.cancel()
+        if call.reply is None:
+            if call.task is not None:
+                call.task.cancel()
             self.answer(call, None, error)
 
     def cancel(self, call_id: str) -> bool:
@@ -128,13 +189,13 @@ class Dispatcher:
                 self.stop(call, _ABORTED)
         elif isinstance(frame, Tick):
             for call in self._in_stream(frame.stream_id):
-                call._tick()
+                call.add_ticks(1)
 
     def end_ticks(self) -> None:
         """No `Tick` can come any more, so a call that waits for one must not wait for ever."""
         self.ticks_ended = True
         for call in self.calls.values():
-            call._wake()
+            call.add_ticks(0)
 
     def refuse(self, error: ErrorInfo) -> None:
         """Answer every call, now and from now on, with this error."""
@@ -159,7 +220,7 @@ class Dispatcher:
         while self.calls:
             await self._change()
 
-    def _in_stream(self, stream_id: str | None) -> Iterator[Call]:
+    def _in_stream(self, stream_id: str | None) -> Iterator[PendingCall]:
         for call in list(self.calls.values()):
             if stream_id is None or call.request.stream_id == stream_id:
                 yield call
@@ -188,35 +249,35 @@ class Dispatcher:
         """A handler that is only cleaning up holds its slot, but makes no call busy."""
         return len(self.calls) >= self.duplex.max_concurrency + max_queue
 
-    def _describe(self, call: Call) -> None:
+    def _describe(self, call: PendingCall) -> None:
         try:
             self.answer(call, self.duplex.describe(self.state), None)
         except Exception as error:
             self.answer(call, None, self._error_info(error))
 
-    def _set_timer(self, call: Call, seconds: float, message: str) -> None:
+    def _set_timer(self, call: PendingCall, seconds: float, message: str) -> None:
         deadline = self.tasks.now() + seconds
-        if call._deadline is None or deadline < call._deadline:
-            call._deadline = deadline
+        if call.deadline is None or deadline < call.deadline:
+            call.deadline = deadline
             expire = partial(self.stop, call, ErrorInfo("timeout", message, retryable=True))
-            call._timers += (self.tasks.call_later(seconds, expire),)
+            call.timers += (self.tasks.call_later(seconds, expire),)
 
-    def _start(self, call: Call) -> None:
+    def _start(self, call: PendingCall) -> None:
         self.running += 1
-        call._task = self.tasks.spawn(
-            partial(self._handle, call), self.duplex.name, meter=self.meter, context=call._context
+        call.task = self.tasks.spawn(
+            partial(self._handle, call), self.duplex.name, meter=self.meter, context=call.context
         )
 
-    async def _handle(self, call: Call) -> None:
+    async def _handle(self, call: PendingCall) -> None:
         duplex = self.duplex
         try:
-            if call._reply is not None:
+            if call.reply is not None:
                 return  # It was cancelled between being started and first running.
             if duplex.timeout is not None:
                 self._set_timer(call, duplex.timeout, f"no answer within {duplex.timeout:g} s")
-            self.answer(call, await duplex.handle(call.request, call), None)
+            self.answer(call, await self._handler(call), None)
         except BaseException as error:
-            if call._reply is None:
+            if call.reply is None:
                 self.answer(call, None, self._error_info(error))
             if isinstance(error, KeyboardInterrupt) and on_asyncio():
                 raise
@@ -236,12 +297,12 @@ class Dispatcher:
         detail = f": {error}" if str(error) else ""
         return ErrorInfo(self.duplex.error_code, f"{type(error).__name__}{detail}")
 
-    def _deliver(self, call: Call, value: Any, error: ErrorInfo | None) -> None:
-        reply = call._reply = _reply_to(call.request, value, error)
+    def _deliver(self, call: PendingCall, value: Any, error: ErrorInfo | None) -> None:
+        reply = call.reply = _reply_to(call.request, value, error)
         if self.observer is not None:
-            self.observer.call_ended(call)
+            self.observer.call_ended(self, call)
         self.frames_out += 1
-        recipient = call._recipient
+        recipient = call.recipient
         if not isinstance(recipient, Buffer):
             recipient.set()
             return

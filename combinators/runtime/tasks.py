@@ -158,11 +158,11 @@ class Task:
 class Tasks:
     """A group of tasks that any task may close. Jobs report their own errors."""
 
-    __slots__ = ("_loop", "_running", "grace", "now")
+    __slots__ = ("_loop", "grace", "now", "running")
 
     def __init__(self, grace: float = GRACE) -> None:
         self.grace = grace
-        self._running: dict[Task, None] = {}
+        self.running: dict[Task, None] = {}
         self._loop = _asyncio_loop()
         self.now: Callable[[], float] = (
             anyio.current_time if self._loop is None else self._loop.time
@@ -172,7 +172,7 @@ class Tasks:
         self, job: Job, name: str, *, meter: Meter | None = None, context: Context | None = None
     ) -> Task:
         task = Task(self, name)
-        self._running[task] = None
+        self.running[task] = None
         if self._loop is not None:
             # Made directly, since a host's eager task factory would run the job before its
             # owner has the handle.
@@ -203,10 +203,10 @@ class Tasks:
         return timer
 
     def discard(self, task: Task) -> None:
-        del self._running[task]
+        del self.running[task]
 
     def cancel(self) -> None:
-        for task in list(self._running):
+        for task in list(self.running):
             task.cancel()
 
     async def close(self) -> None:
@@ -215,15 +215,15 @@ class Tasks:
         try:
             await self._join_all(self.grace)
         finally:
-            for task in list(self._running):
+            for task in list(self.running):
                 task.force()
             await self._join_all(_LAST_CHANCE)
 
     async def _join_all(self, seconds: float) -> None:
         deadline = self.now() + seconds
         interruption: BaseException | None = None
-        while self._running and self.now() < deadline:
-            task = next(iter(self._running))
+        while self.running and self.now() < deadline:
+            task = next(iter(self.running))
             task.cancel()  # It may have been spawned by another's clean-up.
             try:
                 if not await task.join(deadline - self.now()):

@@ -10,8 +10,8 @@ from frameweave.frames.buffer import CAPACITY, OVERFLOWS, Overflow
 from frameweave.frames.checks import check_choice, check_count, check_plain_function
 
 from ..conversation.turns import MAX_HELD, MAX_STREAMS, WholeTurns, check_limits
-from ..core.flow import Flow, Site, Stage, check_flow
-from ..engine.specs import Fork, Join
+from ..core.flow import Flow, Stage, outlet_of
+from ..engine.specs import Fork, Join, Outlet, Site
 
 Condition = type[Frame] | tuple[type[Frame], ...] | UnionType | Callable[[Any], object]
 
@@ -35,8 +35,8 @@ def tee(
             `"drop_oldest"` and `"drop_newest"` drop a data frame and count it, and `"fail"` ends
             that branch with `BufferOverflowError`.
     """
-    check_flow("tee()", flow)
-    return _branches(flow, Fork("tee", name, _buffers(check_count("n", n), capacity, overflow)))
+    outlet = outlet_of("tee()", flow)
+    return _branches(outlet, Fork("tee", name, _buffers(check_count("n", n), capacity, overflow)))
 
 
 def route(
@@ -51,7 +51,7 @@ def route(
     A condition is a frame class, a union of them, or a predicate. A data frame takes the first
     branch whose condition it meets, and control frames take all. Buffers are as in `tee`.
     """
-    check_flow("route()", flow)
+    outlet = outlet_of("route()", flow)
     if not conditions:
         raise UsageError("route() needs at least one condition: a frame class or a predicate")
     tests = [as_predicate("a condition", condition) for condition in conditions]
@@ -63,7 +63,7 @@ def route(
         return len(tests)
 
     return _branches(
-        flow, Fork("route", name, _buffers(len(tests) + 1, capacity, overflow), choose)
+        outlet, Fork("route", name, _buffers(len(tests) + 1, capacity, overflow), choose)
     )
 
 
@@ -89,7 +89,7 @@ def join(
     """
     if not isinstance(flows, Iterable):
         raise WrongTypeError(f"join() takes a list of flows, not {type(flows).__name__}")
-    inputs = tuple(check_flow("join()", flow) for flow in flows)
+    inputs = tuple(outlet_of("join()", flow) for flow in flows)
     if not inputs:
         raise UsageError("join() needs at least one flow, and the list is empty")
     gather = partial(WholeTurns, *check_limits(max_streams, max_held)) if whole_turns else None
@@ -108,8 +108,8 @@ def as_predicate(name: str, condition: Any) -> Callable[[Frame], object]:
     return predicate
 
 
-def _branches(flow: Flow, fork: Fork) -> tuple[Flow, ...]:
-    site = Site(fork, (flow,))
+def _branches(outlet: Outlet, fork: Fork) -> tuple[Flow, ...]:
+    site = Site(fork, (outlet,))
     return tuple(Flow(site, branch) for branch in range(len(fork.buffers)))
 
 

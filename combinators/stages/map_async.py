@@ -3,18 +3,20 @@
 import inspect
 from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
 from typing import Any, TypeVar
 
 import anyio
 
 from frameweave.frames import Frame, Sender, WrongTypeError
 from frameweave.frames.buffer import CAPACITY
+from frameweave.frames.channel import hold_open, release
 from frameweave.frames.checks import check_callable, check_count
 from frameweave.frames.errors import wrap_stop_exception
 
 from ..core.flow import Stage
-from ..engine.specs import Operator, name_of
-from ..engine.worker import Ports
+from ..engine.specs import name_of
+from ..engine.worker import Operator, Ports
 from ..runtime.backoff import Backoff, pause_after, should_retry
 
 T = TypeVar("T")
@@ -57,13 +59,13 @@ def map_async(
     async def run(ports: Ports) -> None:
         ports.node.limit = concurrency
         if dead_letter is not None:
-            ports.cleanup.callback(dead_letter._release)
+            ports.cleanup.callback(release, dead_letter)
         if concurrency == 1:
             await _one_by_one(ports, call)
         else:
             await _Overlap(ports, call, concurrency, bound, ordered).run()
 
-    hold = None if dead_letter is None else dead_letter._hold
+    hold = None if dead_letter is None else partial(hold_open, dead_letter)
     return Stage(Operator("map_async", name or name_of(fn), run, prepare=hold))
 
 
@@ -159,8 +161,7 @@ class _Overlap:
             else:
                 self._news = anyio.Event()
                 await self._news.wait()
-        if self._ports.buffer.error is not None:
-            raise self._ports.buffer.error
+        self._ports.raise_input_error()
 
     def _spawn(self) -> None:
         self._unspawned -= 1

@@ -21,8 +21,7 @@ from frameweave.frames.checks import check_plain_function
 from frameweave.frames.codec import MAX_BYTES
 
 from ..core.flow import Flow, Stage, source
-from ..engine.specs import Operator
-from ..engine.worker import Ports
+from ..engine.worker import Operator, Ports
 
 FORMAT, VERSION = "frameweave-recording", 1
 
@@ -78,8 +77,7 @@ async def _record(path: Path, redact: Redact | None, overwrite: bool, ports: Por
             await _write_and_pass(ports, file, lines, frames)
             raise
         await _write_and_pass(ports, file, lines, frames)
-    if buffer.error is not None:
-        raise buffer.error
+    ports.raise_input_error()
 
 
 def _create(path: Path, overwrite: bool) -> BinaryIO:

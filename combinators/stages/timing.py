@@ -20,8 +20,7 @@ from frameweave.frames.checks import check_count, check_seconds
 
 from ..conversation.turns import MAX_STREAMS
 from ..core.flow import Stage
-from ..engine.specs import Operator
-from ..engine.worker import Ports
+from ..engine.worker import Operator, Ports
 
 _TIMER_SLACK = 0.002
 
@@ -33,11 +32,6 @@ async def _ready_by(ports: Ports, deadline: float) -> bool:
         with anyio.CancelScope(deadline=deadline):
             await buffer.wait()
     return bool(buffer.frames) or buffer.detached
-
-
-def _end_as_input_did(ports: Ports) -> None:
-    if ports.buffer.error is not None:
-        raise ports.buffer.error
 
 
 def batch(size: int, *, timeout: float | None = None, name: str | None = None) -> Stage:
@@ -76,7 +70,7 @@ def batch(size: int, *, timeout: float | None = None, name: str | None = None) -
                 if len(held) == size:
                     await flush()
         await flush()
-        _end_as_input_did(ports)
+        ports.raise_input_error()
 
     return Stage(Operator("batch", name, run, subject=timeout))
 
@@ -144,7 +138,7 @@ def debounce(seconds: float, *, max_streams: int = MAX_STREAMS, name: str | None
             else:
                 break
         await release(len(waiting))
-        _end_as_input_did(ports)
+        ports.raise_input_error()
 
     return Stage(Operator("debounce", name, run))
 
@@ -159,7 +153,7 @@ def idle_timeout(seconds: float, *, name: str | None = None) -> Stage:
     async def run(ports: Ports) -> None:
         while await _ready_by(ports, ports.tasks.now() + seconds):
             if not ports.buffer.frames:
-                return _end_as_input_did(ports)
+                return ports.raise_input_error()
             await ports.feed(ports.buffer.drain())
         raise IdleTimeoutError(f"no frame came for {seconds:g} s")
 

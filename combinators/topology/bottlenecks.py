@@ -11,7 +11,8 @@ from time import perf_counter
 from frameweave.frames.buffer import Buffer
 
 from ..engine.nodes import Node
-from ..engine.specs import Operator, Sync
+from ..engine.specs import Sync
+from ..engine.worker import Operator
 from .render.formatting import count, duration, made
 from .render.records import Finding
 from .waits import Actor, gave_way, starts
@@ -56,7 +57,7 @@ def find_bottlenecks(actors: Iterable[Actor], now: float, blame_duplex: Blame) -
     """`blame_duplex` words the finding for a duplex, whose fault may lie in one that it uses."""
     suspects = [suspect for actor in actors for suspect in _suspects(actor, now)]
     return [
-        blame_duplex(suspect.node) if suspect.node.connection else _finding(suspect)
+        blame_duplex(suspect.node) if suspect.node.dispatcher else _finding(suspect)
         for suspect in sorted(_culprits(suspects), key=lambda suspect: -suspect.cost)
     ]
 
@@ -96,9 +97,9 @@ def _suspects(actor: Actor, now: float) -> Iterator[_Suspect]:
         for node in actor.nodes
         if isinstance(node.part, Sync) and (usual := _usual(node)) >= SLOW
     ]
-    assert head.worker is not None
+    assert actor.worker is not None
     if actor.state == "idle":
-        rested = perf_counter() - head.worker.chain.due
+        rested = perf_counter() - actor.worker.chain.due
         yield from (step for step in steps if rested < step.cost)
         return
     if not isinstance(head.part, Operator):
@@ -107,7 +108,7 @@ def _suspects(actor: Actor, now: float) -> Iterator[_Suspect]:
     # The steps behind an operator run only as often as it gives them a frame.
     wait = max(now - min(starts(head), default=now), _usual(head))
     yield from (step for step in steps if step.cost > 2 * wait)
-    holds_loop = not steps and (gave_way(head.worker.chain) or gave_way(head.meter))
+    holds_loop = not steps and (gave_way(actor.worker.chain) or gave_way(head.meter))
     yield from _operator(actor, now, holds_loop=holds_loop)
 
 
@@ -158,7 +159,7 @@ def _has_been_full(buffer: Buffer) -> bool:
 
 
 def _started(node: Node) -> bool:
-    return node.tasks is not None and node.connection is None
+    return node.tasks is not None and node.dispatcher is None
 
 
 def _finding(suspect: _Suspect) -> Finding:

@@ -2,20 +2,17 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from frameweave.frames import ToolCall
 
 from ..engine.chain import BLOCKING
-from ..engine.nodes import Details, Names
+from ..engine.nodes import Names
+from ..runtime.details import Details
+from ..runtime.dispatcher import Callee, Dispatcher
 from .model import Topology
 from .render.formatting import count, duration, made
 from .render.records import STUCK, EdgeInfo, Finding, NodeInfo
 from .warnings import blocking
-
-if TYPE_CHECKING:
-    from ..core.duplex import Duplex
-    from ..runtime.dispatcher import Dispatcher
 
 
 class TopologyBuilder:
@@ -40,20 +37,20 @@ class TopologyBuilder:
         findings = sorted(self.findings, key=rank)
         return Topology(tuple(self.nodes), tuple(self.edges), tuple(findings))
 
-    def add_unopened(self, caller: str, duplex: "Duplex") -> None:
+    def add_unopened(self, caller: str, duplex: Callee) -> None:
         name = self._names.claim(duplex.name)
-        self.nodes.append(NodeInfo(name, duplex.kind, "ready", origin=_origin(duplex)))
+        self.nodes.append(NodeInfo(name, duplex.kind, "ready", origin=duplex.made_at))
         self.edges.append(EdgeInfo(caller, name, duplex.max_concurrency, kind="calls"))
         for used in duplex.uses:
             self.add_unopened(name, used)
 
-    def add_duplex(self, caller: str, dispatcher: "Dispatcher") -> None:
+    def add_duplex(self, caller: str, dispatcher: Dispatcher) -> None:
         duplex, calls = dispatcher.duplex, dispatcher.calls
         name = self._names.claim(duplex.name)
         self.nodes.append(
             NodeInfo(
                 name, duplex.kind, _state(dispatcher), dispatcher.frames_in, dispatcher.frames_out,
-                _origin(duplex), len(calls), self._age(dispatcher) if calls else None,
+                duplex.made_at, len(calls), self._age(dispatcher) if calls else None,
             )
         )  # fmt: skip
         slots = duplex.max_concurrency, dispatcher.running
@@ -62,19 +59,19 @@ class TopologyBuilder:
         )
         self.add_inside(name, dispatcher)
 
-    def add_inside(self, name: str, dispatcher: "Dispatcher") -> None:
+    def add_inside(self, name: str, dispatcher: Dispatcher) -> None:
         """Add what an open duplex shows and uses, and the findings on its calls."""
         self._name_of[dispatcher] = name
         if dispatcher.calls:
             self.findings.append(self._pending(name, dispatcher))
         if dispatcher.meter.longest > BLOCKING:
-            origin = _origin(dispatcher.duplex)
+            origin = dispatcher.duplex.made_at
             self.findings.append(blocking(name, origin, dispatcher.meter.longest))
-        shown = (call._details for call in dispatcher.calls.values() if call._details)
+        shown = (call.details for call in dispatcher.calls.values() if call.details)
         if (details := next(shown, dispatcher.last_details)) is not None:
             self.add_details(name, details)
-        for connection in dispatcher.used.values():
-            self.add_duplex(name, connection._dispatcher)
+        for used in dispatcher.used:
+            self.add_duplex(name, used)
 
     def add_details(self, owner: str, details: Details) -> None:
         names: list[str] = []
@@ -91,7 +88,7 @@ class TopologyBuilder:
             message = f"The function that lists what {owner!r} holds raised {type(error).__name__}."
             self.findings.append(Finding("failed", (owner,), message))
 
-    def bottleneck(self, dispatcher: "Dispatcher", queued: str = "") -> Finding:
+    def bottleneck(self, dispatcher: Dispatcher, queued: str = "") -> Finding:
         """Blame a duplex with pending calls, or the one below it that all its handlers wait for."""
         while below := _awaited(dispatcher):
             dispatcher = below
@@ -102,35 +99,31 @@ class TopologyBuilder:
         return Finding(
             "bottleneck",
             (name,),
-            f"{made(name, _origin(duplex))} has left a call{_tool(dispatcher)} unanswered for "
+            f"{made(name, duplex.made_at)} has left a call{_tool(dispatcher)} unanswered for "
             f"{duration(self._age(dispatcher))}{queued}. {advice}",
         )
 
-    def _pending(self, name: str, dispatcher: "Dispatcher") -> Finding:
+    def _pending(self, name: str, dispatcher: Dispatcher) -> Finding:
         duplex = dispatcher.duplex
         queued = f" ({len(dispatcher.queue):,} not yet started)" if dispatcher.queue else ""
         oldest = next(iter(dispatcher.calls.values()))
         ending = "It has no deadline: set timeout= to give it one."
-        if oldest.remaining is not None:
-            ending = f"It times out in {duration(oldest.remaining)}."
+        if (remaining := oldest.remaining(self._now)) is not None:
+            ending = f"It times out in {duration(remaining)}."
         age = duration(self._age(dispatcher))
         return Finding(
             "pending_calls",
             (name,),
-            f"{made(name, _origin(duplex))} has {count(len(dispatcher.calls), 'pending call')}"
+            f"{made(name, duplex.made_at)} has {count(len(dispatcher.calls), 'pending call')}"
             f"{queued}, and the oldest came{_tool(dispatcher)} {age} ago. {ending}",
         )
 
-    def _age(self, dispatcher: "Dispatcher") -> float:
+    def _age(self, dispatcher: Dispatcher) -> float:
         oldest = next(iter(dispatcher.calls.values()), None)
-        return 0 if oldest is None else self._now - oldest._received
+        return 0 if oldest is None else self._now - oldest.received
 
 
-def _origin(duplex: "Duplex") -> str | None:
-    return duplex._parts[0].origin
-
-
-def _state(dispatcher: "Dispatcher") -> str:
+def _state(dispatcher: Dispatcher) -> str:
     if dispatcher.calls:
         return "blocked" if _awaited(dispatcher) or dispatcher.outbox.blocked else "busy"
     if dispatcher.refusal is None:
@@ -138,7 +131,7 @@ def _state(dispatcher: "Dispatcher") -> str:
     return "finished" if dispatcher.refusal.code == "closed" else "failed"
 
 
-def _tool(dispatcher: "Dispatcher") -> str:
+def _tool(dispatcher: Dispatcher) -> str:
     """A phrase that names the tool of the oldest call.
 
     Only a name that the duplex offers is given. Any other is a frame's contents.
@@ -153,9 +146,9 @@ def _tool(dispatcher: "Dispatcher") -> str:
     return ""
 
 
-def _awaited(dispatcher: "Dispatcher") -> "Dispatcher | None":
+def _awaited(dispatcher: Dispatcher) -> Dispatcher | None:
     """The used duplex with the oldest call, if the used ones have a call for each handler."""
-    busy = [used._dispatcher for used in dispatcher.used.values() if used._dispatcher.calls]
+    busy = [used for used in dispatcher.used if used.calls]
     if not busy or sum(len(below.calls) for below in busy) < dispatcher.running:
         return None
-    return min(busy, key=lambda below: next(iter(below.calls.values()))._received)
+    return min(busy, key=lambda below: next(iter(below.calls.values())).received)

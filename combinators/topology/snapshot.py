@@ -1,11 +1,12 @@
 """Reads a graph's or a connection's counters and states into a `Topology`."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from ..engine.graph import Graph
 from ..engine.nodes import Link, Node
-from ..engine.specs import Fork, Operator, Sync
+from ..engine.specs import Fork, Sync
+from ..engine.worker import Operator
+from ..runtime.dispatcher import Dispatcher
 from .bottlenecks import find_bottlenecks, queue
 from .builder import TopologyBuilder
 from .deadlocks import find_deadlocks
@@ -14,9 +15,6 @@ from .render.formatting import count, made
 from .render.records import EdgeInfo, Finding, NodeInfo
 from .waits import Actor, find_actors, jammed, starts
 from .warnings import long_holds, notes_on
-
-if TYPE_CHECKING:
-    from ..runtime.dispatcher import Dispatcher
 
 CALLER = "caller"
 
@@ -29,18 +27,20 @@ def snapshot(graph: Graph, now: Callable[[], float]) -> Topology:
     sheet = outline(graph, by_node, moment)
 
     def blame_duplex(node: Node) -> Finding:
-        assert node.connection is not None
-        return sheet.bottleneck(node.connection._dispatcher, queue(by_node[node]))
+        assert node.dispatcher is not None
+        return sheet.bottleneck(node.dispatcher, queue(by_node[node]))
 
     deadlocks, dead = find_deadlocks(actors)
     sheet.findings += deadlocks
     sheet.findings += find_bottlenecks((a for a in actors if a not in dead), moment, blame_duplex)
-    sheet.findings += (finding for node in graph.nodes for finding in notes_on(node))
+    sheet.findings += (
+        finding for node in graph.nodes for finding in notes_on(node, by_node[node].worker)
+    )
     sheet.findings += (finding for worker in graph.workers for finding in long_holds(worker))
     return sheet.topology()
 
 
-def snapshot_connection(dispatcher: "Dispatcher") -> Topology:
+def snapshot_connection(dispatcher: Dispatcher) -> Topology:
     """Describe an open duplex, below a node that stands for all of its callers."""
     sheet = TopologyBuilder([CALLER], dispatcher.tasks.now())
     outbox = dispatcher.outbox
@@ -60,9 +60,8 @@ def snapshot_connection(dispatcher: "Dispatcher") -> Topology:
     return sheet.topology()
 
 
-def _has_a_queue(dispatcher: "Dispatcher") -> bool:
-    below = (used._dispatcher for used in dispatcher.used.values())
-    return bool(dispatcher.queue) or any(map(_has_a_queue, below))
+def _has_a_queue(dispatcher: Dispatcher) -> bool:
+    return bool(dispatcher.queue) or any(map(_has_a_queue, dispatcher.used))
 
 
 def outline(graph: Graph, actors: dict[Node, Actor], now: float) -> TopologyBuilder:
@@ -79,8 +78,8 @@ def outline(graph: Graph, actors: dict[Node, Actor], now: float) -> TopologyBuil
             )
         )  # fmt: skip
         sheet.edges += map(_edge, node.inputs)
-        if node.connection is not None:
-            sheet.add_inside(node.name, node.connection._dispatcher)
+        if node.dispatcher is not None:
+            sheet.add_inside(node.name, node.dispatcher)
         elif isinstance(part, Operator):
             for used in getattr(part.subject, "uses", ()):
                 sheet.add_unopened(node.name, used)
@@ -104,7 +103,7 @@ def count_frames(graph: Graph) -> dict[Node, tuple[int, int]]:
 
 
 def _state(node: Node, actor: Actor) -> str:
-    if node.failed:
+    if node.failure is not None:
         return "failed"
     # The steps fused behind an operator have nothing to do until it gives them a frame.
     if actor.state == "busy" and node is not actor.head and isinstance(actor.head.part, Operator):

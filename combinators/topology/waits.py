@@ -8,7 +8,6 @@ from collections.abc import AsyncIterable, Iterable, Iterator
 from dataclasses import dataclass, field
 from time import perf_counter
 
-from frameweave.frames import Receiver
 from frameweave.frames.buffer import SLICE, Buffer
 
 from ..engine.graph import Graph
@@ -31,6 +30,7 @@ class Actor:
 
     nodes: list[Node]
     inlets: list[Buffer]
+    worker: Worker | None = None
     state: str = "ready"
     waits_for: "list[Actor]" = field(default_factory=list)
     full: Buffer | None = None
@@ -50,13 +50,13 @@ class Actor:
 
 def find_actors(graph: Graph) -> dict[Node, Actor]:
     """The actor that each node belongs to."""
-    actors = [Actor(list(worker.chain.members()), _inlets(worker)) for worker in graph.workers]
+    actors = [Actor(list(w.chain.members()), w.input_buffers, w) for w in graph.workers]
     actors += (Actor([node], [k.buffer for k in node.inputs if k.buffer]) for node in graph.readers)
     by_node = {node: actor for actor in actors for node in actor.nodes}
     reader_of = {buffer: actor for actor in actors for buffer in actor.inlets}
     sending = {task: buffer for buffer in reader_of if jammed(buffer) for task in buffer.senders}
     for actor in actors:
-        worker = actor.head.worker
+        worker = actor.worker
         actor.full = _waits_for_room(actor, sending)
         if worker is not None and worker.phase != "running":
             actor.state = worker.phase
@@ -80,22 +80,11 @@ def gave_way(meter: Meter) -> bool:
     return meter.last > SLICE and perf_counter() - meter.due < 2 * meter.last + _A_PASS
 
 
-def channel_of(node: Node) -> Buffer | None:
-    if isinstance(node.part, Source) and isinstance(node.part.frames, Receiver):
-        return node.part.frames._buffer
-    return None
-
-
 def starts(node: Node) -> list[float]:
     """When each frame or call that a node is working on came, on the loop's clock."""
-    if node.connection is not None:
-        return [call._received for call in node.connection._dispatcher.calls.values()]
+    if node.dispatcher is not None:
+        return [call.received for call in node.dispatcher.calls.values()]
     return list(node.work.values())
-
-
-def _inlets(worker: Worker) -> list[Buffer]:
-    channel = channel_of(worker.chain.head)
-    return worker.inlets if channel is None else [channel]
 
 
 def _waits_for_room(actor: Actor, sending: dict[object, Buffer]) -> Buffer | None:
@@ -110,26 +99,26 @@ def _waits_for_room(actor: Actor, sending: dict[object, Buffer]) -> Buffer | Non
             if link.buffer.blocked > others and not actor.inlets[0].handover.parked:
                 return link.buffer
     if sending:
-        channels = [sending[task] for task in _tasks(head) if task in sending]
+        channels = [sending[task] for task in _tasks(head, actor.worker) if task in sending]
         if channels and len(channels) >= _running(head):
             return channels[0]
     return None
 
 
-def _tasks(node: Node) -> Iterator[object]:
+def _tasks(node: Node, worker: Worker | None) -> Iterator[object]:
     """The tasks in which a node runs the host's code."""
     if node.reading is not None:
         yield node.reading.task
-    elif node.connection is not None:
-        calls = node.connection._dispatcher.calls.values()
-        yield from (call._task.native for call in calls if call._task)
-    elif node.worker is not None and node.worker.phase == "running":
-        yield node.worker._task.native
-        yield from (task.native for task in (node.tasks._running if node.tasks else ()))
+    elif node.dispatcher is not None:
+        calls = node.dispatcher.calls.values()
+        yield from (call.task.native for call in calls if call.task)
+    elif worker is not None and worker.phase == "running":
+        yield worker.task.native
+        yield from (task.native for task in (node.tasks.running if node.tasks else ()))
 
 
 def _running(node: Node) -> int:
-    return len(node.work) if node.connection is None else node.connection._dispatcher.running
+    return len(node.work) if node.dispatcher is None else node.dispatcher.running
 
 
 def _reader_state(actor: Actor) -> str:

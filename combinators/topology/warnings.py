@@ -3,23 +3,22 @@
 from collections.abc import Iterator
 
 from ..engine.chain import BLOCKING
-from ..engine.nodes import Node
-from ..engine.specs import Fork, Operator, Source
-from ..engine.worker import Worker
+from ..engine.nodes import Node, channel_of
+from ..engine.specs import Fork, Source
+from ..engine.worker import Operator, Worker
 from .render.formatting import count, duration, listing, made
 from .render.records import Finding
-from .waits import channel_of
 
 
-def notes_on(node: Node) -> Iterator[Finding]:
+def notes_on(node: Node, worker: Worker | None) -> Iterator[Finding]:
     subject = made(node.name, node.part.origin)
-    if node.failed:
+    if node.failure is not None:
         # Only the error's type: its message may quote a frame.
-        error = type(node.worker and node.worker.chain.failure).__name__
+        error = type(node.failure).__name__
         advice = "The reader gets the error after the frames that came before it."
         yield Finding("failed", (node.name,), f"{subject} raised {error}. {advice}")
     yield from _drops(node)
-    if turns := _open_turns(node):
+    if turns := _open_turns(node, worker):
         yield Finding(
             "open_turns",
             (node.name,),
@@ -48,8 +47,7 @@ def _drops(node: Node) -> Iterator[Finding]:
             )
 
 
-def _open_turns(node: Node) -> int:
-    worker = node.worker
+def _open_turns(node: Node, worker: Worker | None) -> int:
     if worker is None or worker.phase != "running":
         return 0
     if worker.merge is not None and node is worker.chain.head:

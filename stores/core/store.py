@@ -4,8 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from contextlib import asynccontextmanager
 
-from frameweave.combinators.core.call import Call
-from frameweave.combinators.core.duplex import Duplex
+from frameweave.combinators.core.duplex import Call, Duplex
 from frameweave.frames import CallError, InputError, UsageError, WrongTypeError
 from frameweave.frames.checks import check_plain_function
 

@@ -9,7 +9,7 @@ from aiostream import pipe
 
 import frameweave as fw
 from frameweave import Duplex, Param, Text, ToolCall
-from frameweave.combinators.engine.specs import Operator
+from frameweave.combinators.engine.worker import Operator
 from frameweave.testing import check_duplex, check_stage
 from tests.combinators.support import Worker, asyncio_only, real_clock, same, turn
 

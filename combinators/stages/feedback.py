@@ -1,0 +1,34 @@
+"""The stage that closes a feedback loop. `engine/cycles.py` decides when the loop ends."""
+
+from frameweave.frames import ProtocolError, Sender, WrongTypeError
+from frameweave.frames.channel import buffer_of
+
+from ..core.flow import Stage
+from ..engine.worker import Operator, Ports
+from .branching import Condition, as_predicate
+
+
+def feedback(sender: Sender, *, when: Condition, name: str | None = None) -> Stage:
+    """Send the data frames that meet `when` back to a channel that is a source of this flow.
+
+    The other frames go on. The channel ends by itself once no frame is left in the loop and none
+    can enter: the loop's other sources have ended or, if it has none, `sender` has been closed.
+    """
+    if not isinstance(sender, Sender):
+        raise WrongTypeError(f"feedback() takes a channel's sender, not {type(sender).__name__}")
+    goes_back = as_predicate("when", when)
+    back = buffer_of(sender)
+
+    async def run(ports: Ports) -> None:
+        async for frame in ports.inlet:
+            if frame.is_control or not goes_back(frame):
+                await ports.emit(frame)
+            elif back.ended and back.error is None:
+                raise ProtocolError(
+                    "a frame came back after its loop had ended: a stage in the loop holds frames "
+                    "until its input ends, so give it a timeout or move it out of the loop"
+                )
+            elif not back.offer(frame):
+                await back.put(frame)
+
+    return Stage(Operator("feedback", name, run, subject=sender))
