@@ -14,7 +14,7 @@ async def maybe_await(value: MaybeAwaitable[T]) -> T:
     # This runs for each streamed token. Most hooks return None, and `isawaitable` is slow.
     if value is not None and inspect.isawaitable(value):
         value = await value
-    return value  # type: ignore[return-value]
+    return value
 
 
 async def call_hook(hook: Callable[..., MaybeAwaitable[T]], *args: object) -> T:
