@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from frameweave.frames import Frame, Meta, Param, Text, UsageError, WrongTypeError, new_id
 
 from ..core.flow import Stage
-from ..engine.specs import Sync
+from ..engine.specs import FusedSpec
 from .slicing import check_range
 from .turns import MAX_HELD, MAX_STREAMS, Held, TurnStep, check_limits
 
@@ -33,7 +33,7 @@ def mark_system_prompt(
     `Start` or `End`, or when a limit is exceeded.
     """
     limits = check_limits(max_streams, max_held)
-    return Stage(Sync("mark_system_prompt", name, partial(_MarkSystem, *limits)))
+    return Stage(FusedSpec("mark_system_prompt", name, partial(_MarkSystem, *limits)))
 
 
 class _SystemTurnCandidate(Held):
@@ -63,7 +63,7 @@ class _MarkSystem(TurnStep[_SystemTurnCandidate]):
             frames.insert(1, Meta("type", SYSTEM_PROMPT_UPDATE, stream_id=frame.stream_id))
         return frames
 
-    def salvage(self) -> list[Frame]:
+    def flush_on_error(self) -> list[Frame]:
         frames = [frame for turn in self.turns.open.values() for frame in self.release(turn)]
         return frames + self._freed_controls()
 
@@ -89,7 +89,7 @@ def replace_dialog_meta(
     check_range(start, end)
     arguments = start, end, _strings("tags", tags), _strings("roles", roles)
     limits = check_limits(max_streams, MAX_HELD)
-    return Stage(Sync("replace_dialog_meta", name, partial(_MarkReplace, arguments, *limits)))
+    return Stage(FusedSpec("replace_dialog_meta", name, partial(_MarkReplace, arguments, *limits)))
 
 
 def _strings(name: str, values: Iterable[str]) -> tuple[str, ...]:
@@ -134,7 +134,7 @@ def bumper(
     if prompt is not None and not (isinstance(prompt, str) and prompt.strip()):
         raise UsageError("prompt must be some text, or None for the stock one")
     limits = check_limits(max_streams, max_held)
-    return Stage(Sync("bumper", name, partial(_Bumper, prompt or _BUMPER_PROMPT, *limits)))
+    return Stage(FusedSpec("bumper", name, partial(_Bumper, prompt or _BUMPER_PROMPT, *limits)))
 
 
 class _Bumper(TurnStep[Held]):

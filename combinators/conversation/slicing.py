@@ -9,7 +9,7 @@ from frameweave.frames import Frame, Text, WrongTypeError, new_id
 from frameweave.frames.checks import check_count
 
 from ..core.flow import Stage
-from ..engine.specs import Sync
+from ..engine.specs import FusedSpec
 from .turns import (
     MAX_HELD,
     MAX_STREAMS,
@@ -41,7 +41,7 @@ def slice_turns(
     """
     check_range(start, end)
     limits = check_limits(max_streams, max_held)
-    return Stage(Sync("slice_turns", name, partial(_SliceTurns, start, end, *limits)))
+    return Stage(FusedSpec("slice_turns", name, partial(_SliceTurns, start, end, *limits)))
 
 
 def check_range(start: object, end: object) -> None:
@@ -175,7 +175,7 @@ def last_turns(
     """
     limits = check_limits(max_streams, max_held)
     return Stage(
-        Sync("last_turns", name, partial(_LastTurns, check_count("count", count), *limits))
+        FusedSpec("last_turns", name, partial(_LastTurns, check_count("count", count), *limits))
     )
 
 

@@ -6,7 +6,7 @@ from typing import Generic, TypeVar, cast
 from frameweave.frames import Abort, Cancel, End, Frame, Meta, ProtocolError, Request, Start
 from frameweave.frames.checks import check_count
 
-from ..engine.specs import Result, Step
+from ..engine.specs import Result, StepState
 
 MAX_STREAMS = 10_000
 MAX_HELD = 100_000
@@ -78,7 +78,7 @@ class Held:
 H = TypeVar("H", bound=Held)
 
 
-class TurnStep(Step, Generic[H]):
+class TurnStep(StepState, Generic[H]):
     """Base class for steps that work on turns. Each `on_*` hook returns the frames to emit.
 
     By default a turn is held until its `End`. A `Cancel` or `Abort` is delayed for as long as an

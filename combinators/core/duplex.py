@@ -23,7 +23,7 @@ from frameweave.frames import (
 from frameweave.frames.buffer import Buffer
 from frameweave.frames.checks import check_choice, check_count, check_seconds
 
-from ..engine.worker import Operator
+from ..engine.worker import TaskSpec
 from ..runtime.callbacks import maybe_await
 from ..runtime.details import Details
 from ..runtime.dispatcher import Dispatcher
@@ -195,7 +195,7 @@ class Duplex(Stage):
         self.timeout = None if timeout is None else check_seconds("timeout", timeout)
         self.max_queue = None if max_queue is None else check_count("max_queue", max_queue, least=0)
         self.uses = tuple(dict.fromkeys(uses))
-        spec = Operator(self.kind, name, partial(serve_as_stage, self.open), subject=self)
+        spec = TaskSpec(self.kind, name, partial(serve_as_stage, self.open), subject=self)
         self.made_at = spec.origin
         super().__init__(spec)
 

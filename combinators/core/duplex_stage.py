@@ -10,7 +10,7 @@ from ..engine.inputs import read_buffer
 from ..engine.worker import Ports
 from ..runtime.dispatcher import Dispatcher
 from ..runtime.pending_call import PendingCall
-from ..runtime.recent_keys import Recent
+from ..runtime.recent_keys import RecentKeys
 from .connection import dispatcher_of
 
 _ABORTS_REMEMBERED = 1024
@@ -33,7 +33,7 @@ class _Intake:
     def __init__(self, ports: Ports, dispatcher: Dispatcher) -> None:
         self._ports = ports
         self._dispatcher = dispatcher
-        self._aborts = Recent(_ABORTS_REMEMBERED)
+        self._aborts = RecentKeys(_ABORTS_REMEMBERED)
 
     async def run(self) -> None:
         buffer, dispatcher = self._ports.buffer, self._dispatcher

@@ -7,8 +7,8 @@ from functools import partial
 from frameweave.frames import Frame, UsageError, WrongTypeError
 
 from ..engine.generators import is_aiostream_operator, run_generator
-from ..engine.specs import Outlet, Part, Site, Source, name_of
-from ..engine.worker import Operator
+from ..engine.specs import NodeSpec, Outlet, Site, SourceSpec, name_of
+from ..engine.worker import TaskSpec
 from ..runtime.tasks import GRACE
 from .runner import Output, RunningGraph, read_all
 
@@ -18,14 +18,14 @@ Frames = Iterable[Frame] | AsyncIterable[Frame]
 class Stage:
     """Something that frames pass through. It holds no state, so many flows may share one."""
 
-    def __init__(self, *parts: Part) -> None:
-        self._parts = parts
+    def __init__(self, *specs: NodeSpec) -> None:
+        self._node_specs = specs
 
     def __or__(self, stage: "Stage") -> "Stage":
-        return Stage(*self._parts, *_checked(stage)._parts)
+        return Stage(*self._node_specs, *_checked(stage)._node_specs)
 
     def __repr__(self) -> str:
-        return f"<{type(self).__name__} {' | '.join(part.name for part in self._parts)}>"
+        return f"<{type(self).__name__} {' | '.join(spec.name for spec in self._node_specs)}>"
 
 
 class Flow:
@@ -40,8 +40,8 @@ class Flow:
         """A new flow that goes on through these stages. `flow | stage` is the same."""
         flow = self
         for stage in stages:
-            for part in _checked(stage)._parts:
-                flow = Flow(Site(part, (flow._outlet,)))
+            for spec in _checked(stage)._node_specs:
+                flow = Flow(Site(spec, (flow._outlet,)))
         return flow
 
     def __or__(self, stage: Stage) -> "Flow":
@@ -64,7 +64,7 @@ class Flow:
             return await read_all(out)
 
     def __repr__(self) -> str:
-        return f"<Flow ending in {self._outlet[0].part.name}>"
+        return f"<Flow ending in {self._outlet[0].spec.name}>"
 
 
 def source(frames: Frames | Callable[[], Frames], *, name: str | None = None) -> Flow:
@@ -81,7 +81,7 @@ def source(frames: Frames | Callable[[], Frames], *, name: str | None = None) ->
             "source() takes an iterable or an async iterable of frames, "
             f"not {type(frames).__name__}{hint}"
         )
-    return Flow(Site(Source(name or (name_of(frames) if callable(frames) else None), frames)))
+    return Flow(Site(SourceSpec(name or (name_of(frames) if callable(frames) else None), frames)))
 
 
 def run(*flows: Flow, grace: float = GRACE) -> AbstractAsyncContextManager[tuple[Output, ...]]:
@@ -106,7 +106,7 @@ def _checked(stage: object) -> Stage:
     if isinstance(stage, Stage):
         return stage
     if is_aiostream_operator(stage):
-        return Stage(Operator("stage", "aiostream", partial(run_generator, stage)))
+        return Stage(TaskSpec("stage", "aiostream", partial(run_generator, stage)))
     advice = ": call it if it makes a stage, or wrap it in transform() or stage()"
     hint = advice if callable(stage) else ""
     raise WrongTypeError(f"only a stage can follow `|`, not {type(stage).__name__}{hint}")

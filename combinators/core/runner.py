@@ -9,7 +9,7 @@ from frameweave.frames.checks import check_seconds
 from frameweave.frames.waiting import current_task
 
 from ..engine.graph import GRAPH_OBSERVER, Graph
-from ..engine.nodes import Node, Reading
+from ..engine.nodes import GraphNode, ReaderStats
 from ..engine.specs import Outlet
 from ..runtime.tasks import Tasks
 from ..topology import Topology
@@ -24,11 +24,11 @@ class Output(Receiver):
     After its last frame it ends, or raises the error that stopped the flow.
     """
 
-    def __init__(self, node: Node, graph: Graph, tasks: Tasks) -> None:
+    def __init__(self, node: GraphNode, graph: Graph, tasks: Tasks) -> None:
         assert node.inputs[0].buffer is not None
         super().__init__(node.inputs[0].buffer)
         self._node = node
-        self._reading = node.reading = Reading(tasks.now())
+        self._reading = node.reading = ReaderStats(tasks.now())
         self._graph = graph
         self._tasks = tasks
 

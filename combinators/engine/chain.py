@@ -12,9 +12,9 @@ from frameweave.frames.buffer import Buffer
 from frameweave.frames.errors import wrap_stop_exception
 
 from ..runtime.tasks import Meter
-from .codegen import Loop, Tail, compiled
-from .nodes import Node
-from .specs import Fork, Last, Part, Step
+from .codegen import FusedLoop, Tail, compiled
+from .nodes import GraphNode
+from .specs import FinalFrames, ForkSpec, NodeSpec, StepState
 
 BLOCKING = 0.1
 """Seconds without a yield that count as blocking the event loop."""
@@ -24,7 +24,7 @@ _FEW_FRAMES = 16
 _SAMPLE_EVERY = 32
 
 
-class Enough(BaseException):
+class StopUpstream(BaseException):
     """Unwinds the loop when the step at `position` wants no more input."""
 
     def __init__(self, position: int) -> None:
@@ -39,34 +39,34 @@ class Chain(Meter):
         "_made",
         "_slices",
         "buffers",
+        "data_types",
         "failed_at",
         "failure",
         "fork",
         "head",
-        "known",
         "nodes",
         "timed",
         "unexplained",
     )  # fmt: skip
 
-    def __init__(self, head: Node | None) -> None:
+    def __init__(self, head: GraphNode | None) -> None:
         super().__init__()
         # A chain that reads a buffer has no first node of its own, but needs its counter.
-        self.head = head or Node(_NO_HEAD, "")
-        self.nodes: list[Node] = []
-        self.fork: Node | None = None
+        self.head = head or GraphNode(_NO_HEAD, "")
+        self.nodes: list[GraphNode] = []
+        self.fork: GraphNode | None = None
         self.buffers: list[Buffer] = []
         # The data frame classes seen so far. A set look-up is far cheaper than `isinstance`.
-        self.known: set[type] = set()
+        self.data_types: set[type] = set()
         self.failure: BaseException | None = None
         self.failed_at = -1
         self.timed = True
         # The longest block of the event loop while no step was being timed.
         self.unexplained = 0.0
         self._made = self._slices = 0
-        self._loops: dict[tuple[int, bool], Loop] = {}
+        self._loops: dict[tuple[int, bool], FusedLoop] = {}
 
-    def loop(self, first: int = 0, *, asynchronous: bool = False) -> Loop:
+    def loop(self, first: int = 0, *, asynchronous: bool = False) -> FusedLoop:
         """The function that feeds an iterable through the steps from `first` on."""
         loop = self._loops.get((first, asynchronous))
         if loop is None:
@@ -79,7 +79,7 @@ class Chain(Meter):
         Meter.ran(self, seconds)
         if seconds > BLOCKING and not self.timed:
             self.unexplained = max(self.unexplained, seconds)
-        made = self.head.made
+        made = self.head.frames_added
         self._slices += 1
         self.timed = (
             made - self._made < _FEW_FRAMES
@@ -88,10 +88,10 @@ class Chain(Meter):
         )
         self._made = made
 
-    def learn(self, value: object) -> bool:
+    def is_data_frame(self, value: object) -> bool:
         """Whether this is a data frame. If so, its class skips this check from now on."""
         if isinstance(value, Frame) and not value.is_control:
-            self.known.add(type(value))
+            self.data_types.add(type(value))
             return True
         return False
 
@@ -99,7 +99,7 @@ class Chain(Meter):
         """Wait for room. With no reader left, stop, even if user code has ignored a cancel."""
         await buffer.put(frame)
         if buffer.detached and self.unread():
-            raise Enough(len(self.nodes))
+            raise StopUpstream(len(self.nodes))
 
     def unread(self) -> bool:
         # From the far end, since branches tend to be closed in order.
@@ -109,8 +109,8 @@ class Chain(Meter):
         """Feed on what a step returned in place of one data frame, as room appears."""
         frames = result if isinstance(result, list | tuple) else (result,)
         await self.loop(position + 1)(frames)
-        if type(result) is Last:
-            raise Enough(position)
+        if type(result) is FinalFrames:
+            raise StopUpstream(position)
 
     async def control(self, first: int, frame: object) -> None:
         """Carry a control frame through the steps from `first` on."""
@@ -124,7 +124,7 @@ class Chain(Meter):
                 self.blame(position, error)
                 raise
             if result is not frame:
-                self.nodes[position].absorbed += 1
+                self.nodes[position].frames_removed += 1
                 if result is not None:
                     await self.expand(position, result)
                 return
@@ -139,9 +139,9 @@ class Chain(Meter):
         for position in range(first, len(self.nodes)):
             step = self._step(position)
             try:
-                frames = step.salvage() if failing else step.finish()
+                frames = step.flush_on_error() if failing else step.finish()
             except BaseException as error:
-                self.nodes[position].absorbed -= 1  # No frame went in.
+                self.nodes[position].frames_removed -= 1  # No frame went in.
                 self.blame(position, error)
                 raise
             if frames:
@@ -149,8 +149,8 @@ class Chain(Meter):
 
     def choose(self, frame: Frame) -> Buffer:
         assert self.fork is not None
-        fork = self.fork.part
-        assert isinstance(fork, Fork)
+        fork = self.fork.spec
+        assert isinstance(fork, ForkSpec)
         assert fork.choose is not None
         try:
             return self.buffers[fork.choose(frame)]
@@ -159,14 +159,14 @@ class Chain(Meter):
             raise
 
     def blame(self, position: int, error: BaseException) -> None:
-        self.nodes[position].absorbed += 1
+        self.nodes[position].frames_removed += 1
         self.fail(self.nodes[position], position, error)
 
-    def fail(self, node: Node, position: int, error: BaseException) -> None:
+    def fail(self, node: GraphNode, position: int, error: BaseException) -> None:
         """Record which node failed, and name it in a note on the error."""
         node.failure = self.failure = wrap_stop_exception(error)
         self.failed_at = position
-        made = f", made at {node.part.origin}" if node.part.origin else ""
+        made = f", made at {node.spec.origin}" if node.spec.origin else ""
         note = f"in frameweave stage {node.name!r}{made}"
         if note not in getattr(self.failure, "__notes__", ()):
             with suppress(AttributeError, TypeError):  # A frozen dataclass takes no note.
@@ -174,7 +174,7 @@ class Chain(Meter):
 
     def _not_a_frame(self, first: int, value: object) -> WrongTypeError:
         node = self._producer(first)
-        node.made -= 1
+        node.frames_added -= 1
         advice = "wrap it in a frame, as in Text(...)"
         if first:
             advice = "return a frame, a list of frames, or None to drop it"
@@ -185,33 +185,33 @@ class Chain(Meter):
         self.fail(node, first - 1, error)
         return error
 
-    def _step(self, position: int) -> Step:
+    def _step(self, position: int) -> StepState:
         step = self.nodes[position].step
         assert step is not None
         return step
 
-    def _producer(self, position: int) -> Node:
+    def _producer(self, position: int) -> GraphNode:
         return self.nodes[position - 1] if position else self.head
 
     def _branch_name(self, branch: int) -> str:
         assert self.fork is not None
-        return self.fork.name if self.fork.part.kind == "buffer" else f"{self.fork.name}[{branch}]"
+        return self.fork.name if self.fork.spec.kind == "buffer" else f"{self.fork.name}[{branch}]"
 
     def _tail(self) -> Tail:
         if self.fork is None:
             return "one"
-        return "every" if getattr(self.fork.part, "choose", None) is None else "chosen"
+        return "every" if getattr(self.fork.spec, "choose", None) is None else "chosen"
 
-    def members(self) -> Iterator[Node]:
+    def members(self) -> Iterator[GraphNode]:
         """The graph's nodes that run in this chain, in order."""
-        if self.head.part is not _NO_HEAD:
+        if self.head.spec is not _NO_HEAD:
             yield self.head
         yield from self.nodes
         if self.fork is not None:
             yield self.fork
 
 
-_NO_HEAD = Part("inlet", None)
+_NO_HEAD = NodeSpec("inlet", None)
 
 
 def _visit(frame: Frame, name: str) -> Frame:

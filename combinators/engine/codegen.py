@@ -15,24 +15,24 @@ from typing import Any, Literal
 
 from anyio.lowlevel import checkpoint
 
-from .specs import Step
+from .specs import StepState
 
-Loop = Callable[[Any], Coroutine[Any, Any, None]]
+FusedLoop = Callable[[Any], Coroutine[Any, Any, None]]
 Tail = Literal["one", "every", "chosen"]
 
 # Each `kind` is the class of the last data frame at that place, which the next one usually shares.
 _FRAME = """\
 def bind(chain, producer, first):
-    known, learn, buffers = chain.known, chain.learn, chain.buffers
+    data_types, is_data_frame, buffers = chain.data_types, chain.is_data_frame, chain.buffers
     only = buffers[0]
     only_run, only_capacity = only.frames, only.capacity
 $bindings
     async def loop(frames):
         $kinds = None
         $for frame in frames:
-            producer.made += 1
+            producer.frames_added += 1
             if type(frame) is not kind:
-                if type(frame) not in known and not learn(frame):
+                if type(frame) not in data_types and not is_data_frame(frame):
                     await chain.control(first, frame)
 $next
                 kind = type(frame)
@@ -74,8 +74,8 @@ if chain.timed:
 _EFFECTS = {
     "replace": """\
 if type(frame) is not kind_$n:
-    if type(frame) not in known and not learn(frame):
-        node_$n.absorbed += 1
+    if type(frame) not in data_types and not is_data_frame(frame):
+        node_$n.frames_removed += 1
         if frame is not None:
             await chain.expand(first + $n, frame)
 $deeper_next
@@ -83,7 +83,7 @@ $deeper_next
 """,
     "filter": """\
 if unwanted:
-    node_$n.absorbed += 1
+    node_$n.frames_removed += 1
 $next
 """,
     "edit": "",
@@ -113,7 +113,7 @@ if not buffer.offer(frame):
 }
 
 
-def source_code(steps: tuple[type[Step], ...], tail: Tail, *, asynchronous: bool) -> str:
+def source_code(steps: tuple[type[StepState], ...], tail: Tail, *, asynchronous: bool) -> str:
     body = "".join(_step_code(n, step) for n, step in enumerate(steps)) + _TAILS[tail]
     return Template(_FRAME).substitute(
         {"for": "async for" if asynchronous else "for"},
@@ -124,7 +124,7 @@ def source_code(steps: tuple[type[Step], ...], tail: Tail, *, asynchronous: bool
     )
 
 
-def _step_code(n: int, step: type[Step]) -> str:
+def _step_code(n: int, step: type[StepState]) -> str:
     code = Template(dedent(step.code)).substitute(step=f"step_{n}", call=f"call_{n}")
     code = Template(_GUARDED).substitute(n=n, code=_block(code, 1))
     if step.timed:
@@ -139,7 +139,9 @@ def _block(code: str, depth: int) -> str:
 
 
 @lru_cache(maxsize=512)
-def compiled(steps: tuple[type[Step], ...], tail: Tail, asynchronous: bool) -> Callable[..., Loop]:
+def compiled(
+    steps: tuple[type[StepState], ...], tail: Tail, asynchronous: bool
+) -> Callable[..., FusedLoop]:
     """The function that binds this shape's loop to one chain's nodes and buffers."""
     code = source_code(steps, tail, asynchronous=asynchronous)
     filename = f"<frameweave fused loop {hash(code) & 0xFFFFFFFF:08x}>"
@@ -149,5 +151,5 @@ def compiled(steps: tuple[type[Step], ...], tail: Tail, asynchronous: bool) -> C
     for step in steps:
         names.update(step.names)
     exec(compile(code, filename, "exec"), names)
-    bind: Callable[..., Loop] = names["bind"]
+    bind: Callable[..., FusedLoop] = names["bind"]
     return bind

@@ -5,26 +5,26 @@ from collections.abc import Mapping, Sequence
 from frameweave.frames import Sender, UsageError
 from frameweave.frames.channel import buffer_of, intercept_close, is_closed
 
-from .nodes import Link, Node, channel_of, reach
-from .worker import Operator, Worker
+from .nodes import GraphNode, Link, channel_of, reachable
+from .worker import ChainWorker, TaskSpec
 
 
 class FeedbackCycle:
     """The part of a graph that frames sent back to one channel go round."""
 
-    def __init__(self, sender: Sender, entry: Node, exits: Sequence[Node]) -> None:
+    def __init__(self, sender: Sender, entry: GraphNode, exits: Sequence[GraphNode]) -> None:
         self._sender = sender
         self._entry = entry
         self._exits = exits
-        self._inside: list[Worker] = []
-        self._outside: list[Worker] = []
+        self._inside: list[ChainWorker] = []
+        self._outside: list[ChainWorker] = []
         for node in exits:
             Link(node, entry, buffer_of(sender), back=True)
 
-    def watch(self, worker_of: Mapping[Node, Worker]) -> None:
+    def watch(self, worker_of: Mapping[GraphNode, ChainWorker]) -> None:
         """From now on, check whether the loop is empty each time one of its tasks suspends."""
-        before = reach(self._exits, lambda node: (k.source for k in node.inputs))
-        after = reach([self._entry], lambda node: (k.target for k in node.outputs))
+        before = reachable(self._exits, lambda node: (k.source for k in node.inputs))
+        after = reachable([self._entry], lambda node: (k.target for k in node.outputs))
         upstream = dict.fromkeys(worker_of[node] for node in before)
         downstream = {worker_of.get(node) for node in after}
         self._inside = [worker for worker in upstream if worker in downstream]
@@ -47,17 +47,17 @@ class FeedbackCycle:
             back.end()
 
 
-def find_loops(nodes: Sequence[Node]) -> list[FeedbackCycle]:
+def find_cycles(nodes: Sequence[GraphNode]) -> list[FeedbackCycle]:
     """Add the back edges to a graph."""
-    exits: dict[Sender, list[Node]] = {}
+    exits: dict[Sender, list[GraphNode]] = {}
     for node in nodes:
-        if isinstance(node.part, Operator) and isinstance(node.part.subject, Sender):
-            exits.setdefault(node.part.subject, []).append(node)
+        if isinstance(node.spec, TaskSpec) and isinstance(node.spec.subject, Sender):
+            exits.setdefault(node.spec.subject, []).append(node)
     entries = {channel_of(node): node for node in nodes} if exits else {}
     for sender, (node, *_) in exits.items():
         if buffer_of(sender) not in entries:
             raise UsageError(
-                f"{node.name!r} (made at {node.part.origin}) sends to a channel that this flow "
+                f"{node.name!r} (made at {node.spec.origin}) sends to a channel that this flow "
                 "does not read: add source(receiver) to it, with join()"
             )
     return [
@@ -65,7 +65,7 @@ def find_loops(nodes: Sequence[Node]) -> list[FeedbackCycle]:
     ]
 
 
-def _at_rest(worker: Worker) -> bool:
+def _at_rest(worker: ChainWorker) -> bool:
     if worker.phase != "running":
         return True
     head = worker.chain.head

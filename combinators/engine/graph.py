@@ -7,10 +7,10 @@ from typing import Protocol
 from frameweave.frames import UsageError
 from frameweave.frames.buffer import Buffer
 
-from .cycles import find_loops
-from .nodes import Link, Names, Node
-from .specs import Fork, Outlet, Part, Site, Source, Sync
-from .worker import Operator, Worker
+from .cycles import find_cycles
+from .nodes import GraphNode, Link, UniqueNames
+from .specs import ForkSpec, FusedSpec, NodeSpec, Outlet, Site, SourceSpec
+from .worker import ChainWorker, TaskSpec
 
 MAX_FUSED = 64
 """Steps in one generated loop. Longer chains are cut, which keeps compiling and recursion small."""
@@ -20,85 +20,85 @@ class Graph:
     """One run's worth of state for some flows. `nodes` has each node after those that feed it."""
 
     def __init__(self, outlets: Sequence[Outlet], reader_name: str | None = None) -> None:
-        self.nodes: list[Node] = []
-        self.workers: list[Worker] = []
-        self.worker_of: dict[Node, Worker] = {}
-        self.readers: list[Node] = []
-        self._names = Names()
-        self._by_site: dict[Site, Node] = {}
+        self.nodes: list[GraphNode] = []
+        self.workers: list[ChainWorker] = []
+        self.worker_of: dict[GraphNode, ChainWorker] = {}
+        self.readers: list[GraphNode] = []
+        self._names = UniqueNames()
+        self._by_site: dict[Site, GraphNode] = {}
         self._read: set[Outlet] = set()
         for site in _upstream_first(outlets):
             self._add(site)
         for outlet in outlets:
-            reader = self._node(Part("reader", reader_name))
+            reader = self._node(NodeSpec("reader", reader_name))
             self._connect(outlet, reader)
             self.readers.append(reader)
-        self.loops = find_loops(self.nodes)
+        self.cycles = find_cycles(self.nodes)
 
-    def unread_branches(self) -> Iterator[tuple[Node, int]]:
+    def unread_branches(self) -> Iterator[tuple[GraphNode, int]]:
         for site, node in self._by_site.items():
-            if isinstance(site.part, Fork):
-                for branch in range(len(site.part.buffers)):
+            if isinstance(site.spec, ForkSpec):
+                for branch in range(len(site.spec.buffers)):
                     if (site, branch) not in self._read:
                         yield node, branch
 
     def prepare(self) -> None:
         """Make the state of a run. Anything that can refuse it does so before a task starts."""
         for node in self.nodes:
-            if isinstance(node.part, Sync):
-                node.step = node.part.make()
+            if isinstance(node.spec, FusedSpec):
+                node.step = node.spec.make()
         self._claim_sources()
         for node in self.nodes:
-            if isinstance(node.part, Operator) and node.part.prepare is not None:
-                node.part.prepare()
-        for loop in self.loops:
-            loop.watch(self.worker_of)
+            if isinstance(node.spec, TaskSpec) and node.spec.prepare is not None:
+                node.spec.prepare()
+        for cycle in self.cycles:
+            cycle.watch(self.worker_of)
 
     def _claim_sources(self) -> None:
         """Refuse a graph that cannot run. Only if it can are its one-shot sources used up."""
         for node, branch in self.unread_branches():
             raise UsageError(
-                f"nothing reads branch {branch} of {node.name!r} (made at {node.part.origin}), so "
+                f"nothing reads branch {branch} of {node.name!r} (made at {node.spec.origin}), so "
                 "it would fill up and stop the others: join it, or pass it to run() as well"
             )
-        claimed: dict[int, Source] = {}
+        claimed: dict[int, SourceSpec] = {}
         for node in self.nodes:
-            part = node.part
-            if isinstance(part, Source) and part.one_shot:
-                if part.spent or id(part.frames) in claimed:
+            spec = node.spec
+            if isinstance(spec, SourceSpec) and spec.one_shot:
+                if spec.spent or id(spec.frames) in claimed:
                     raise UsageError(
-                        f"{node.name!r} (made at {part.origin}) can be read only once, and already "
+                        f"{node.name!r} (made at {spec.origin}) can be read only once, and already "
                         "has a reader: give source() a list, or a function that makes a new one"
                     )
-                claimed[id(part.frames)] = part
-        for part in claimed.values():
-            part.used = True
+                claimed[id(spec.frames)] = spec
+        for spec in claimed.values():
+            spec.used = True
 
-    def _node(self, part: Part) -> Node:
-        node = Node(part, self._names.claim(part.name))
+    def _node(self, spec: NodeSpec) -> GraphNode:
+        node = GraphNode(spec, self._names.claim(spec.name))
         self.nodes.append(node)
         return node
 
     def _add(self, site: Site) -> None:
-        part = site.part
-        node = self._by_site[site] = self._node(part)
-        if not isinstance(part, Sync | Fork):
+        spec = site.spec
+        node = self._by_site[site] = self._node(spec)
+        if not isinstance(spec, FusedSpec | ForkSpec):
             worker = self._worker(node)
             worker.inlets = [self._connect(outlet, node) for outlet in site.inputs]
         else:
             worker = self._fuse(site.inputs[0], node)
         self.worker_of[node] = worker
-        if isinstance(part, Sync):
+        if isinstance(spec, FusedSpec):
             worker.chain.nodes.append(node)
-        elif isinstance(part, Fork):
+        elif isinstance(spec, ForkSpec):
             worker.chain.fork = node
-            worker.chain.buffers = [Buffer(*settings) for settings in part.buffers]
+            worker.chain.buffers = [Buffer(*settings) for settings in spec.buffers]
 
-    def _worker(self, head: Node | None) -> Worker:
-        self.workers.append(Worker(head))
+    def _worker(self, head: GraphNode | None) -> ChainWorker:
+        self.workers.append(ChainWorker(head))
         return self.workers[-1]
 
-    def _fuse(self, outlet: Outlet, node: Node) -> Worker:
+    def _fuse(self, outlet: Outlet, node: GraphNode) -> ChainWorker:
         """Put a node in the chain that feeds it, or in a new one if that chain has ended."""
         upstream = self._by_site[outlet[0]]
         worker = self.worker_of[upstream]
@@ -110,7 +110,7 @@ class Graph:
         worker.inlets = [self._connect(outlet, node)]
         return worker
 
-    def _connect(self, outlet: Outlet, node: Node) -> Buffer:
+    def _connect(self, outlet: Outlet, node: GraphNode) -> Buffer:
         """Link a node to its input through a buffer. A branch already has one."""
         self._mark_read(outlet)
         site, branch = outlet
@@ -125,9 +125,9 @@ class Graph:
 
     def _mark_read(self, outlet: Outlet) -> None:
         if outlet in self._read:
-            part = outlet[0].part
+            spec = outlet[0].spec
             raise UsageError(
-                f"the output of {part.name!r} (made at {part.origin}) is read twice: "
+                f"the output of {spec.name!r} (made at {spec.origin}) is read twice: "
                 "split it with tee()"
             )
         self._read.add(outlet)

@@ -15,10 +15,10 @@ from frameweave.frames.buffer import Buffer
 from frameweave.frames.channel import buffer_of
 from frameweave.frames.waiting import Handover
 
-from ..runtime.recent_keys import Recent
+from ..runtime.recent_keys import RecentKeys
 from .chain import Chain
-from .nodes import Node, reach
-from .specs import Step, is_iterator
+from .nodes import GraphNode, reachable
+from .specs import StepState, is_iterator
 
 _SCANS_REMEMBERED = 1024
 
@@ -32,7 +32,7 @@ async def read_buffer(buffer: Buffer, chain: Chain) -> None:
 
 
 async def read_source(frames: Any, chain: Chain, cleanup: AsyncExitStack) -> None:
-    """Feed a source that `own` has been called on."""
+    """Feed a source that `close_on_exit` has been called on."""
     if isinstance(frames, Receiver):
         await read_buffer(buffer_of(frames), chain)
         if buffer_of(frames).closed:
@@ -42,12 +42,12 @@ async def read_source(frames: Any, chain: Chain, cleanup: AsyncExitStack) -> Non
     elif isinstance(frames, AsyncIterable):
         iterator = aiter(frames)
         if iterator is not frames:
-            own(iterator, cleanup)
+            close_on_exit(iterator, cleanup)
         await chain.loop(asynchronous=True)(_AsyncIterable(iterator))
     elif isinstance(frames, Iterable):
         items = iter(frames)
         if items is not frames:
-            own(items, cleanup)
+            close_on_exit(items, cleanup)
         await chain.loop()(items)
     else:
         if inspect.iscoroutine(frames):
@@ -57,7 +57,7 @@ async def read_source(frames: Any, chain: Chain, cleanup: AsyncExitStack) -> Non
         )
 
 
-def own(frames: object, cleanup: AsyncExitStack) -> None:
+def close_on_exit(frames: object, cleanup: AsyncExitStack) -> None:
     """Have an iterator or a stream closed when its task ends."""
     if not is_iterator(frames):
         return  # A collection can be read again, so it is not ours to close.
@@ -97,13 +97,13 @@ async def _read_memory_stream(stream: MemoryObjectReceiveStream[Frame], chain: C
 class Merge:
     """Takes one frame from each input that has any, round and round."""
 
-    def __init__(self, node: Node, gather: Callable[[], Step] | None) -> None:
+    def __init__(self, node: GraphNode, gather: Callable[[], StepState] | None) -> None:
         buffers = self._open = {link.buffer: link.source for link in node.inputs if link.buffer}
         self._failure: BaseException | None = None
         self.handover = Handover()
         self.gatherers = {buffer: gather() for buffer in buffers} if gather else {}
         self._ready: deque[Buffer] = deque()
-        self._scans = Recent(_SCANS_REMEMBERED)
+        self._scans = RecentKeys(_SCANS_REMEMBERED)
         for buffer in buffers:
             buffer.ready, buffer.handover = self._ready, self.handover
 
@@ -150,12 +150,12 @@ class Merge:
         """Inputs below the node that failed still hold frames from before it. Drop the others."""
         self._failure = error
         for buffer, feeder in list(self._open.items()):
-            upstream = reach([feeder], lambda n: (k.source for k in n.inputs if not k.back))
+            upstream = reachable([feeder], lambda n: (k.source for k in n.inputs if not k.back))
             if not any(n.failure is error for n in upstream):
                 del self._open[buffer]
                 buffer.close()
 
     @staticmethod
-    def _gathered(step: Step, frame: Frame) -> list[Frame]:
+    def _gathered(step: StepState, frame: Frame) -> list[Frame]:
         result = step.control(frame) if frame.is_control else step.call(frame)
         return [result] if isinstance(result, Frame) else result or []

@@ -10,10 +10,10 @@ from frameweave.frames.waiting import current_task
 from ..runtime.details import Details
 from ..runtime.dispatcher import Dispatcher
 from ..runtime.tasks import Meter, Tasks
-from .specs import Part, Source, Step
+from .specs import NodeSpec, SourceSpec, StepState
 
 
-class Reading:
+class ReaderStats:
     """What is known of the host's code that reads an output, as of its last wait."""
 
     __slots__ = ("gave_up", "since", "taken", "task", "waiting")
@@ -25,34 +25,35 @@ class Reading:
         self.gave_up = False
 
 
-class Node:
-    """One part in one run.
+class GraphNode:
+    """The state of one spec in one execution of a flow.
 
-    The hot loop counts only what is rare: a fused step's input is its neighbour's output, and its
-    output is that input, less `absorbed`, plus `made`. Any other node's output is `made`.
+    To stay fast, the fused loop counts only rare events. A fused step's input count is the output
+    count of the node before it, and its own output count is that, less `frames_removed`, plus
+    `frames_added`. For any other node, the output count is `frames_added`.
     """
 
     __slots__ = (
-        "absorbed", "details", "dispatcher", "failure", "holding", "inputs", "limit", "longest",
-        "made", "meter", "name", "outputs", "part", "reading", "samples", "spent", "step",
-        "tasks", "work",
+        "details", "dispatcher", "failure", "frames_added", "frames_removed", "holding", "inputs",
+        "limit", "longest", "meter", "name", "outputs", "reading", "samples", "seconds_total",
+        "spec", "step", "tasks", "work",
     )  # fmt: skip
 
-    def __init__(self, part: Part, name: str) -> None:
-        self.part = part
+    def __init__(self, spec: NodeSpec, name: str) -> None:
+        self.spec = spec
         self.name = name
         self.inputs: list[Link] = []
         self.outputs: list[Link] = []
-        self.step: Step | None = None
+        self.step: StepState | None = None
         self.dispatcher: Dispatcher | None = None
         self.details: Details | None = None
-        self.reading: Reading | None = None
+        self.reading: ReaderStats | None = None
         self.tasks: Tasks | None = None
         self.failure: BaseException | None = None
-        self.made = self.absorbed = 0
+        self.frames_added = self.frames_removed = 0
         # Seconds a frame: a step's from those that were sampled, or an operator's or a reader's.
         self.samples = 0
-        self.spent = self.longest = 0.0
+        self.seconds_total = self.longest = 0.0
         # The tasks that an operator spawns report here.
         self.meter = Meter()
         # When each piece of an operator's unfinished work began, and how many it can have at once.
@@ -63,15 +64,15 @@ class Node:
 
     def record(self, seconds: float) -> None:
         self.samples += 1
-        self.spent += seconds
+        self.seconds_total += seconds
         if seconds > self.longest:
             self.longest = seconds
 
 
-def channel_of(node: Node) -> Buffer | None:
+def channel_of(node: GraphNode) -> Buffer | None:
     """The buffer of the channel that a source node reads, if it reads one."""
-    if isinstance(node.part, Source) and isinstance(node.part.frames, Receiver):
-        return buffer_of(node.part.frames)
+    if isinstance(node.spec, SourceSpec) and isinstance(node.spec.frames, Receiver):
+        return buffer_of(node.spec.frames)
     return None
 
 
@@ -84,7 +85,7 @@ class Link:
     __slots__ = ("back", "buffer", "source", "target")
 
     def __init__(
-        self, source: Node, target: Node, buffer: Buffer | None, *, back: bool = False
+        self, source: GraphNode, target: GraphNode, buffer: Buffer | None, *, back: bool = False
     ) -> None:
         self.back = back
         self.source = source
@@ -94,7 +95,7 @@ class Link:
         target.inputs.append(self)
 
 
-class Names:
+class UniqueNames:
     """Hands out names that are unique in one graph: `stamp`, `stamp#2`, ..."""
 
     def __init__(self, taken: Iterable[str] = ()) -> None:
@@ -109,7 +110,9 @@ class Names:
         return name
 
 
-def reach(start: Iterable[Node], onward: Callable[[Node], Iterable[Node]]) -> Iterable[Node]:
+def reachable(
+    start: Iterable[GraphNode], onward: Callable[[GraphNode], Iterable[GraphNode]]
+) -> Iterable[GraphNode]:
     """These nodes, and all that `onward` leads to from them."""
     seen = dict.fromkeys(start)
     stack = list(seen)

@@ -11,7 +11,7 @@ from frameweave.frames.channel import buffer_of
 Result = Frame | list[Frame] | None
 
 
-class Part:
+class NodeSpec:
     """One node's description, with the place in the user's code where it was made."""
 
     def __init__(self, kind: str, name: str | None) -> None:
@@ -43,7 +43,7 @@ def is_iterator(frames: object) -> bool:
     return hasattr(frames, "__next__") or hasattr(frames, "__anext__")
 
 
-class Source(Part):
+class SourceSpec(NodeSpec):
     """Where frames come from."""
 
     def __init__(self, name: str | None, frames: Any) -> None:
@@ -63,7 +63,7 @@ class Source(Part):
         )
 
 
-class Step:
+class StepState:
     """The state of one synchronous stage in one run.
 
     Neighbouring steps are fused into one generated loop. `code` is this step's share of it, and
@@ -94,24 +94,24 @@ class Step:
         """What goes on when the input has ended cleanly."""
         return []
 
-    def salvage(self) -> list[Frame]:
+    def flush_on_error(self) -> list[Frame]:
         """What goes on before a failure from upstream."""
         return []
 
 
-class Last(list[Frame]):
+class FinalFrames(list[Frame]):
     """A step's final frames: once they have gone on, everything upstream is stopped."""
 
 
-class Sync(Part):
+class FusedSpec(NodeSpec):
     """A stage that never waits."""
 
-    def __init__(self, kind: str, name: str | None, make: Callable[[], Step]) -> None:
+    def __init__(self, kind: str, name: str | None, make: Callable[[], StepState]) -> None:
         super().__init__(kind, name)
         self.make = make
 
 
-class Fork(Part):
+class ForkSpec(NodeSpec):
     """Ends a task's chain with one buffer a branch.
 
     Data frames go to every branch, or to the one that `choose` names. Control frames go to all.
@@ -129,10 +129,10 @@ class Fork(Part):
         self.choose = choose
 
 
-class Join(Part):
+class JoinSpec(NodeSpec):
     """Reads several buffers in turn. `gather` makes a step that each input passes first."""
 
-    def __init__(self, name: str | None, gather: Callable[[], Step] | None = None) -> None:
+    def __init__(self, name: str | None, gather: Callable[[], StepState] | None = None) -> None:
         super().__init__("join", name)
         self.gather = gather
 
@@ -140,10 +140,10 @@ class Join(Part):
 class Site:
     """One use of a spec in a graph. It is compared by identity, since a stage may be used twice."""
 
-    __slots__ = ("inputs", "part")
+    __slots__ = ("inputs", "spec")
 
-    def __init__(self, part: Part, inputs: "tuple[Outlet, ...]" = ()) -> None:
-        self.part = part
+    def __init__(self, spec: NodeSpec, inputs: "tuple[Outlet, ...]" = ()) -> None:
+        self.spec = spec
         self.inputs = inputs
 
 

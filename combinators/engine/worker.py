@@ -13,18 +13,18 @@ from frameweave.frames.buffer import Buffer
 from frameweave.frames.errors import unwrap_single
 
 from ..runtime.tasks import GRACE, Job, Task, Tasks, log
-from .chain import Chain, Enough
-from .inputs import Merge, own, read_buffer, read_source
-from .nodes import Node, channel_of
-from .specs import Join, Part, Source
+from .chain import Chain, StopUpstream
+from .inputs import Merge, close_on_exit, read_buffer, read_source
+from .nodes import GraphNode, channel_of
+from .specs import JoinSpec, NodeSpec, SourceSpec
 
 Phase = Literal["ready", "running", "finished", "cancelled"]
 
 
-class Worker:
+class ChainWorker:
     """Runs a source, a join, an operator or a bare buffer, and the steps fused behind it."""
 
-    def __init__(self, head: Node | None) -> None:
+    def __init__(self, head: GraphNode | None) -> None:
         self.chain = Chain(head)
         self.inlets: list[Buffer] = []
         self.merge: Merge | None = None
@@ -41,8 +41,8 @@ class Worker:
 
     def start(self, tasks: Tasks) -> None:
         head = self.chain.head
-        if isinstance(head.part, Join):
-            self.merge = Merge(head, head.part.gather)
+        if isinstance(head.spec, JoinSpec):
+            self.merge = Merge(head, head.spec.gather)
         for buffer in self.chain.buffers:
             buffer.on_detach = self._stop_if_unread
         # A yield wakes the reader of every branch. Past 64 of them that alone takes a time slice,
@@ -75,8 +75,8 @@ class Worker:
                     await self._read(cleanup)
                 await chain.finish(first or 0, failing=failure is not None)
                 return failure
-            except Enough as enough:
-                first = enough.position + 1
+            except StopUpstream as stop:
+                first = stop.position + 1
             except BaseException as error:
                 if isinstance(error, anyio.get_cancelled_exc_class()):
                     if self.task.cancelled:
@@ -87,22 +87,22 @@ class Worker:
                 buffer.close()
 
     async def _read(self, cleanup: AsyncExitStack) -> None:
-        chain, part = self.chain, self.chain.head.part
-        if isinstance(part, Source):
-            own(part.frames, cleanup)
+        chain, spec = self.chain, self.chain.head.spec
+        if isinstance(spec, SourceSpec):
+            close_on_exit(spec.frames, cleanup)
         if self.task.cancelled:
             await anyio.sleep_forever()  # The block was left before this task had started.
-        if isinstance(part, Source):
-            frames = part.frames
+        if isinstance(spec, SourceSpec):
+            frames = spec.frames
             if not isinstance(frames, Iterable | AsyncIterable):
                 frames = frames()
-                own(frames, cleanup)
+                close_on_exit(frames, cleanup)
             chain.head.details = getattr(frames, "scan_details", None)
             if hasattr(frames, "placed_at"):
                 frames.placed_at(self)  # A durable source follows its frames downstream.
             await read_source(frames, chain, cleanup)
-        elif isinstance(part, Operator):
-            await part.run(Ports(self, cleanup))
+        elif isinstance(spec, TaskSpec):
+            await spec.run(Ports(self, cleanup))
         elif self.merge is not None:
             await self.merge.read(chain)
         else:
@@ -163,7 +163,7 @@ async def _close(cleanup: AsyncExitStack) -> BaseException | None:
 class Ports:
     """What an operator works with: its input, its output, and tasks that end when it does."""
 
-    def __init__(self, worker: Worker, cleanup: AsyncExitStack) -> None:
+    def __init__(self, worker: ChainWorker, cleanup: AsyncExitStack) -> None:
         self.node = worker.chain.head
         self.buffer = worker.inlets[0]
         self.inlet = Receiver(self.buffer)
@@ -192,7 +192,7 @@ class Ports:
         return self.tasks.spawn(job, self.node.name, meter=self.node.meter)
 
 
-class Operator(Part):
+class TaskSpec(NodeSpec):
     """A stage that waits, and so has a task of its own and a buffer in front of it.
 
     `subject` is whatever `run` needs to know, such as the duplex that it serves. `prepare` is

@@ -8,8 +8,8 @@ from frameweave.frames import UsageError, WrongTypeError
 from ..core.duplex import Duplex
 from ..core.flow import Flow, Stage, outlet_of
 from ..engine.graph import Graph
-from ..engine.nodes import Link, Node
-from ..engine.specs import Sync
+from ..engine.nodes import GraphNode, Link
+from ..engine.specs import FusedSpec
 from ..stages.basic import DeduplicateById
 from ..topology.builder import TopologyBuilder
 from ..topology.model import Topology
@@ -29,14 +29,14 @@ def scan(*flows: Flow | Duplex) -> Topology:
     if not flows:
         raise UsageError("scan() needs at least one flow, or a duplex")
     if len(flows) == 1 and isinstance(flows[0], Duplex):
-        sheet = TopologyBuilder([CALLER])
-        sheet.nodes.append(NodeInfo(CALLER, CALLER, "ready"))
-        sheet.add_unopened(CALLER, flows[0])
-        return sheet.topology()
+        builder = TopologyBuilder([CALLER])
+        builder.nodes.append(NodeInfo(CALLER, CALLER, "ready"))
+        builder.add_unopened(CALLER, flows[0])
+        return builder.topology()
     graph = Graph([outlet_of("scan()", _checked(flow)) for flow in flows])
-    sheet = outline(graph, find_actors(graph), 0)
-    sheet.findings += (*_unread_branches(graph), *_futile_deduplication(graph), *_cycles(graph))
-    return sheet.topology()
+    builder = outline(graph, find_actors(graph), 0)
+    builder.findings += (*_unread_branches(graph), *_futile_deduplication(graph), *_cycles(graph))
+    return builder.topology()
 
 
 def _checked(flow: object) -> Flow:
@@ -52,16 +52,18 @@ def _unread_branches(graph: Graph) -> Iterator[Finding]:
         yield Finding(
             "unread_branch",
             (node.name,),
-            f"Nothing reads branch {branch} of {made(node.name, node.part.origin)}, so the flow "
+            f"Nothing reads branch {branch} of {made(node.name, node.spec.origin)}, so the flow "
             "will not start. Join that branch, or pass it to run() as well.",
         )
 
 
 def _futile_deduplication(graph: Graph) -> Iterator[Finding]:
-    stamp_of: dict[Node, Node] = {}  # For each node whose frames all have ids of their own.
-    copied: set[Node] = set()  # Those among them whose frames may be on another branch too.
+    stamp_of: dict[
+        GraphNode, GraphNode
+    ] = {}  # For each node whose frames all have ids of their own.
+    copied: set[GraphNode] = set()  # Those among them whose frames may be on another branch too.
     for node in graph.nodes:
-        kind, inputs = node.part.kind, [link.source for link in node.inputs]
+        kind, inputs = node.spec.kind, [link.source for link in node.inputs]
         if kind == "stamp":
             stamp_of[node] = node
         elif inputs and all(source in stamp_of for source in inputs):
@@ -74,14 +76,17 @@ def _futile_deduplication(graph: Graph) -> Iterator[Finding]:
                     yield Finding(
                         "stamp_before_deduplicate",
                         (node.name, stamp.name),
-                        f"{made(node.name, node.part.origin)} can never drop a frame, because "
-                        f"{made(stamp.name, stamp.part.origin)} has given each a new id. "
+                        f"{made(node.name, node.spec.origin)} can never drop a frame, because "
+                        f"{made(stamp.name, stamp.spec.origin)} has given each a new id. "
                         "Deduplicate first, or give it a key=.",
                     )
 
 
-def _compares_ids(node: Node) -> bool:
-    return isinstance(node.part, Sync) and getattr(node.part.make, "func", None) is DeduplicateById
+def _compares_ids(node: GraphNode) -> bool:
+    return (
+        isinstance(node.spec, FusedSpec)
+        and getattr(node.spec.make, "func", None) is DeduplicateById
+    )
 
 
 def _cycles(graph: Graph) -> Iterator[Finding]:
@@ -92,7 +97,7 @@ def _cycles(graph: Graph) -> Iterator[Finding]:
                 yield Finding(
                     "cycle",
                     tuple(names),
-                    f"{made(node.name, node.part.origin)} closes a cycle in which every buffer "
+                    f"{made(node.name, node.spec.origin)} closes a cycle in which every buffer "
                     f"blocks ({listing([repr(name) for name in names], ' -> ')} -> {node.name!r}), "
                     "so it will deadlock if they all fill up. Give its channel an overflow policy.",
                 )
@@ -102,9 +107,9 @@ def _can_block(link: Link) -> bool:
     return link.buffer is None or link.buffer.overflow == "block"
 
 
-def _blocking_path(start: Node, end: Node) -> list[Node]:
+def _blocking_path(start: GraphNode, end: GraphNode) -> list[GraphNode]:
     """The shortest way on which a full buffer at the end holds up the start, if there is one."""
-    came_from: dict[Node, Node | None] = {start: None}
+    came_from: dict[GraphNode, GraphNode | None] = {start: None}
     frontier = deque([start])
     while frontier and end not in came_from:
         node = frontier.popleft()
@@ -112,7 +117,7 @@ def _blocking_path(start: Node, end: Node) -> list[Node]:
             if link.target not in came_from and _can_block(link):
                 came_from[link.target] = node
                 frontier.append(link.target)
-    path: list[Node] = []
+    path: list[GraphNode] = []
     step = end if end in came_from else None
     while step is not None:
         path.append(step)

@@ -9,7 +9,7 @@ from frameweave.frames import Frame
 from frameweave.frames.checks import check_count, check_seconds
 
 from ..core.flow import Flow, Stage, source
-from ..engine.worker import Operator
+from ..engine.worker import TaskSpec
 from .client import Address, check_types
 from .reading import FlowSource, Plan, Reader, open_reader
 from .streams import Limits
@@ -57,7 +57,7 @@ class DurableEdge:
         It waits while the edge is full or the server is away. A frame that is too large or has no
         wire form fails the flow with `EncodeError`, after those before it have been stored.
         """
-        return Stage(Operator("durable_sink", name, partial(run_sink, self._address, self._limits)))
+        return Stage(TaskSpec("durable_sink", name, partial(run_sink, self._address, self._limits)))
 
     def source(
         self, *, window: int = WINDOW, until_empty: bool = False, name: str | None = None

@@ -14,9 +14,9 @@ from typing import Generic, TypeVar
 from frameweave.frames import ReaderGoneError, UsageError
 from frameweave.frames.buffer import Buffer
 
-from ..engine.nodes import Link, Node
-from ..engine.specs import Join, Step
-from ..engine.worker import Operator, Worker
+from ..engine.nodes import GraphNode, Link
+from ..engine.specs import JoinSpec, StepState
+from ..engine.worker import ChainWorker, TaskSpec
 
 T = TypeVar("T")
 
@@ -24,7 +24,7 @@ T = TypeVar("T")
 class Follower(Generic[T]):
     """Gives back each ticket that it is `fed`, in order, once its frame has been dealt with."""
 
-    def __init__(self, worker: Worker) -> None:
+    def __init__(self, worker: ChainWorker) -> None:
         self._worker = worker
         source = self._source = worker.chain.head
         fused = set(worker.chain.members())
@@ -92,19 +92,19 @@ def _end_of(buffer: Buffer) -> float:
     return math.inf if discarded else buffer.taken + len(buffer.frames)
 
 
-def _came_back(node: Node, buffer: Buffer, place: float) -> bool:
+def _came_back(node: GraphNode, buffer: Buffer, place: float) -> bool:
     """Whether the task that reads a buffer has finished with its first `place` frames."""
     waiting = bool(buffer.handover.parked) and not buffer.frames and not buffer.closed
-    if isinstance(node.part, Operator):
+    if isinstance(node.spec, TaskSpec):
         # It may work on many frames at once, so only having none left says anything.
         return waiting and not node.work and not (node.holding and node.holding())
     asked_again = node.reading is not None and node.reading.taken >= place
     return waiting or asked_again or buffer.taken > place
 
 
-def _downstream(source: Node) -> list[Node]:
+def _downstream(source: GraphNode) -> list[GraphNode]:
     """The source and all that its frames can reach, each after the nodes that feed it."""
-    unseen_inputs: dict[Node, int] = {}
+    unseen_inputs: dict[GraphNode, int] = {}
     stack = [source]
     while stack:
         for link in stack.pop().outputs:
@@ -122,23 +122,23 @@ def _downstream(source: Node) -> list[Node]:
     return ordered
 
 
-def _check_can_follow(source: Node, node: Node) -> None:
-    part, advice = node.part, "use edge.reader(), and acknowledge frames yourself"
-    if isinstance(part, Operator) and part.kind == "batch" and part.subject is None:
+def _check_can_follow(source: GraphNode, node: GraphNode) -> None:
+    spec, advice = node.spec, "use edge.reader(), and acknowledge frames yourself"
+    if isinstance(spec, TaskSpec) and spec.kind == "batch" and spec.subject is None:
         advice = f"give it a timeout, or {advice}"
     elif not _keeps_frames(node):
         return
     raise UsageError(
-        f"{node.name!r} (made at {part.origin}) may keep frames back, so {source.name!r} cannot "
+        f"{node.name!r} (made at {spec.origin}) may keep frames back, so {source.name!r} cannot "
         f"tell when one has been dealt with: {advice}"
     )
 
 
-def _keeps_frames(node: Node) -> bool:
-    if isinstance(node.part, Join):
-        return node.part.gather is not None
+def _keeps_frames(node: GraphNode) -> bool:
+    if isinstance(node.spec, JoinSpec):
+        return node.spec.gather is not None
     if (step := node.step) is None:
         return any(link.back for link in node.outputs)
-    if node.part.kind == "stage":
+    if node.spec.kind == "stage":
         return hasattr(getattr(step, "instance", None), "finish")
-    return type(step).finish is not Step.finish
+    return type(step).finish is not StepState.finish

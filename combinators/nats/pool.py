@@ -8,7 +8,7 @@ from itertools import count
 from frameweave.frames import CallError, Capabilities
 
 from ..runtime.details import Detail
-from ..runtime.recent_keys import Recent
+from ..runtime.recent_keys import RecentKeys
 from . import protocol as wire
 from .client import Msg, Session, status_of
 
@@ -72,7 +72,7 @@ class Pool:
         self._waiting: OrderedDict[Attempt, None] = OrderedDict()
         self._running: dict[int, Attempt] = {}
         self._peers: dict[str, Peer] = {}
-        self._met = Recent(_WORKERS_REMEMBERED)
+        self._met = RecentKeys(_WORKERS_REMEMBERED)
         self._crowded = False
         self._reminder: asyncio.TimerHandle | None = None
         self._reconnects = 0

@@ -11,7 +11,7 @@ from typing import Self
 from frameweave.frames import ClosedError, DecodeError, Frame, UsageError, decode
 from frameweave.frames.buffer import SLICE
 
-from ..engine.worker import Worker
+from ..engine.worker import ChainWorker
 from ..runtime.details import Detail
 from ..runtime.tasks import log
 from .client import Address, Msg, NatsError, cancellable, connect
@@ -173,7 +173,7 @@ class FlowSource:
         self._current: Place | None = None
         self._fed = asyncio.Event()
 
-    def placed_at(self, worker: Worker) -> None:
+    def placed_at(self, worker: ChainWorker) -> None:
         self._follower = Follower(worker)
 
     def scan_details(self) -> Iterator[Detail]:

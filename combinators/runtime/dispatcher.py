@@ -28,7 +28,7 @@ from frameweave.frames.waiting import Wakeup
 
 from .details import Details
 from .pending_call import OnProgress, PendingCall
-from .recent_keys import Recent
+from .recent_keys import RecentKeys
 from .tasks import Meter, Tasks, log, on_asyncio
 
 _IDS_REMEMBERED = 1024
@@ -95,8 +95,8 @@ class Dispatcher:
         self.ticks_ended = False
         self.last_details: Details | None = None
         # A cancel may overtake its call. One that comes too late must not hit a reused id.
-        self._cancelled_early = Recent(_IDS_REMEMBERED)
-        self._answered = Recent(_IDS_REMEMBERED)
+        self._cancelled_early = RecentKeys(_IDS_REMEMBERED)
+        self._answered = RecentKeys(_IDS_REMEMBERED)
         self._changed: anyio.Event | None = None
 
     def admit(self, call: PendingCall, timeout: float | None = None) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Hashable
 
 
-class Recent:
+class RecentKeys:
     """Remembers at least the last `window` distinct keys it saw, and at most twice as many.
 
     Two generations of plain sets cost far less for each key than an ordered dict does.

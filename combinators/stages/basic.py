@@ -10,11 +10,11 @@ from frameweave.frames import Frame, new_id
 from frameweave.frames.checks import check_count, check_plain_function
 
 from ..core.flow import Stage
-from ..engine.specs import Last, Result, Step, Sync, name_of
-from ..runtime.recent_keys import Recent
+from ..engine.specs import FinalFrames, FusedSpec, Result, StepState, name_of
+from ..runtime.recent_keys import RecentKeys
 
 
-class _Transform(Step):
+class _Transform(StepState):
     def __init__(self, function: Callable[[Any], object]) -> None:
         self.call = function  # type: ignore[method-assign, assignment]
 
@@ -27,7 +27,7 @@ def transform(
     Control frames pass by themselves. A list is fed on as room appears.
     """
     check_plain_function("fn", fn, "use map_async() for a function that awaits")
-    return Stage(Sync("transform", name or name_of(fn), partial(_Transform, fn)))
+    return Stage(FusedSpec("transform", name or name_of(fn), partial(_Transform, fn)))
 
 
 class _Keep(_Transform):
@@ -38,7 +38,7 @@ class _Keep(_Transform):
 def keep(predicate: Callable[[Any], object], *, name: str | None = None) -> Stage:
     """Pass the data frames for which `predicate` is true, and all control frames."""
     check_plain_function("predicate", predicate, "use map_async() and return None to drop a frame")
-    return Stage(Sync("keep", name or name_of(predicate), partial(_Keep, predicate)))
+    return Stage(FusedSpec("keep", name or name_of(predicate), partial(_Keep, predicate)))
 
 
 class _Tap(_Transform):
@@ -49,13 +49,13 @@ class _Tap(_Transform):
 def tap(fn: Callable[[Any], object], *, name: str | None = None) -> Stage:
     """Show each data frame to `fn`, and pass it on unchanged."""
     check_plain_function("fn", fn, "use map_async() and return the frame")
-    return Stage(Sync("tap", name or name_of(fn), partial(_Tap, fn)))
+    return Stage(FusedSpec("tap", name or name_of(fn), partial(_Tap, fn)))
 
 
 _ENDINGS = tuple(f"{n:02x}" for n in range(256))
 
 
-class _Stamp(Step):
+class _StampStep(StepState):
     """Making a UUID costs more than all else here, so one serves for a series of frames.
 
     Its last two digits, which are random, count up instead. A series ends with the task's time
@@ -86,11 +86,11 @@ class _Stamp(Step):
 
 def stamp(*, name: str | None = None) -> Stage:
     """Give each frame a fresh `id`. All else is kept, `call_id` too, so no call is broken."""
-    return Stage(Sync("stamp", name, _Stamp))
+    return Stage(FusedSpec("stamp", name, _StampStep))
 
 
-class DeduplicateById(Step):
-    # Recent.add, written out.
+class DeduplicateById(StepState):
+    # RecentKeys.add, written out.
     code = """
         key = frame.id
         seen = $step.seen
@@ -107,8 +107,8 @@ class DeduplicateById(Step):
     timed = False
 
     def __init__(self, window: int) -> None:
-        self.seen = Recent(window)
-        self._controls = Recent(window)
+        self.seen = RecentKeys(window)
+        self._controls = RecentKeys(window)
 
     def control(self, frame: Frame) -> Result:
         return frame if self._controls.add(frame.id) else None
@@ -133,12 +133,12 @@ def deduplicate(
     """
     check_count("window", window)
     if key is None:
-        return Stage(Sync("deduplicate", name, partial(DeduplicateById, window)))
+        return Stage(FusedSpec("deduplicate", name, partial(DeduplicateById, window)))
     check_plain_function("key", key, "work the key out in an earlier map_async()")
-    return Stage(Sync("deduplicate", name, partial(_DeduplicateByKey, window, key)))
+    return Stage(FusedSpec("deduplicate", name, partial(_DeduplicateByKey, window, key)))
 
 
-class _Take(Step):
+class _Take(StepState):
     timed = False
 
     def __init__(self, count: int) -> None:
@@ -146,9 +146,9 @@ class _Take(Step):
 
     def call(self, frame: Frame) -> Result:
         self._left -= 1
-        return frame if self._left else Last([frame])
+        return frame if self._left else FinalFrames([frame])
 
 
 def take(count: int, *, name: str | None = None) -> Stage:
     """Pass `count` data frames, then end, and stop whatever feeds only this stage."""
-    return Stage(Sync("take", name, partial(_Take, check_count("count", count))))
+    return Stage(FusedSpec("take", name, partial(_Take, check_count("count", count))))

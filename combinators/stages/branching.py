@@ -11,7 +11,7 @@ from frameweave.frames.checks import check_choice, check_count, check_plain_func
 
 from ..conversation.turns import MAX_HELD, MAX_STREAMS, WholeTurns, check_limits
 from ..core.flow import Flow, Stage, outlet_of
-from ..engine.specs import Fork, Join, Outlet, Site
+from ..engine.specs import ForkSpec, JoinSpec, Outlet, Site
 
 Condition = type[Frame] | tuple[type[Frame], ...] | UnionType | Callable[[Any], object]
 
@@ -36,7 +36,9 @@ def tee(
             that branch with `BufferOverflowError`.
     """
     outlet = outlet_of("tee()", flow)
-    return _branches(outlet, Fork("tee", name, _buffers(check_count("n", n), capacity, overflow)))
+    return _branches(
+        outlet, ForkSpec("tee", name, _buffers(check_count("n", n), capacity, overflow))
+    )
 
 
 def route(
@@ -63,7 +65,7 @@ def route(
         return len(tests)
 
     return _branches(
-        outlet, Fork("route", name, _buffers(len(tests) + 1, capacity, overflow), choose)
+        outlet, ForkSpec("route", name, _buffers(len(tests) + 1, capacity, overflow), choose)
     )
 
 
@@ -71,7 +73,7 @@ def buffer(
     capacity: int = CAPACITY, *, overflow: Overflow = "block", name: str | None = None
 ) -> Stage:
     """Put a buffer of your own size and policy here. The stages after it get their own task."""
-    return Stage(Fork("buffer", name, _buffers(1, capacity, overflow)))
+    return Stage(ForkSpec("buffer", name, _buffers(1, capacity, overflow)))
 
 
 def join(
@@ -93,7 +95,7 @@ def join(
     if not inputs:
         raise UsageError("join() needs at least one flow, and the list is empty")
     gather = partial(WholeTurns, *check_limits(max_streams, max_held)) if whole_turns else None
-    return Flow(Site(Join(name, gather), inputs))
+    return Flow(Site(JoinSpec(name, gather), inputs))
 
 
 def as_predicate(name: str, condition: Any) -> Callable[[Frame], object]:
@@ -108,7 +110,7 @@ def as_predicate(name: str, condition: Any) -> Callable[[Frame], object]:
     return predicate
 
 
-def _branches(outlet: Outlet, fork: Fork) -> tuple[Flow, ...]:
+def _branches(outlet: Outlet, fork: ForkSpec) -> tuple[Flow, ...]:
     site = Site(fork, (outlet,))
     return tuple(Flow(site, branch) for branch in range(len(fork.buffers)))
 

@@ -10,8 +10,8 @@ from frameweave.frames.checks import check_callable, check_plain_function
 
 from ..core.flow import Stage
 from ..engine.generators import run_generator
-from ..engine.specs import Step, Sync, name_of
-from ..engine.worker import Operator
+from ..engine.specs import FusedSpec, StepState, name_of
+from ..engine.worker import TaskSpec
 
 
 def stage(
@@ -38,15 +38,15 @@ def stage(
         for method in ("__call__", "finish"):
             function = getattr(made, method, len)
             check_plain_function(f"{made.__name__}.{method}", function, "write an async generator")
-        return Stage(Sync("stage", name, partial(_Stateful, definition)))
+        return Stage(FusedSpec("stage", name, partial(_Stateful, definition)))
     if inspect.iscoroutinefunction(definition):
         raise WrongTypeError(
             "stage() needs a function that yields: for one that returns, use map_async()"
         )
-    return Stage(Operator("stage", name, partial(run_generator, definition)))
+    return Stage(TaskSpec("stage", name, partial(run_generator, definition)))
 
 
-class _Stateful(Step):
+class _Stateful(StepState):
     def __init__(self, make: Callable[..., Any]) -> None:
         self.instance = make()
         self.call = self.instance.__call__  # type: ignore[method-assign]

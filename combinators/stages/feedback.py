@@ -4,7 +4,7 @@ from frameweave.frames import ProtocolError, Sender, WrongTypeError
 from frameweave.frames.channel import buffer_of
 
 from ..core.flow import Stage
-from ..engine.worker import Operator, Ports
+from ..engine.worker import Ports, TaskSpec
 from .branching import Condition, as_predicate
 
 
@@ -31,4 +31,4 @@ def feedback(sender: Sender, *, when: Condition, name: str | None = None) -> Sta
             elif not back.offer(frame):
                 await back.put(frame)
 
-    return Stage(Operator("feedback", name, run, subject=sender))
+    return Stage(TaskSpec("feedback", name, run, subject=sender))

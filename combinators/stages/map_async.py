@@ -16,7 +16,7 @@ from frameweave.frames.errors import wrap_stop_exception
 
 from ..core.flow import Stage
 from ..engine.specs import name_of
-from ..engine.worker import Operator, Ports
+from ..engine.worker import Ports, TaskSpec
 from ..runtime.backoff import Backoff, pause_after, should_retry
 
 T = TypeVar("T")
@@ -66,7 +66,7 @@ def map_async(
             await _Overlap(ports, call, concurrency, bound, ordered).run()
 
     hold = None if dead_letter is None else partial(hold_open, dead_letter)
-    return Stage(Operator("map_async", name or name_of(fn), run, prepare=hold))
+    return Stage(TaskSpec("map_async", name or name_of(fn), run, prepare=hold))
 
 
 def _guarded(fn: Function, retry: Backoff | None, dead_letter: Sender | None) -> Function:

@@ -21,7 +21,7 @@ from frameweave.frames.checks import check_plain_function
 from frameweave.frames.codec import MAX_BYTES
 
 from ..core.flow import Flow, Stage, source
-from ..engine.worker import Operator, Ports
+from ..engine.worker import Ports, TaskSpec
 
 FORMAT, VERSION = "frameweave-recording", 1
 
@@ -36,7 +36,7 @@ class _Header(msgspec.Struct):
     version: int
 
 
-class _Entry(msgspec.Struct):
+class _RecordedLine(msgspec.Struct):
     at: float
     frame: msgspec.Raw
 
@@ -56,7 +56,7 @@ def record(
     """
     if redact is not None:
         check_plain_function("redact", redact, "it runs once for each frame")
-    return Stage(Operator("record", name, partial(_record, Path(path), redact, overwrite)))
+    return Stage(TaskSpec("record", name, partial(_record, Path(path), redact, overwrite)))
 
 
 async def _record(path: Path, redact: Redact | None, overwrite: bool, ports: Ports) -> None:
@@ -71,7 +71,7 @@ async def _record(path: Path, redact: Redact | None, overwrite: bool, ports: Por
             for frame in buffer.drain():
                 shown = frame if redact is None or frame.is_control else redact(frame)
                 if shown is not None:
-                    lines.append(msgspec.json.encode(_Entry(at, msgspec.Raw(encode(shown)))))
+                    lines.append(msgspec.json.encode(_RecordedLine(at, msgspec.Raw(encode(shown)))))
                 frames.append(frame)
         except Exception:
             await _write_and_pass(ports, file, lines, frames)
@@ -130,7 +130,7 @@ async def _replay(path: Path, paced: bool, types: tuple[type[Frame], ...]) -> As
                     if not header_read:
                         header_read = _check_header(line)
                         continue
-                    entry = msgspec.json.decode(line, type=_Entry)
+                    entry = msgspec.json.decode(line, type=_RecordedLine)
                     frame = decode(bytes(entry.frame), types=types)
                 except (ValueError, msgspec.DecodeError, RecursionError) as error:
                     if not _is_cut(line, first=not header_read):

@@ -20,7 +20,7 @@ from frameweave.frames.checks import check_count, check_seconds
 
 from ..conversation.turns import MAX_STREAMS
 from ..core.flow import Stage
-from ..engine.worker import Operator, Ports
+from ..engine.worker import Ports, TaskSpec
 
 _TIMER_SLACK = 0.002
 
@@ -72,7 +72,7 @@ def batch(size: int, *, timeout: float | None = None, name: str | None = None) -
         await flush()
         ports.raise_input_error()
 
-    return Stage(Operator("batch", name, run, subject=timeout))
+    return Stage(TaskSpec("batch", name, run, subject=timeout))
 
 
 def throttle(rate: float, *, burst: int = 1, name: str | None = None) -> Stage:
@@ -98,7 +98,7 @@ def throttle(rate: float, *, burst: int = 1, name: str | None = None) -> Stage:
                 due, backlog = due + interval, bool(ports.buffer.frames)
             await ports.emit(frame)
 
-    return Stage(Operator("throttle", name, run))
+    return Stage(TaskSpec("throttle", name, run))
 
 
 def debounce(seconds: float, *, max_streams: int = MAX_STREAMS, name: str | None = None) -> Stage:
@@ -140,7 +140,7 @@ def debounce(seconds: float, *, max_streams: int = MAX_STREAMS, name: str | None
         await release(len(waiting))
         ports.raise_input_error()
 
-    return Stage(Operator("debounce", name, run))
+    return Stage(TaskSpec("debounce", name, run))
 
 
 def idle_timeout(seconds: float, *, name: str | None = None) -> Stage:
@@ -157,4 +157,4 @@ def idle_timeout(seconds: float, *, name: str | None = None) -> Stage:
             await ports.feed(ports.buffer.drain())
         raise IdleTimeoutError(f"no frame came for {seconds:g} s")
 
-    return Stage(Operator("idle_timeout", name, run))
+    return Stage(TaskSpec("idle_timeout", name, run))

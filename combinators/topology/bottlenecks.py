@@ -10,9 +10,9 @@ from time import perf_counter
 
 from frameweave.frames.buffer import Buffer
 
-from ..engine.nodes import Node
-from ..engine.specs import Sync
-from ..engine.worker import Operator
+from ..engine.nodes import GraphNode
+from ..engine.specs import FusedSpec
+from ..engine.worker import TaskSpec
 from .render.formatting import count, duration, made
 from .render.records import Finding
 from .waits import Actor, gave_way, starts
@@ -33,12 +33,12 @@ _SHARED = 4
 # Whatever holds the event loop makes each await elsewhere last a few of its frames.
 _HOLDING_WEIGHT = 8
 
-Blame = Callable[[Node], Finding]
+Blame = Callable[[GraphNode], Finding]
 
 
 @dataclass(slots=True)
 class _Suspect:
-    node: Node
+    node: GraphNode
     actor: Actor
     age: float
     usual: float
@@ -95,14 +95,14 @@ def _suspects(actor: Actor, now: float) -> Iterator[_Suspect]:
     steps = [
         _Suspect(node, actor, 0, usual, usual * _HOLDING_WEIGHT)
         for node in actor.nodes
-        if isinstance(node.part, Sync) and (usual := _usual(node)) >= SLOW
+        if isinstance(node.spec, FusedSpec) and (usual := _usual(node)) >= SLOW
     ]
     assert actor.worker is not None
     if actor.state == "idle":
         rested = perf_counter() - actor.worker.chain.due
         yield from (step for step in steps if rested < step.cost)
         return
-    if not isinstance(head.part, Operator):
+    if not isinstance(head.spec, TaskSpec):
         yield from steps
         return
     # The steps behind an operator run only as often as it gives them a frame.
@@ -116,7 +116,7 @@ def _operator(actor: Actor, now: float, *, holds_loop: bool) -> Iterator[_Suspec
     node, inlet = actor.head, actor.inlets[0]
     usual = _usual(node)
     pending = starts(node) if actor.state == "busy" else []
-    if node.part.kind == "stage":
+    if node.spec.kind == "stage":
         # A generator's times include its waits for room, so they tell only if it has had none.
         outlets = [link.buffer for link in actor.nodes[-1].outputs if link.buffer]
         if any(buffer.blocked for buffer in outlets):
@@ -145,11 +145,11 @@ def _reader(actor: Actor, now: float) -> Iterator[_Suspect]:
         yield _Suspect(node, actor, age, usual, max(age, usual))
 
 
-def _usual(node: Node) -> float:
+def _usual(node: GraphNode) -> float:
     """Mean seconds a frame, without the longest, which may be the machine's fault."""
     if node.samples < 2:
-        return node.spent
-    return (node.spent - node.longest) / (node.samples - 1)
+        return node.seconds_total
+    return (node.seconds_total - node.longest) / (node.samples - 1)
 
 
 def _has_been_full(buffer: Buffer) -> bool:
@@ -158,13 +158,13 @@ def _has_been_full(buffer: Buffer) -> bool:
     return depth >= max(1, buffer.capacity - 1) and buffer.taken + depth > buffer.capacity
 
 
-def _started(node: Node) -> bool:
+def _started(node: GraphNode) -> bool:
     return node.tasks is not None and node.dispatcher is None
 
 
 def _finding(suspect: _Suspect) -> Finding:
     node = suspect.node
-    subject = made(node.name, node.part.origin)
+    subject = made(node.name, node.spec.origin)
     fact, advice = _diagnosis(suspect)
     return Finding("bottleneck", (node.name,), f"{subject} {fact}{queue(suspect.actor)}. {advice}")
 
@@ -173,16 +173,16 @@ def _diagnosis(suspect: _Suspect) -> tuple[str, str]:
     node, age, usual = suspect.node, suspect.age, suspect.usual
     steady = usual >= SLOW and age < 2 * usual
     pace = f"takes {duration(usual)} a frame"
-    if isinstance(node.part, Sync):
+    if isinstance(node.spec, FusedSpec):
         return f"{pace} on the event loop", "Make it faster, or run it in a thread by map_async()."
     if node.reading is not None and steady:
         return pace, "Read faster, or let a buffer() in front of it drop frames."
     if node.reading is not None:
         return f"has not read for {duration(age)}", "Keep reading, or close the stream."
-    if node.part.kind == "throttle":
+    if node.spec.kind == "throttle":
         return "is holding frames to its rate", "Raise the rate if that is too slow."
     if steady:
-        more = ", or raise its concurrency" if node.part.kind == "map_async" else ""
+        more = ", or raise its concurrency" if node.spec.kind == "map_async" else ""
         return pace, f"Make it faster{more}."
     fact = f"has been on one frame for {duration(age)}" if node.work else "has not begun to read"
     return fact, "Check what it awaits, and give that a timeout."

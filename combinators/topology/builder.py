@@ -6,7 +6,7 @@ from contextlib import suppress
 from frameweave.frames import ToolCall
 
 from ..engine.chain import BLOCKING
-from ..engine.nodes import Names
+from ..engine.nodes import UniqueNames
 from ..runtime.details import Details
 from ..runtime.dispatcher import Callee, Dispatcher
 from .model import Topology
@@ -23,7 +23,7 @@ class TopologyBuilder:
         self.edges: list[EdgeInfo] = []
         self.findings: list[Finding] = []
         self._now = now
-        self._names = Names(taken)
+        self._names = UniqueNames(taken)
         self._name_of: dict[Dispatcher, str] = {}
 
     def topology(self) -> Topology:

@@ -78,7 +78,7 @@ def _neglected_output(path: Sequence[Actor]) -> Finding:
     return Finding(
         "deadlock",
         tuple(names),
-        f"{waiter.name!r} waits for a frame, but {made(fork.name, fork.part.origin)} waits for "
+        f"{waiter.name!r} waits for a frame, but {made(fork.name, fork.spec.origin)} waits for "
         f"room on the way to {unread.name!r}, which no other task is reading "
         f"({_ring(names)}). Read each output in a task of its own, close the one you do not "
         "need, or let its branch drop frames with overflow=.",
@@ -89,7 +89,7 @@ def _full_cycle(cycle: Sequence[Actor]) -> Finding:
     nodes = [node for actor in cycle for node in actor.nodes]
     # The one to change is the one that sends frames back to a source.
     sender = next(
-        (actor.head for actor in cycle if actor.waits_for[0].head.part.kind == "source"), nodes[0]
+        (actor.head for actor in cycle if actor.waits_for[0].head.spec.kind == "source"), nodes[0]
     )
     first = nodes.index(sender)
     names = [node.name for node in nodes[first:] + nodes[:first]]
@@ -99,7 +99,7 @@ def _full_cycle(cycle: Sequence[Actor]) -> Finding:
     return Finding(
         "deadlock",
         tuple(names),
-        f"{made(sender.name, sender.part.origin)} waits to send to a full channel, which cannot "
+        f"{made(sender.name, sender.spec.origin)} waits to send to a full channel, which cannot "
         f"empty until {sender.name!r} itself goes on ({_ring(names)}). {advice}",
     )
 

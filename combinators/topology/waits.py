@@ -11,9 +11,9 @@ from time import perf_counter
 from frameweave.frames.buffer import SLICE, Buffer
 
 from ..engine.graph import Graph
-from ..engine.nodes import Node
-from ..engine.specs import Source
-from ..engine.worker import Worker
+from ..engine.nodes import GraphNode
+from ..engine.specs import SourceSpec
+from ..engine.worker import ChainWorker
 from ..runtime.tasks import Meter
 
 _A_PASS = 0.02
@@ -28,15 +28,15 @@ class Actor:
     `full` is the buffer in which it waits for room.
     """
 
-    nodes: list[Node]
+    nodes: list[GraphNode]
     inlets: list[Buffer]
-    worker: Worker | None = None
+    worker: ChainWorker | None = None
     state: str = "ready"
     waits_for: "list[Actor]" = field(default_factory=list)
     full: Buffer | None = None
 
     @property
-    def head(self) -> Node:
+    def head(self) -> GraphNode:
         return self.nodes[0]
 
     @property
@@ -48,7 +48,7 @@ class Actor:
         return any(buffer.blocked for buffer in self.inlets)
 
 
-def find_actors(graph: Graph) -> dict[Node, Actor]:
+def find_actors(graph: Graph) -> dict[GraphNode, Actor]:
     """The actor that each node belongs to."""
     actors = [Actor(list(w.chain.members()), w.input_buffers, w) for w in graph.workers]
     actors += (Actor([node], [k.buffer for k in node.inputs if k.buffer]) for node in graph.readers)
@@ -80,7 +80,7 @@ def gave_way(meter: Meter) -> bool:
     return meter.last > SLICE and perf_counter() - meter.due < 2 * meter.last + _A_PASS
 
 
-def starts(node: Node) -> list[float]:
+def starts(node: GraphNode) -> list[float]:
     """When each frame or call that a node is working on came, on the loop's clock."""
     if node.dispatcher is not None:
         return [call.received for call in node.dispatcher.calls.values()]
@@ -105,7 +105,7 @@ def _waits_for_room(actor: Actor, sending: dict[object, Buffer]) -> Buffer | Non
     return None
 
 
-def _tasks(node: Node, worker: Worker | None) -> Iterator[object]:
+def _tasks(node: GraphNode, worker: ChainWorker | None) -> Iterator[object]:
     """The tasks in which a node runs the host's code."""
     if node.reading is not None:
         yield node.reading.task
@@ -117,7 +117,7 @@ def _tasks(node: Node, worker: Worker | None) -> Iterator[object]:
         yield from (task.native for task in (node.tasks.running if node.tasks else ()))
 
 
-def _running(node: Node) -> int:
+def _running(node: GraphNode) -> int:
     return len(node.work) if node.dispatcher is None else node.dispatcher.running
 
 
@@ -130,12 +130,12 @@ def _reader_state(actor: Actor) -> str:
     return "finished" if buffer.detached else "idle"
 
 
-def _worker_state(actor: Actor, worker: Worker) -> str:
+def _worker_state(actor: Actor, worker: ChainWorker) -> str:
     head = actor.head
     if actor.backlog or starts(head) or any(buffer.blocked for buffer in worker.chain.buffers):
         return "busy"
-    if isinstance(head.part, Source) and not actor.inlets:
-        frames = head.part.frames
+    if isinstance(head.spec, SourceSpec) and not actor.inlets:
+        frames = head.spec.frames
         never_waits = isinstance(frames, Iterable) and not isinstance(frames, AsyncIterable)
         return "busy" if never_waits or gave_way(worker.chain) else "idle"
     return "idle"
@@ -146,6 +146,6 @@ def _starved(actor: Actor) -> bool:
     head = actor.head
     if head.reading is not None:
         return bool(head.reading.waiting) or head.reading.gave_up
-    if isinstance(head.part, Source) or (head.holding is not None and head.holding()):
+    if isinstance(head.spec, SourceSpec) or (head.holding is not None and head.holding()):
         return False
     return bool(actor.inlets[0].handover.parked)

@@ -3,15 +3,15 @@
 from collections.abc import Iterator
 
 from ..engine.chain import BLOCKING
-from ..engine.nodes import Node, channel_of
-from ..engine.specs import Fork, Source
-from ..engine.worker import Operator, Worker
+from ..engine.nodes import GraphNode, channel_of
+from ..engine.specs import ForkSpec, SourceSpec
+from ..engine.worker import ChainWorker, TaskSpec
 from .render.formatting import count, duration, listing, made
 from .render.records import Finding
 
 
-def notes_on(node: Node, worker: Worker | None) -> Iterator[Finding]:
-    subject = made(node.name, node.part.origin)
+def notes_on(node: GraphNode, worker: ChainWorker | None) -> Iterator[Finding]:
+    subject = made(node.name, node.spec.origin)
     if node.failure is not None:
         # Only the error's type: its message may quote a frame.
         error = type(node.failure).__name__
@@ -27,13 +27,13 @@ def notes_on(node: Node, worker: Worker | None) -> Iterator[Finding]:
         )
 
 
-def _drops(node: Node) -> Iterator[Finding]:
+def _drops(node: GraphNode) -> Iterator[Finding]:
     advice = "Make it faster, raise the capacity, or use overflow='block'."
     if (channel := channel_of(node)) is not None and channel.dropped:
         yield Finding(
             "drops",
             (node.name,),
-            f"{made(node.name, node.part.origin)} did not keep up, so its channel has dropped "
+            f"{made(node.name, node.spec.origin)} did not keep up, so its channel has dropped "
             f"{count(channel.dropped, 'frame')}. {advice}",
         )
     for link in node.inputs:
@@ -42,12 +42,12 @@ def _drops(node: Node) -> Iterator[Finding]:
             yield Finding(
                 "drops",
                 (node.name, source.name),
-                f"{node.name!r} did not keep up, so {made(source.name, source.part.origin)} has "
+                f"{node.name!r} did not keep up, so {made(source.name, source.spec.origin)} has "
                 f"dropped {count(link.buffer.dropped, 'frame')} meant for it. {advice}",
             )
 
 
-def _open_turns(node: Node, worker: Worker | None) -> int:
+def _open_turns(node: GraphNode, worker: ChainWorker | None) -> int:
     if worker is None or worker.phase != "running":
         return 0
     if worker.merge is not None and node is worker.chain.head:
@@ -55,11 +55,11 @@ def _open_turns(node: Node, worker: Worker | None) -> int:
     return node.step.open_turns if node.step else 0
 
 
-def long_holds(worker: Worker) -> Iterator[Finding]:
+def long_holds(worker: ChainWorker) -> Iterator[Finding]:
     """Who in this worker has kept the event loop from running."""
     chain, head = worker.chain, worker.chain.head
     if head.meter.longest > BLOCKING:
-        yield blocking(head.name, head.part.origin, head.meter.longest)
+        yield blocking(head.name, head.spec.origin, head.meter.longest)
     if chain.longest <= BLOCKING:
         return
     steps = [node for node in chain.nodes if node.step and node.step.timed]
@@ -67,29 +67,29 @@ def long_holds(worker: Worker) -> Iterator[Finding]:
         worst = max(node.longest for node in steps)
         for node in steps:
             if node.longest > min(BLOCKING, worst / 2):
-                yield blocking(node.name, node.part.origin, node.longest)
+                yield blocking(node.name, node.spec.origin, node.longest)
         return
     suspects = [node for node in chain.members() if _runs_untimed_code(node)]
     suspects += steps if chain.unexplained else []
     if len(suspects) == 1:
-        yield blocking(suspects[0].name, suspects[0].part.origin, chain.longest)
+        yield blocking(suspects[0].name, suspects[0].spec.origin, chain.longest)
     elif suspects:
         yield Finding(
             "blocking",
             tuple(node.name for node in suspects),
-            f"One of {listing([made(node.name, node.part.origin) for node in suspects])} blocked "
+            f"One of {listing([made(node.name, node.spec.origin) for node in suspects])} blocked "
             f"the event loop for {duration(chain.longest)}. Move blocking work to a thread. If it "
             "happens again in a stage, a scan will say which.",
         )
 
 
-def _runs_untimed_code(node: Node) -> bool:
-    part = node.part
-    if isinstance(part, Source):
-        return not isinstance(part.frames, list | tuple) and channel_of(node) is None
-    if isinstance(part, Fork):
-        return part.choose is not None
-    return isinstance(part, Operator) and part.kind in ("map_async", "stage", "feedback")
+def _runs_untimed_code(node: GraphNode) -> bool:
+    spec = node.spec
+    if isinstance(spec, SourceSpec):
+        return not isinstance(spec.frames, list | tuple) and channel_of(node) is None
+    if isinstance(spec, ForkSpec):
+        return spec.choose is not None
+    return isinstance(spec, TaskSpec) and spec.kind in ("map_async", "stage", "feedback")
 
 
 def blocking(name: str, origin: str | None, seconds: float) -> Finding:

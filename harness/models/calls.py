@@ -13,7 +13,7 @@ from frameweave.combinators.conversation.turns import (
     check_streams,
     ends_conversation,
 )
-from frameweave.combinators.engine.specs import Sync
+from frameweave.combinators.engine.specs import FusedSpec
 from frameweave.frames import (
     Frame,
     Message,
@@ -124,4 +124,4 @@ def model_calls(
     if not all(isinstance(spec, ToolSpec) for spec in specs):
         raise WrongTypeError("tools takes specs, such as router.describe().tools")
     make = partial(_ModelCalls, history, specs, *check_limits(max_streams, max_held))
-    return Stage(Sync("model_calls", name, make))
+    return Stage(FusedSpec("model_calls", name, make))

@@ -9,7 +9,7 @@ from aiostream import pipe
 
 import frameweave as fw
 from frameweave import Duplex, Param, Text, ToolCall
-from frameweave.combinators.engine.worker import Operator
+from frameweave.combinators.engine.worker import TaskSpec
 from frameweave.testing import check_duplex, check_stage
 from tests.combinators.support import Worker, asyncio_only, real_clock, same, turn
 
@@ -131,7 +131,7 @@ LAWBREAKERS = [
     (1, fw.stage(hoards)),
     (3, fw.stage(swallows)),
     (4, fw.stage(leaks)),
-    (5, fw.Stage(Operator("rogue", None, drops_control))),
+    (5, fw.Stage(TaskSpec("rogue", None, drops_control))),
     (6, fw.transform(remembers)),
     (6, fw.transform(configures)),
 ]
