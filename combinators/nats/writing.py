@@ -14,6 +14,7 @@ import msgspec
 from frameweave.frames import CallError, EncodeError, Frame, encode
 
 from ..engine.worker import Ports
+from ..runtime.backoff import Backoff, pause_after
 from ..runtime.tasks import log
 from .client import Address, Msg, cancellable, connect, status_of
 from .streams import POLL, Limits, Stream
@@ -23,7 +24,7 @@ WINDOW = 512
 
 _MAX_ID = 128
 _SILENCE = 2.0
-_PAUSE, _LONGEST_PAUSE = 0.002, 0.1
+_BACKOFF = Backoff(delay=0.002, max_delay=0.1, jitter=0)  # Only its pauses: retries never end.
 _WRONG_LAST_ID = 10070
 
 
@@ -70,7 +71,7 @@ class _Writer:
         self._flying, self._allowed = 0, WINDOW
         # Receipts from before the writer last went back have an older round, and are ignored.
         self._round = 0
-        self._pause = _PAUSE
+        self._refusals = 0
         self._resume: asyncio.TimerHandle | None = None
         self._silent = 0.0
         self._news, self._room = asyncio.Event(), asyncio.Event()
@@ -150,14 +151,14 @@ class _Writer:
         elif receipt.seq:
             self._confirm()
         else:
-            self._go_back(_LONGEST_PAUSE)
+            self._go_back(_BACKOFF.max_delay)
 
     def _confirm(self) -> None:
         self._stored.append(self._pending.popleft()[0])
         self._confirmed += 1
         self._flying -= 1
         self._allowed = min(WINDOW, self._allowed + 1)
-        self._pause, self._silent = _PAUSE, 0
+        self._refusals, self._silent = 0, 0
         if self._pending:
             self._ports.node.work[None] = self._ports.tasks.now()
         else:
@@ -176,8 +177,8 @@ class _Writer:
         if not refusal.description.startswith("maximum") and not self._warned:
             self._warned = True
             log.warning("%s. It will be tried again", reason)
-        self._go_back(self._pause)
-        self._pause = min(2 * self._pause, _LONGEST_PAUSE)
+        self._refusals += 1
+        self._go_back(pause_after(_BACKOFF, self._refusals))
 
     def _go_back(self, pause: float) -> None:
         """Start again with one frame. Each that is stored allows one more."""
@@ -198,7 +199,7 @@ class _Writer:
         if self._flying:
             self._silent += POLL
             if self._silent > _SILENCE or not self._session.client.is_connected:
-                self._go_back(_LONGEST_PAUSE)
+                self._go_back(_BACKOFF.max_delay)
 
     def _fail(self, error: Exception) -> None:
         self._failure = error

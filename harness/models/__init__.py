@@ -1,4 +1,7 @@
-"""Chat models as duplexes. A vendor's SDK is imported only when its adapter is made."""
+"""Chat models as duplexes, and the helpers that build their requests and read their replies.
+
+A vendor's SDK is imported only when its adapter is made.
+"""
 
 from .anthropic import AnthropicModel
 from .base import FunctionModel, Model

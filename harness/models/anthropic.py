@@ -11,11 +11,11 @@ from frameweave.tools import anthropic_tools
 
 from .anthropic_reader import MessageReader
 from .draft import Draft
-from .http import HttpModel, Session
+from .http import HttpModel, ModelSession
 from .prompts import plain_name
 
 MAX_TOKENS = 8192
-"""The API demands a limit. This one holds unless `params` has another."""
+"""The API requires a limit. This is the default, which `params` can override."""
 
 _SAMPLING = ("temperature", "top_p", "top_k")
 _VERSION_WITH_SAMPLING = "2023-06-01"
@@ -27,8 +27,10 @@ class AnthropicModel(HttpModel):
     """A model at Anthropic, or at a server that speaks its Messages API.
 
     It needs the `anthropic` extra, and reads `ANTHROPIC_API_KEY` and `ANTHROPIC_BASE_URL`. The
-    options are those of `HttpModel` and `Model`. The current API refuses `temperature`, `top_p`
-    and `top_k`, so they are sent only with `headers={"anthropic-version": "2023-06-01"}`.
+    options, and what is raised for bad ones, are those of `HttpModel` and `Model`.
+
+    The current API refuses `temperature`, `top_p` and `top_k`, so they are sent only with
+    `headers={"anthropic-version": "2023-06-01"}`.
     """
 
     _sdk_name = "anthropic"
@@ -37,7 +39,7 @@ class AnthropicModel(HttpModel):
     _path = "/v1(?:/messages)?"
     _reader = MessageReader
 
-    async def _converse(self, request: ModelCall, draft: Draft, session: Session) -> None:
+    async def _converse(self, request: ModelCall, draft: Draft, session: ModelSession) -> None:
         body = {"model": self.model, "stream": True, "messages": _turns(request.messages)}
         system = [m.content for m in request.messages if m.role in _SYSTEM and m.content.strip()]
         if system:
@@ -51,7 +53,8 @@ class AnthropicModel(HttpModel):
         )
         if stop := params.pop("stop", None):
             params["stop_sequences"] = [stop] if isinstance(stop, str) else stop
-        versions = [v for k, v in self._headers.items() if k.lower() == "anthropic-version"]
+        headers = self._endpoint.headers.items()
+        versions = [v for k, v in headers if k.lower() == "anthropic-version"]
         if versions != [_VERSION_WITH_SAMPLING]:
             params = {key: value for key, value in params.items() if key not in _SAMPLING}
         if request.tools:
@@ -61,17 +64,17 @@ class AnthropicModel(HttpModel):
             if (choice := request.tool_choice) != "auto":
                 named = {"type": "tool", "name": plain_name(choice)}
                 params["tool_choice"] = _CHOICES.get(choice, named)
-        if schema := self._enforceable(request.schema):
+        if schema := self._enforceable_schema(request.schema):
             form = {"type": "json_schema", "schema": schema}
             params["output_config"] = {**params.get("output_config", {}), "format": form}
         return params
 
-    def _enforceable(self, schema: dict[str, Any] | None) -> Any:
+    def _enforceable_schema(self, schema: dict[str, Any] | None) -> Any:
         """The schema in the API's dialect. One that has no form there is only in the prompt."""
         if schema is None or _has_free_keys(schema):
             return None
         try:
-            return self._sdk.transform_schema(schema)
+            return self._endpoint.sdk.transform_schema(schema)
         except (ValueError, TypeError, AssertionError):
             return None
 
@@ -99,7 +102,7 @@ def _has_free_keys(schema: object) -> bool:
 
 
 def _turns(messages: Iterable[Message]) -> list[dict[str, Any]]:
-    """Neighbours with one role are joined: all results of one step must share a message."""
+    """Merge adjacent messages of one role: all results of one step must share a message."""
     turns: list[dict[str, Any]] = []
     for message in messages:
         role = "user" if message.role == "tool" else message.role

@@ -5,10 +5,11 @@ from typing import Any
 import msgspec
 from msgspec import Struct, field
 
+from frameweave.combinators.conversation.chat_format import read_arguments
 from frameweave.frames import CallError, Usage
+from frameweave.stores.http.errors import ServerError
 
-from .draft import Draft, read_arguments
-from .failures import ServerError
+from .draft import Draft
 from .prompts import plain_name
 
 MAX_BLOCKS = 1024
@@ -23,14 +24,14 @@ _REASONS = {
 _TEXTS = ("text", "thinking", "signature", "partial_json")
 
 
-class _Usage(Struct):
+class _MessageUsage(Struct):
     input_tokens: int | None = None
     output_tokens: int | None = None
     cache_read_input_tokens: int | None = None
     cache_creation_input_tokens: int | None = None
 
 
-class _Delta(Struct):
+class _BlockDelta(Struct):
     text: str | None = None
     thinking: str | None = None
     signature: str | None = None
@@ -39,45 +40,46 @@ class _Delta(Struct):
     stop_reason: str | None = None
 
 
-class _Event(Struct):
+class _MessageEvent(Struct):
     """Any event, or a whole message."""
 
     type: str | None = None
     index: int | None = None
-    message: "_Event | str | None" = None
+    message: "_MessageEvent | str | None" = None
     content_block: dict[str, Any] | None = None
-    delta: _Delta | None = None
-    usage: _Usage | None = None
+    delta: _BlockDelta | None = None
+    usage: _MessageUsage | None = None
     error: Any = None
     model: str | None = None
     content: list[dict[str, Any]] | None = None
     stop_reason: str | None = None
 
 
-class _Block(Struct):
+class _ContentBlock(Struct):
     fields: dict[str, Any]
     pieces: dict[str, list[str]] = field(default_factory=dict)
 
 
-_decode = msgspec.json.Decoder(_Event).decode
+_decode = msgspec.json.Decoder(_MessageEvent).decode
 
 
 class MessageReader:
-    """A `Reader` that also rebuilds the blocks, as signed thinking must go back unchanged."""
+    """A `ReplyReader` that also rebuilds the blocks, as signed thinking must be resent intact."""
 
     def __init__(self, draft: Draft) -> None:
         self._draft = draft
-        self._blocks: dict[int | None, _Block] = {}
+        self._blocks: dict[int | None, _ContentBlock] = {}
         self._usage: dict[str, int] = {}
         self.complete = False
 
     async def read(self, data: str | bytes) -> bool:
+        """Take one event or a whole message. Returns and raises as `ReplyReader.read` does."""
         event = _decode(data)
         if event.error or event.type == "error":
             raise ServerError(event.error or event.message)
         if isinstance(data, bytes) and event.content is None:
             raise msgspec.DecodeError("the reply has no content")
-        if isinstance(event.message, _Event):
+        if isinstance(event.message, _MessageEvent):
             event = event.message
         self._draft.model = event.model or self._draft.model
         if event.usage is not None:
@@ -103,11 +105,11 @@ class MessageReader:
     async def _start(self, index: int | None, fields: dict[str, Any]) -> None:
         if len(self._blocks) == MAX_BLOCKS:
             raise CallError("model_error", f"the answer has more than {MAX_BLOCKS} blocks")
-        block = self._blocks[index] = _Block(fields)
+        block = self._blocks[index] = _ContentBlock(fields)
         self._draft.count(str({key: fields[key] for key in fields if key not in _TEXTS}))
-        await self._extend(block, msgspec.convert(fields, _Delta))
+        await self._extend(block, msgspec.convert(fields, _BlockDelta))
 
-    async def _extend(self, block: _Block, delta: _Delta) -> None:
+    async def _extend(self, block: _ContentBlock, delta: _BlockDelta) -> None:
         for key in _TEXTS:
             if piece := getattr(delta, key):
                 block.pieces.setdefault(key, []).append(piece)
@@ -120,15 +122,16 @@ class MessageReader:
         await self._draft.write(delta.text)
 
     def finish(self) -> None:
+        """Give the draft its usage, its tool calls, and the blocks that must be resent."""
         draft, usage = self._draft, self._usage
         output = usage.pop("output_tokens", 0)
         draft.usage = Usage(sum(usage.values()), output, usage.get("cache_read_input_tokens", 0))
-        blocks = [self._whole(block) for block in self._blocks.values()]
-        blocks = [block for block in blocks if _can_go_back(block)]
+        blocks = [self._finish_block(block) for block in self._blocks.values()]
+        blocks = [block for block in blocks if _can_be_resent(block)]
         if any(block.get("type") not in ("text", "tool_use") for block in blocks):
             draft.state = {"anthropic": {"blocks": blocks}}
 
-    def _whole(self, block: _Block) -> dict[str, Any]:
+    def _finish_block(self, block: _ContentBlock) -> dict[str, Any]:
         fields = block.fields | {key: "".join(pieces) for key, pieces in block.pieces.items()}
         if text := fields.pop("partial_json", ""):
             fields["input"] = read_arguments(text)
@@ -144,7 +147,7 @@ class MessageReader:
         return fields
 
 
-def _can_go_back(block: dict[str, Any]) -> bool:
+def _can_be_resent(block: dict[str, Any]) -> bool:
     """The API refuses blank text, and thinking that was cut off before its signature."""
     if block.get("type") == "text":
         return bool((block.get("text") or "").strip())

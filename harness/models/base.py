@@ -39,8 +39,12 @@ class Model(Duplex):
     """A duplex that answers a `ModelCall` with `Delta` frames and then one `ModelResult`.
 
     Args:
-        params: settings for every call. A call's own win over them, and None takes one away.
+        params: settings for every call. A call's own override them, and None removes one.
         timeout: seconds for a whole answer, retries included. Keep-alive bytes do not extend it.
+
+    Raises:
+        UsageError: an option is out of range.
+        WrongTypeError: an option is of the wrong type.
     """
 
     kind = "model"
@@ -70,6 +74,10 @@ class Model(Duplex):
         )
 
     async def handle(self, request: ModelCall, call: Call) -> Completion:
+        """Emit the answer's pieces, and return them as one `Completion`.
+
+        Raises `CallError`, which the caller receives as the result's `error`.
+        """
         check_request(request)
         params = {k: v for k, v in (self._params | request.params).items() if v is not None}
         draft = Draft(call)
@@ -81,6 +89,7 @@ class Model(Duplex):
 
 
 def check_request(request: ModelCall) -> None:
+    """Raise `CallError` (`invalid_arguments`) for bad messages or an unknown `tool_choice`."""
     messages = request.messages
     if not isinstance(messages, tuple | list) or not all(type(m) is Message for m in messages):
         raise CallError("invalid_arguments", "messages must be like (Message('user', 'Hi'),)")
@@ -99,6 +108,9 @@ class FunctionModel(Model):
     The function returns its answer or, as an async generator, yields it in pieces. An answer or a
     piece is text, a `Delta` (for reasoning), a `ToolCall`, a `Usage`, a `Completion`, or a list of
     these. A plain function runs in a thread. Raise `CallError` to choose the error.
+
+    Raises:
+        WrongTypeError: `function` is not callable, or is a generator that is not async.
     """
 
     def __init__(
@@ -122,6 +134,10 @@ class FunctionModel(Model):
 
 
 async def write_answer(answer: object, draft: Draft) -> None:
+    """Write any answer that a `FunctionModel` may give into the draft, awaiting it if need be.
+
+    Raises `WrongTypeError` for any other value, and `CallError` past the draft's limits.
+    """
     match answer:
         case str():
             await draft.write(answer)
@@ -140,10 +156,10 @@ async def write_answer(answer: object, draft: Draft) -> None:
             for piece in answer:
                 await write_answer(piece, draft)
         case _:
-            await _write_pending(answer, draft)
+            await _write_async_answer(answer, draft)
 
 
-async def _write_pending(answer: object, draft: Draft) -> None:
+async def _write_async_answer(answer: object, draft: Draft) -> None:
     if inspect.isawaitable(answer):
         await write_answer(await answer, draft)
     elif isinstance(answer, AsyncIterable):

@@ -117,6 +117,10 @@ def model_calls(
         history: where earlier turns are kept: a `History`, or a dict that gets one for each
             `stream_id`. Apply the replies to it too. Without it, each turn stands alone.
         tools: offered to the model with every call. An `Agent` brings its own.
+
+    Raises:
+        WrongTypeError: `history` or `tools` is of the wrong type.
+        ProtocolError: while running, for a malformed turn or past `max_streams` or `max_held`.
     """
     if not (history is None or isinstance(history, History | MutableMapping)):
         raise WrongTypeError(f"history must be a History or a dict, not {type(history).__name__}")

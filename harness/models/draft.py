@@ -2,11 +2,9 @@
 
 from typing import Any, Literal
 
-import msgspec
-
 from frameweave.combinators import Call
+from frameweave.combinators.conversation.chat_format import read_arguments
 from frameweave.frames import CallError, Completion, Delta, ToolCall, Usage, new_id
-from frameweave.frames.models import INVALID_JSON
 
 MAX_CHARACTERS = 4_000_000
 """Characters in one answer: text, reasoning and tool arguments together."""
@@ -16,7 +14,10 @@ MAX_TOOL_CALLS = 256
 
 
 class Draft:
-    """Sends each piece on as a `Delta`, and gathers the pieces into a `Completion`."""
+    """Emits each piece as a `Delta`, and collects the pieces into a `Completion`.
+
+    Methods that add to it raise `CallError` past `MAX_CHARACTERS` or `MAX_TOOL_CALLS`.
+    """
 
     def __init__(self, call: Call) -> None:
         self._call = call
@@ -31,7 +32,7 @@ class Draft:
         self.state: dict[str, Any] | None = None
 
     async def write(self, text: str | None, kind: Literal["text", "reasoning"] = "text") -> None:
-        """Add a piece. This waits for a slow reader, and so in the end does the server."""
+        """Add a piece. It waits for a slow consumer, which puts backpressure on the server."""
         if text:
             self.count(text)
             self._pieces[kind].append(text)
@@ -44,7 +45,7 @@ class Draft:
         return any(self._pieces.values())
 
     def count(self, text: str) -> None:
-        """Charge text that is held elsewhere, such as unfinished arguments, to the limit."""
+        """Count text held elsewhere, such as unfinished arguments, against the limit."""
         self._size += len(text)
         if self._size > MAX_CHARACTERS:
             raise CallError(
@@ -60,13 +61,14 @@ class Draft:
             call_id = new_id()
         self._tool_calls[call_id] = ToolCall(
             self.aliases.get(name, name),
-            read_arguments(arguments) if isinstance(arguments, str) else arguments,
+            read_arguments(arguments),
             call_id=call_id,
             stream_id=self._call.request.stream_id,
         )
         return self._tool_calls[call_id]
 
     def completion(self) -> Completion:
+        """The answer so far. If it has tool calls, a plain stop is reported as `tool_calls`."""
         reason = self.finish_reason or "stop"
         if reason == "stop" and self._tool_calls:
             reason = "tool_calls"
@@ -82,13 +84,6 @@ class Draft:
 
 
 def check_tool_calls(count: int) -> None:
+    """Raise `CallError` if one answer may not have `count` tool calls."""
     if count > MAX_TOOL_CALLS:
         raise CallError("model_error", f"the answer has more than {MAX_TOOL_CALLS} tool calls")
-
-
-def read_arguments(text: str) -> dict[str, Any]:
-    """No text means no arguments. Text that is not a JSON object is kept, and never guessed at."""
-    try:
-        return msgspec.json.decode(text.strip() or "{}", type=dict[str, Any] | None) or {}
-    except (ValueError, RecursionError):
-        return {INVALID_JSON: text}

@@ -16,7 +16,11 @@ def load_model(name: str, /, base_url: str | None = None, **options: Any) -> Mod
     """The model called `"openai:ID"`, `"anthropic:ID"` or just `"ID"`.
 
     A bare id is a model at the OpenAI-compatible server at `base_url` or `$OPENAI_BASE_URL`. It
-    implies no vendor, so with neither it is a `UsageError`. `options` go to the adapter.
+    implies no vendor, so one of those is required. `options` go to the adapter.
+
+    Raises:
+        UsageError: a bare id has no server, or the adapter refuses its options.
+        MissingExtraError: the vendor's SDK is not installed.
     """
     if not isinstance(name, str):
         raise WrongTypeError(f"a model's name must be text, not {type(name).__name__}")

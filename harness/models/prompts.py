@@ -12,7 +12,10 @@ from frameweave.tools.schemas import inline_root
 
 
 def plain_name(name: str) -> str:
-    """A tool's name or a call's id in the only characters that the big APIs take."""
+    """A tool's name or a call's id in only the characters that the major APIs accept.
+
+    A valid name is unchanged. Any other gets a checksum, so that similar names stay distinct.
+    """
     if NAME.fullmatch(name):
         return name
     checksum = crc32(name.encode(errors="replace"))
@@ -20,7 +23,7 @@ def plain_name(name: str) -> str:
 
 
 def instruct(request: ModelCall, instruction: str) -> ModelCall:
-    """Add to the system prompt. Many chat templates allow only one, at the start."""
+    """Append to the system prompt, or add one. Many chat templates allow only one, first."""
     first, *rest = request.messages
     if first.role == "system":
         messages = (replace(first, content=f"{first.content}\n\n{instruction}"), *rest)
@@ -30,7 +33,7 @@ def instruct(request: ModelCall, instruction: str) -> ModelCall:
 
 
 def show_schema(request: ModelCall) -> ModelCall:
-    """Put the schema in the prompt: some servers ignore it, and some enforce it unseen."""
+    """Put the schema in the prompt: some servers ignore it, and some hide it from the model."""
     if request.schema is None:
         return request
     schema = inline_root(request.schema)

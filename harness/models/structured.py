@@ -1,4 +1,4 @@
-"""Asking a model for a value of a given type: unwrap, validate, and ask again if need be."""
+"""Asking a model for a value of a given type: extract, validate, and retry if need be."""
 
 import ast
 import json
@@ -17,7 +17,7 @@ T = TypeVar("T")
 MAX_REPLY = 200_000
 """Characters of a reply that are searched for JSON."""
 
-_ECHO = 2_000
+_MAX_QUOTED = 2_000
 _THINKING = re.compile(r"\A\s*<think>.*?(?:</think>|\Z)|\A.*?</think>(?=\s*\n)", re.DOTALL)
 _FENCE = re.compile(r"\A```\w*\s|```\Z")
 _STRING = r'"(?:[^"\\]|\\.)*+"'
@@ -62,10 +62,10 @@ async def ask_json(
             if check is not None:
                 check(value)
         except ValueError as error:
-            fault = str(error)[:_ECHO]
+            fault = str(error)[:_MAX_QUOTED]
             # Only the latest mistake goes back, so that the prompt does not grow.
             correction = (
-                Message("assistant", content[:_ECHO].strip() or "(nothing)"),
+                Message("assistant", content[:_MAX_QUOTED].strip() or "(nothing)"),
                 Message("user", f"That cannot be used: {fault}. Reply again, with only the JSON."),
             )
         else:
@@ -83,14 +83,14 @@ def parse_json(reply: str, shape: type[T]) -> T:
     """Read the one value of `shape` in a model's reply, or raise `InputError`.
 
     Prose, a code fence, a `<think>` block, trailing commas, Python's quotes and constants, and
-    numbers in quotes are put right. Two different values, or one that is cut off, are refused.
+    numbers in quotes are tolerated. Two different values, or one that is cut off, are refused.
     """
     if len(reply) > MAX_REPLY:
         raise InputError(f"the reply is longer than {MAX_REPLY} characters")
     text = _THINKING.sub("", reply, count=1).strip()
     found: list[T] = []
     fault = "it holds no complete JSON value"
-    for data in _values(text):
+    for data in _json_values(text):
         try:
             value = _convert(data, shape)
         except msgspec.ValidationError as error:
@@ -111,7 +111,7 @@ def _convert(data: object, shape: type[T]) -> T:
         return msgspec.convert(data, shape, strict=False)
 
 
-def _values(text: str) -> Iterator[object]:
+def _json_values(text: str) -> Iterator[object]:
     for source in list(_bracketed(text)) or [_FENCE.sub("", text)]:
         try:
             yield _load(source)
@@ -121,14 +121,16 @@ def _values(text: str) -> Iterator[object]:
 
 def _load(source: str) -> object:
     try:
-        return json.loads(_TRAILING_COMMA.sub(r"\1", source), strict=False, parse_constant=_refuse)
+        return json.loads(
+            _TRAILING_COMMA.sub(r"\1", source), strict=False, parse_constant=_refuse_constant
+        )
     except ValueError:
         if "\\" in source:  # Python would read, or warn of, escapes that JSON does not have.
             raise
         return ast.literal_eval(source.strip())
 
 
-def _refuse(constant: str) -> None:
+def _refuse_constant(constant: str) -> None:
     raise ValueError(f"{constant} is not JSON")
 
 

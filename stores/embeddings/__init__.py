@@ -1,4 +1,7 @@
-"""Embedders: a local ONNX model, an OpenAI-compatible endpoint, or any function."""
+"""Embedders: a local ONNX model, an OpenAI-compatible endpoint, or any function.
+
+Each fits the `Embedder` protocol, and imports its optional packages only when it is made.
+"""
 
 from .endpoint import OpenAIEmbedder
 from .function import FunctionEmbedder

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any
 
 import msgspec
@@ -11,20 +10,20 @@ from msgspec import Struct
 
 from frameweave.frames import CallError, UsageError
 from frameweave.frames.checks import check_count, check_seconds
-from frameweave.frames.errors import needs_extra
 
+from ..http.sdk import SdkEndpoint
 from .function import check_model
 
 PREFIX = "openai:"
 
 
-class _Item(Struct):
+class _Embedding(Struct):
     embedding: list[float]
     index: int = 0
 
 
-class _Reply(Struct):
-    data: list[_Item]
+class _EmbeddingsReply(Struct):
+    data: list[_Embedding]
 
 
 class OpenAIEmbedder:
@@ -38,6 +37,10 @@ class OpenAIEmbedder:
         api_key: the default is `$OPENAI_API_KEY`. A local server needs none.
         batch_size: the most texts in one request.
         timeout: seconds for each request. One that is throttled or fails is tried three times.
+
+    Raises:
+        UsageError: there is no base URL, or an option cannot work.
+        MissingExtraError: the `openai` extra is not installed.
     """
 
     def __init__(
@@ -56,36 +59,28 @@ class OpenAIEmbedder:
                 f"{self.model} needs its server's address, such as http://localhost:11434/v1: "
                 "give a base URL, or set OPENAI_BASE_URL"
             )
-        self._api_key = api_key or os.environ.get("OPENAI_API_KEY") or "none"
         self._batch_size = check_count("batch_size", batch_size)
         self._timeout = check_seconds("timeout", timeout)
-        with needs_extra("openai"):
-            import openai
-        self._openai = openai
+        self._endpoint = SdkEndpoint("openai", self._base_url, api_key)
 
     async def embed(self, texts: Sequence[str]) -> Sequence[Sequence[float]]:
-        """Raises `CallError`, which says whether trying again could help."""
+        """One vector for each text, in order.
+
+        Raises `CallError`, with the same code and `retryable` as `OpenAIModel` gives for that
+        failure. The error never holds the key.
+        """
         vectors: list[list[float]] = []
-        # A client for each call leaves nothing to close, and nothing tied to one event loop.
-        async with await run_sync(self._client) as client:
-            for start in range(0, len(texts), self._batch_size):
-                vectors += await self._request(client, texts[start : start + self._batch_size])
+        try:
+            # A client for each call leaves nothing to close, and nothing tied to one event loop.
+            async with await run_sync(self._client) as client:
+                for start in range(0, len(texts), self._batch_size):
+                    vectors += await self._request(client, texts[start : start + self._batch_size])
+        except CallError as error:
+            raise self._endpoint.redacted(self.model, error) from None
         return vectors
 
-    @cached_property
-    def _tls(self) -> Any:
-        """Loading certificates is most of the cost of a new client, so it is done once."""
-        import httpx2
-
-        return httpx2.create_ssl_context()
-
     def _client(self) -> Any:
-        return self._openai.AsyncOpenAI(
-            base_url=self._base_url,
-            api_key=self._api_key,
-            timeout=self._timeout,
-            http_client=self._openai.DefaultAsyncHttpxClient(verify=self._tls),
-        )
+        return self._endpoint.new_client("AsyncOpenAI", self._base_url, timeout=self._timeout)
 
     async def _request(self, client: Any, texts: Sequence[str]) -> list[list[float]]:
         try:
@@ -95,22 +90,13 @@ class OpenAIEmbedder:
                 input=[text or " " for text in texts],
                 encoding_format="float",
             )
-            items = msgspec.json.decode(response.content, type=_Reply).data
-        except self._openai.APIStatusError as error:
-            busy = error.status_code in (408, 429) or error.status_code >= 500
-            detail = f"the server answered {error.status_code}: {error.response.text[:300]}"
-            raise self._failure("model_error", detail, busy) from error
-        except self._openai.APITimeoutError as error:
-            raise self._failure("timeout", f"no answer in {self._timeout:g} s", True) from error
-        except self._openai.APIConnectionError as error:
-            raise self._failure("unavailable", "cannot reach the server", True) from error
+            items = msgspec.json.decode(response.content, type=_EmbeddingsReply).data
+        except self._endpoint.sdk.APITimeoutError:
+            raise CallError("timeout", f"no answer in {self._timeout:g} s", True) from None
+        except self._endpoint.errors as error:
+            raise self._endpoint.explain(error) from None
         except msgspec.DecodeError as error:
-            raise self._failure("model_error", f"the reply holds no embeddings: {error}") from None
+            raise CallError("model_error", f"the reply holds no embeddings: {error}") from None
         if len(items) != len(texts):
-            raise self._failure("model_error", f"{len(items)} vectors for {len(texts)} texts")
+            raise CallError("model_error", f"{len(items)} vectors for {len(texts)} texts")
         return [item.embedding for item in sorted(items, key=lambda item: item.index)]
-
-    def _failure(self, code: str, detail: str, retryable: bool = False) -> CallError:
-        if len(self._api_key) > 8:
-            detail = detail.replace(self._api_key, "[key]")
-        return CallError(code, f"{self.model}: {detail}", retryable)

@@ -6,6 +6,7 @@ from typing import Any
 
 from anyio.to_thread import run_sync
 
+from frameweave.combinators.runtime.callbacks import maybe_await
 from frameweave.frames import UsageError, WrongTypeError
 from frameweave.frames.checks import check_callable
 
@@ -15,6 +16,10 @@ class FunctionEmbedder:
 
     `fn` may be async. If it is not, it runs in a thread. `model` is the name that the index
     records, so change it whenever the vectors would change.
+
+    Raises:
+        WrongTypeError: `fn` is not callable.
+        UsageError: `model` is blank.
     """
 
     def __init__(self, fn: Callable[[list[str]], Any], *, model: str) -> None:
@@ -23,14 +28,17 @@ class FunctionEmbedder:
         self._fn = fn
 
     async def embed(self, texts: Sequence[str]) -> Sequence[Sequence[float]]:
+        """One vector for each text, in order. What `fn` raises passes through.
+
+        Raises `WrongTypeError` if `fn` returns no vectors, and `UsageError` for a wrong count.
+        """
         if not texts:
             return []
         if inspect.iscoroutinefunction(self._fn):
             result = self._fn(list(texts))
         else:
             result = await run_sync(self._call, list(texts), abandon_on_cancel=True)
-        if inspect.isawaitable(result):
-            result = await result
+        result = await maybe_await(result)
         try:
             vectors = [list(map(float, vector)) for vector in result]
         except (TypeError, ValueError):
@@ -49,6 +57,7 @@ class FunctionEmbedder:
 
 
 def check_model(model: object) -> str:
+    """Return a model's name. Raises `UsageError` if it is blank or not text."""
     if not isinstance(model, str) or not model.strip():
         raise UsageError(f"model must be a name, not {model!r}")
     return model

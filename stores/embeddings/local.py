@@ -24,7 +24,7 @@ DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 Pooling = Literal["mean", "cls"]
 
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
-_TEXTS_A_STEP = 256
+_TOKENIZE_BATCH = 256
 
 
 class OnnxEmbedder:
@@ -36,9 +36,14 @@ class OnnxEmbedder:
     Args:
         model: a Hugging Face name, or a folder, with `tokenizer.json` and `model.onnx` or
             `onnx/model.onnx`.
-        max_tokens: where a text is cut. The default is the model's own limit, up to 512.
+        max_tokens: where texts are truncated. The default is the model's limit, up to 512.
         pooling: how tokens become one vector. The default is what the model states, or the mean.
         threads: how many cores to use. The default is all.
+
+    Raises:
+        InputError: `model` is neither a folder nor a hub name.
+        UsageError: another option cannot work.
+        MissingExtraError: the `embed` extra is not installed.
     """
 
     def __init__(
@@ -66,11 +71,14 @@ class OnnxEmbedder:
             import_module(".network", __package__)
 
     async def embed(self, texts: Sequence[str]) -> Sequence[Sequence[float]]:
-        """Vectors of length 1. A cancelled call stops within one small batch."""
+        """One unit vector for each text, in order. A cancelled call stops within one small batch.
+
+        Raises `InputError` if the model cannot be downloaded or loaded.
+        """
         network = self._network or await run_sync(self._load, abandon_on_cancel=True)
         vectors: list[list[float]] = []
-        for start in range(0, len(texts), _TEXTS_A_STEP):
-            tokens = await run_sync(network.tokenize, texts[start : start + _TEXTS_A_STEP])
+        for start in range(0, len(texts), _TOKENIZE_BATCH):
+            tokens = await run_sync(network.tokenize, texts[start : start + _TOKENIZE_BATCH])
             found: dict[int, list[float]] = {}
             for group in network.group(tokens):
                 batch = await run_sync(network.run, [tokens[index] for index in group])

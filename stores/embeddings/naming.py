@@ -11,6 +11,7 @@ def load_embedder(model: str, *, base_url: str | None = None) -> Embedder:
     """The embedder for a hub name, a folder, or `openai:NAME` at `base_url`.
 
     `load_embedder((await store.info()).model)` gives the one that an index was made with.
+    Raises `UsageError` for a base URL with a local model, and whatever the embedder's class raises.
     """
     if model.startswith(PREFIX):
         return OpenAIEmbedder(model.removeprefix(PREFIX), base_url=base_url)

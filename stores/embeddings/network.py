@@ -15,13 +15,15 @@ from frameweave.frames import InputError
 
 TOKEN_LIMIT = 512
 BATCH_TOKENS = 1024
-"""Small batches stay in the processor's cache, and are quicker for each text than large ones."""
+"""Small batches stay in the processor's cache, so each text is faster than in a large one."""
 
 _WEIGHTS = ("onnx/model.onnx", "model.onnx")
 _SETTINGS = ("tokenizer_config.json", "sentence_bert_config.json", "1_Pooling/config.json")
 
 
 class Network:
+    """A loaded tokenizer and model. Raises `InputError` if either cannot be found or loaded."""
+
     def __init__(
         self, model: str, max_tokens: int | None, pooling: str | None, threads: int
     ) -> None:
@@ -55,6 +57,7 @@ class Network:
         self._output = "sentence_embedding" if pooled else outputs[0]
 
     def tokenize(self, texts: Sequence[str]) -> list[list[int]]:
+        """Token ids for each text: at least one, and at most `max_tokens`."""
         # The tokenizer reads all of a text before it cuts it, and refuses half a surrogate pair.
         clean = (text[: self._max_tokens * 32].encode(errors="replace").decode() for text in texts)
         encode = partial(
@@ -63,7 +66,7 @@ class Network:
         return [encode(text).ids or [self._pad] for text in clean]
 
     def group(self, tokens: Sequence[Sequence[int]]) -> Iterator[list[int]]:
-        """Indexes in batches of like length, so that little work goes on padding."""
+        """Indexes in batches of similar length, so that little work is spent on padding."""
         group: list[int] = []
         for index in sorted(range(len(tokens)), key=lambda index: len(tokens[index])):
             if group and (len(group) + 1) * len(tokens[index]) > BATCH_TOKENS:
@@ -74,6 +77,7 @@ class Network:
             yield group
 
     def run(self, batch: Sequence[Sequence[int]]) -> list[list[float]]:
+        """One unit vector for each list of token ids, in order."""
         ids = np.full((len(batch), max(map(len, batch))), self._pad, np.int64)
         mask = np.zeros_like(ids)
         for row, tokens in enumerate(batch):

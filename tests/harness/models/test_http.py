@@ -3,15 +3,17 @@
 import logging
 import socket
 import sys
+import traceback
 from itertools import chain, repeat
 
 import pytest
 
 from frameweave.combinators import record, source
-from frameweave.frames import Message, MissingExtraError, ModelCall, UsageError, encode
+from frameweave.frames import CallError, Message, MissingExtraError, ModelCall, UsageError, encode
 from frameweave.harness import AnthropicModel, OpenAIModel, load_model
 from frameweave.harness.models.draft import MAX_TOOL_CALLS
 from frameweave.harness.models.http import MAX_EVENT_BYTES
+from frameweave.stores.embeddings import OpenAIEmbedder
 
 from .server import HI, Response, ask, plain, sse
 
@@ -58,6 +60,30 @@ async def test_errors_say_why_and_only_passing_ones_are_retried(
     assert "why" in failure.message
     assert str(response.status) in failure.message
     assert len(server.bodies) == (3 if retryable else 1)
+
+
+@pytest.mark.parametrize(
+    "response",
+    [
+        error(401, message=f"{'.' * 560} wrong key {KEY}"),
+        error(409),
+        error(429, code="insufficient_quota"),
+        error(429, type="rate_limit_error"),
+        error(400, code="context_length_exceeded"),
+        plain("<html>why</html>", 502, AT_ONCE),
+        plain("x" * 1_000_000, 400),
+    ],
+)
+async def test_the_embedder_fails_just_as_the_model_does(server, response):
+    server.answer(response)
+    options = {"base_url": server.url, "api_key": f"{KEY}\n"}
+    expected = (await ask(OpenAIModel("openai:m", **options))).error
+    requests = len(server.bodies)
+    with pytest.raises(CallError) as caught:
+        await OpenAIEmbedder("m", **options).embed(["a"])
+    assert caught.value.args == (expected.code, expected.message, expected.retryable)
+    assert [sent["authorization"] for sent in server.headers] == [f"Bearer {KEY}"] * 2 * requests
+    assert KEY[:8] not in "".join(traceback.format_exception(caught.value))
 
 
 async def test_a_throttled_call_succeeds_when_tried_again(server, adapter):

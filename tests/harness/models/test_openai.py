@@ -211,7 +211,7 @@ async def test_reasoning_goes_back_with_tool_results_in_the_field_it_came_in(ser
     thinking = [delta(**{field: "hm"}), fragment("add", A, id="x"), delta("tool_calls"), DONE]
     server.answer(sse(thinking), says("Two."))
     assert (await Agent(model, [add]).run("go")).content == "Two."
-    call = {"id": "x", "type": "function", "function": {"name": "add", "arguments": A}}
+    call = {"id": "x", "type": "function", "function": {"name": "add", "arguments": '{"a":1}'}}
     assert server.bodies[1]["messages"][1:] == [
         {"role": "assistant", "content": "", field: "hm", "tool_calls": [call]},
         {"role": "tool", "content": "2", "tool_call_id": "x"},

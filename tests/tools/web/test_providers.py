@@ -233,7 +233,7 @@ async def test_the_key_comes_from_the_environment(service, monkeypatch):
     monkeypatch.delenv("TAVILY_API_KEY")
     with pytest.raises(UsageError, match="set TAVILY_API_KEY"):
         Tavily(base_url=service.url)
-    with pytest.raises(UsageError, match="characters that no key has"):
+    with pytest.raises(UsageError, match="one line of ASCII"):
         Tavily(base_url=service.url, api_key="a\r\nb")
     with pytest.raises(UsageError, match="base URL"):
         SearXNG()

@@ -1,4 +1,7 @@
-"""Search providers, behind one protocol."""
+"""Search providers: the `Provider` protocol, a base class for HTTP, and one file per service.
+
+They turn a query into hits. Reading pages belongs in `pages`, and choosing them in `scoping`.
+"""
 
 from collections.abc import Mapping
 from types import MappingProxyType

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 from ..common.queries import QueryLimits
 from .http import HttpProvider
-from .parsing import moment, rows, text, unmarked, with_sites
-from .protocol import WebHit, WebHits, WebQuery
+from .parsing import html_text, read_hits, text, with_sites
+from .protocol import WebHits, WebQuery
 
 if TYPE_CHECKING:
     import httpx2
@@ -21,7 +21,7 @@ _CODES = {
 
 
 class Brave(HttpProvider):
-    """Searches with Brave. The key is in `BRAVE_API_KEY`."""
+    """Searches with Brave. The key is in `BRAVE_API_KEY`. See `HttpProvider` for the errors."""
 
     name = "brave"
     limits = QueryLimits(characters=400, words=50)
@@ -51,22 +51,17 @@ class Brave(HttpProvider):
         if reply.get("type") == "ErrorResponse":
             code, detail = self._failure(200, reply)
             raise self._error(code or "bad_reply", f"answered {detail}")
-        hits = (
-            WebHit(
-                text(row, "url"),
-                unmarked(row, "title"),
-                unmarked(row, "description"),
-                moment(text(row, "page_age")),
+        return WebHits(
+            read_hits(
+                reply, "web", "results", snippet="description", date="page_age", read=html_text
             )
-            for row in rows(reply, "web", "results", having="url")
         )
-        return WebHits(tuple(hits))
 
     def _failure(self, status: int, reply: Any) -> tuple[str | None, str]:
         code = text(reply, "error", "code")
         return _CODES.get(code), f"{code} {text(reply, 'error', 'detail')}".strip()
 
-    def _wait_asked(self, headers: "httpx2.Headers") -> float:
+    def _requested_wait(self, headers: "httpx2.Headers") -> float:
         # Each header has the figure for this second, then for this month. The month's is no
         # guide: an unlimited plan has 0 left, and a spent one is reported as an error.
         remaining, reset = (
@@ -74,4 +69,4 @@ class Brave(HttpProvider):
             for name in ("remaining", "reset")
         )
         spent = remaining is not None and float(remaining[1]) == 0
-        return max(float(reset[1]) if spent and reset else 0, super()._wait_asked(headers))
+        return max(float(reset[1]) if spent and reset else 0, super()._requested_wait(headers))

@@ -2,7 +2,6 @@
 
 import json
 import os
-import random
 import re
 import ssl
 from datetime import UTC, datetime
@@ -12,15 +11,18 @@ import anyio
 import msgspec
 from msgspec.structs import replace
 
+from frameweave.combinators.runtime.backoff import Backoff, pause_after, should_retry
 from frameweave.frames import UsageError
 from frameweave.frames.checks import check_count, check_seconds
 from frameweave.frames.errors import needs_extra
+from frameweave.stores.http.errors import RETRYABLE_CODES, code_for_status
+from frameweave.stores.http.keys import check_header, redact
 
 from ..common.bodies import cause, default_user_agent, read_body
 from ..common.errors import ProviderError
 from ..common.queries import QueryLimits, fit, tidy
 from ..common.urls import host_of, normalize_url
-from .parsing import moment
+from .parsing import parse_time
 from .protocol import WebHits, WebQuery
 
 if TYPE_CHECKING:
@@ -28,22 +30,23 @@ if TYPE_CHECKING:
 
 MAX_REPLY_BYTES = 4 << 20
 
-_RETRYABLE = ("rate_limited", "timeout", "unavailable")
-_FIRST_PAUSE = 0.25
-
 
 class HttpProvider:
     """A provider that speaks JSON over HTTP.
 
-    A wait that the service asks for holds for every search through this object.
+    A wait that the service requests applies to every search through this object.
 
     Args:
         api_key: by default, the value of the provider's environment variable.
         base_url: where the service is, if not in its usual place.
         timeout: seconds for one request, to the last byte of its reply.
         attempts: tries in all, for rate limits, server errors, timeouts and lost connections.
-        max_wait: the longest wait to sit out. If a longer one is asked for, searches fail at once.
+        max_wait: the longest wait to accept. If a longer one is requested, searches fail at once.
         max_concurrency: how many requests may be open at once.
+
+    Raises:
+        UsageError: a key or base URL is missing, or an option cannot work.
+        MissingExtraError: the `web` extra is not installed.
     """
 
     name: ClassVar[str]
@@ -77,28 +80,35 @@ class HttpProvider:
         self._client = _new_client(self.base_url, user_agent or default_user_agent())
 
     async def search(self, query: WebQuery) -> WebHits:
-        """The hits, which may be none, or a `ProviderError`. The text is fitted to `limits`."""
+        """At most `query.limit` hits, which may be none. The text is shortened to fit `limits`.
+
+        Raises:
+            ProviderError: the search failed, after any retries. Its message never holds the key.
+            UsageError: the provider is closed, or the limit is less than 1.
+        """
         query = replace(query, text=fit(query.text, self.limits))
         check_count("limit", query.limit)
         if self._client.is_closed:
             raise UsageError(f"the {self.name} provider is closed")
         if not query.text:
             return WebHits()
+        retry = Backoff(attempts=self.attempts, delay=0.25, max_delay=self.max_wait, jitter=0.25)
+        attempt = 1
         async with self._slots:
-            for attempt in range(self.attempts - 1):
+            while True:
                 await self._wait_for_turn()
                 try:
-                    return await self._try(query)
+                    return await self._search_once(query)
                 except ProviderError as error:
-                    if not error.retryable:
+                    if not should_retry(retry, error, attempt):
                         raise
+                # A wait that the service requested takes the place of our own pause.
                 if self._not_before <= anyio.current_time():
-                    pause = _FIRST_PAUSE * 2**attempt * random.uniform(0.75, 1)
-                    await anyio.sleep(min(pause, self.max_wait))
-            await self._wait_for_turn()
-            return await self._try(query)
+                    await anyio.sleep(pause_after(retry, attempt))
+                attempt += 1
 
     async def aclose(self) -> None:
+        """Close the connections. Closing twice is harmless."""
         await self._client.aclose()
 
     async def __aenter__(self) -> Self:
@@ -118,18 +128,17 @@ class HttpProvider:
         """The code, if the status alone would mislead, and the service's own words."""
         return None, ""
 
-    def _wait_asked(self, headers: "httpx2.Headers") -> float:
+    def _requested_wait(self, headers: "httpx2.Headers") -> float:
         """Seconds that the reply asks us to leave before the next request."""
-        asked = headers.get("retry-after", "").strip()
-        if re.fullmatch(r"[0-9]{1,9}(?:\.[0-9]+)?", asked):
-            return float(asked)
-        until = moment(asked)
+        requested = headers.get("retry-after", "").strip()
+        if re.fullmatch(r"[0-9]{1,9}(?:\.[0-9]+)?", requested):
+            return float(requested)
+        until = parse_time(requested)
         return 0.0 if until is None else (until - datetime.now(UTC)).total_seconds()
 
     def _error(self, code: str, message: str) -> ProviderError:
-        # Some services repeat the key that they refuse.
-        message = tidy(message.replace(self._key, "[key]") if self._key else message)
-        return ProviderError(code, f"{self.name} {message[:400]}", code in _RETRYABLE)
+        message = tidy(redact(message, self._key))[:400]
+        return ProviderError(code, f"{self.name} {message}", code in RETRYABLE_CODES)
 
     async def _wait_for_turn(self) -> None:
         give_up = anyio.current_time() + self.max_wait
@@ -141,7 +150,7 @@ class HttpProvider:
                 )
             await anyio.sleep(wait)
 
-    async def _try(self, query: WebQuery) -> WebHits:
+    async def _search_once(self, query: WebQuery) -> WebHits:
         response, body = await self._exchange(self._request(query))
         try:
             # Not msgspec, which refuses a whole reply for one snippet cut inside a surrogate pair.
@@ -150,11 +159,11 @@ class HttpProvider:
             reply = None
         status = response.status_code
         code, detail = (None, "") if response.is_success else self._failure(status, reply)
-        if code != "quota" and (wait := self._wait_asked(response.headers)) > 0:
+        if code != "quota" and (wait := self._requested_wait(response.headers)) > 0:
             self._not_before = max(self._not_before, anyio.current_time() + wait)
         if not response.is_success:
             detail = detail or body[:4096].decode(errors="replace") or response.reason_phrase
-            raise self._error(code or _code_of(status), f"answered {status}: {detail}")
+            raise self._error(code or code_for_status(status), f"answered {status}: {detail}")
         if not isinstance(reply, dict):
             raise self._error("bad_reply", "did not answer with a JSON object")
         try:
@@ -188,11 +197,9 @@ class HttpProvider:
             if key is not None:
                 raise UsageError(f"{self.name} takes no key")
             return ""
-        key = (os.environ.get(self.key_variable, "") if key is None else key).strip()
-        if not key:
+        key = os.environ.get(self.key_variable, "") if key is None else key
+        if not (key := check_header(f"the key for {self.name}", key)):
             raise UsageError(f"{self.name} needs a key: set {self.key_variable}")
-        if not (key.isascii() and key.isprintable()):
-            raise UsageError(f"the key for {self.name} holds characters that no key has")
         return key
 
 
@@ -213,11 +220,3 @@ def _new_client(base_url: str, user_agent: str) -> "httpx2.AsyncClient":
     return httpx2.AsyncClient(
         headers=headers, timeout=None, verify=verify, trust_env=not local, follow_redirects=False
     )
-
-
-def _code_of(status: int) -> str:
-    codes = {
-        401: "unauthorized", 402: "quota", 403: "unauthorized", 408: "timeout", 429: "rate_limited",
-    }  # fmt: skip
-    usual = "unavailable" if status >= 500 else "bad_request" if status >= 400 else "bad_reply"
-    return codes.get(status, usual)

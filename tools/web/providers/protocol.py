@@ -1,4 +1,4 @@
-"""What a search provider is asked, and what it answers."""
+"""A search provider's protocol, with its query and result types."""
 
 from datetime import datetime
 from typing import Any, Protocol
@@ -18,7 +18,7 @@ class WebQuery(Struct, frozen=True):
 
 
 class WebHit(Struct, frozen=True):
-    """One result. `snippet` is the provider's plain text, and need not stand on the page."""
+    """One result. `snippet` is the provider's plain text, and may not appear on the page."""
 
     url: str
     title: str = ""
@@ -41,7 +41,8 @@ class Provider(Protocol):
     """
 
     @property
-    def name(self) -> str: ...
+    def name(self) -> str:
+        """The name that errors and results show for this provider."""
 
     async def search(self, query: WebQuery) -> WebHits:
         """Answer with the hits, which may be none, or raise `ProviderError`."""

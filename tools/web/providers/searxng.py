@@ -4,8 +4,8 @@ import re
 from typing import TYPE_CHECKING, Any
 
 from .http import HttpProvider
-from .parsing import moment, rows, text, with_sites
-from .protocol import WebHit, WebHits, WebQuery
+from .parsing import read_hits, text, with_sites
+from .protocol import WebHits, WebQuery
 
 if TYPE_CHECKING:
     import httpx2
@@ -16,7 +16,10 @@ _COMMAND = re.compile(r"(?<!\S)[!:<]+")
 
 
 class SearXNG(HttpProvider):
-    """Searches with the instance at `base_url`, which must have its JSON format turned on."""
+    """Searches with the instance at `base_url`, which must have its JSON format turned on.
+
+    See `HttpProvider` for the options and errors.
+    """
 
     name = "searxng"
 
@@ -33,15 +36,7 @@ class SearXNG(HttpProvider):
     def _hits(self, reply: dict[str, Any]) -> WebHits:
         if "results" not in reply:
             raise self._error("bad_reply", f"answered without results: {text(reply, 'error')}")
-        hits = tuple(
-            WebHit(
-                text(row, "url"),
-                text(row, "title"),
-                text(row, "content"),
-                moment(text(row, "publishedDate")),
-            )
-            for row in rows(reply, "results", having="url")
-        )
+        hits = read_hits(reply, "results", snippet="content", date="publishedDate")
         if not hits and (failed := reply.get("unresponsive_engines")):
             raise self._error("unavailable", f"found nothing while engines were failing: {failed}")
         return WebHits(hits)

@@ -4,8 +4,8 @@ from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
 from .http import HttpProvider
-from .parsing import moment, rows, text
-from .protocol import WebHit, WebHits, WebQuery
+from .parsing import read_hits, text
+from .protocol import WebHits, WebQuery
 
 if TYPE_CHECKING:
     import httpx2
@@ -14,7 +14,10 @@ _RANGES = {1: "day", 7: "week", 30: "month", 31: "month", 365: "year"}
 
 
 class Tavily(HttpProvider):
-    """Searches with Tavily, which also writes a summary. The key is in `TAVILY_API_KEY`."""
+    """Searches with Tavily, which also writes a summary. The key is in `TAVILY_API_KEY`.
+
+    See `HttpProvider` for the options and errors.
+    """
 
     name = "tavily"
     key_variable = "TAVILY_API_KEY"
@@ -41,16 +44,8 @@ class Tavily(HttpProvider):
         )
 
     def _hits(self, reply: dict[str, Any]) -> WebHits:
-        hits = (
-            WebHit(
-                text(row, "url"),
-                text(row, "title"),
-                text(row, "content"),
-                moment(text(row, "published_date")),
-            )
-            for row in rows(reply, "results", having="url")
-        )
-        return WebHits(tuple(hits), text(reply, "answer") or None)
+        hits = read_hits(reply, "results", snippet="content", date="published_date")
+        return WebHits(hits, text(reply, "answer") or None)
 
     def _failure(self, status: int, reply: Any) -> tuple[str | None, str]:
         detail = text(reply, "detail", "error") or text(reply, "detail")

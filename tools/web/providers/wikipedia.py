@@ -7,7 +7,7 @@ from urllib.parse import quote
 from ..common.queries import QueryLimits
 from ..common.urls import origin_of
 from .http import HttpProvider
-from .parsing import at, moment, rows, text, unmarked
+from .parsing import html_text, parse_time, rows, text, value_at
 from .protocol import WebHit, WebHits, WebQuery
 
 if TYPE_CHECKING:
@@ -28,7 +28,8 @@ class Wikipedia(HttpProvider):
     """Searches Wikipedia, with no key. A hit's date is that of the article's last edit.
 
     `base_url` is a site, such as `https://de.wikipedia.org`, or the full URL of an `api.php`.
-    Wikimedia asks for a `user_agent` that says how to reach you.
+    Wikimedia asks for a `user_agent` that says how to reach you. See `HttpProvider` for the other
+    options and the errors.
     """
 
     name = "wikipedia"
@@ -54,14 +55,14 @@ class Wikipedia(HttpProvider):
         if reply.get("error"):
             code, detail = self._failure(200, reply)
             raise self._error(code or "bad_request", f"answered {detail}")
-        if at(reply, "query") is None and "batchcomplete" not in reply:
+        if value_at(reply, "query") is None and "batchcomplete" not in reply:
             raise self._error("bad_reply", "answered without results")
         hits = (
             WebHit(
                 self._article(text(row, "title")),
                 text(row, "title"),
-                unmarked(row, "snippet"),
-                moment(text(row, "timestamp")),
+                html_text(row, "snippet"),
+                parse_time(text(row, "timestamp")),
             )
             for row in rows(reply, "query", "search", having="title")
         )

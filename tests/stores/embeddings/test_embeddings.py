@@ -1,3 +1,4 @@
+import gzip
 import json
 import math
 import shutil
@@ -53,11 +54,15 @@ class Endpoint(BaseHTTPRequestHandler):
             for index, text in enumerate(body["input"])
         ]
         status, reply = (self.server.script or [(200, json.dumps({"data": data[::-1]}))]).pop(0)
+        if status is None:
+            return
         self.send_response(status)
         self.send_header("Content-Type", "application/json")
         self.send_header("retry-after-ms", "1")
+        if isinstance(reply, bytes):
+            self.send_header("Content-Encoding", "gzip")
         self.end_headers()
-        self.wfile.write(reply.encode())
+        self.wfile.write(reply if isinstance(reply, bytes) else reply.encode())
 
     def log_message(self, *args):
         pass
@@ -89,6 +94,7 @@ async def test_an_endpoint_gets_batches_and_its_vectors_are_put_in_order(server)
     [
         ([(401, "bad key secret-key-1")], r"401: bad key \[key\]", False),
         ([(503, "<html>")] * 3, "503", True),
+        ([(429, gzip.compress(b'{"error": {"code": "insufficient_quota"}}'))], "quota", False),
         ([(200, "<html>")], "holds no embeddings", False),
         ([(200, '{"data": []}')], "0 vectors for 1 texts", False),
     ],
@@ -98,6 +104,16 @@ async def test_an_endpoint_that_fails_says_how(server, script, message, retryabl
     with pytest.raises(CallError, match=message) as caught:
         await OpenAIEmbedder("m", base_url=server.url, api_key="secret-key-1").embed(["a"])
     assert caught.value.retryable == retryable
+
+
+async def test_a_password_in_the_base_url_is_sent_and_never_shown(server):
+    embedder = OpenAIEmbedder("m", base_url=server.url.replace("//", "//me:hunter2@"))
+    await embedder.embed(["a"])
+    assert server.requests[0][1] == "Basic bWU6aHVudGVyMg=="
+    server.script = [(None, "")] * 3
+    with pytest.raises(CallError, match="no answer from 127") as caught:
+        await embedder.embed(["a"])
+    assert "hunter2" not in caught.value.message
 
 
 def test_an_index_keeps_its_model_until_told_to_change(server, tmp_path, monkeypatch, capsys):

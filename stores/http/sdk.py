@@ -1,0 +1,93 @@
+"""A model server that is reached through its vendor's SDK."""
+
+import os
+from collections.abc import Mapping
+from contextlib import aclosing
+from importlib import import_module
+from typing import Any
+from urllib.parse import urlsplit
+
+from frameweave.frames import CallError, UsageError
+from frameweave.frames.errors import needs_extra
+
+from .errors import SPENT_QUOTA, ServerError
+from .keys import check_header, redact
+
+MAX_ERROR_BYTES = 64 * 1024
+MAX_ERROR_SHOWN = 600
+
+
+class SdkEndpoint:
+    """The address, key and error handling of one server, for chat models and embedders alike.
+
+    Args:
+        vendor: `openai` or `anthropic`, which names the SDK, the extra and the key's variable.
+        api_key: the default is the SDK's environment variable.
+        headers: sent with every request, and redacted like the key.
+
+    Raises:
+        UsageError: the URL, the key or a header cannot be sent. The message quotes none of them.
+        MissingExtraError: the SDK is not installed.
+    """
+
+    def __init__(
+        self, vendor: str, url: str, api_key: str | None, headers: Mapping[str, str] | None = None
+    ) -> None:
+        self.address = _host_and_port(url)
+        self.key = check_header("the key", api_key or os.getenv(f"{vendor.upper()}_API_KEY", ""))
+        self.headers = {k: check_header(f"the header {k}", v) for k, v in (headers or {}).items()}
+        self._tls: Any = None
+        with needs_extra(vendor):
+            self.sdk: Any = import_module(vendor)
+            self.httpx: Any = import_module("httpx2")
+        self.errors = (self.sdk.APIError, self.httpx.RequestError, OSError)
+        """What a failed request raises, for `explain`."""
+
+    def new_client(self, kind: str, base_url: str, **options: Any) -> Any:
+        """Make the SDK's client of the class named `kind`. This blocks, so use a thread."""
+        # Loading certificates is most of the cost of a new client, so it is done once.
+        self._tls = self._tls or self.httpx.create_ssl_context()
+        http = self.sdk.DefaultAsyncHttpxClient(
+            verify=self._tls,
+            limits=self.httpx.Limits(max_connections=None, max_keepalive_connections=32),
+            event_hooks={"response": [self._read_error_body]},
+        )
+        make = getattr(self.sdk, kind)
+        return make(base_url=base_url, api_key=self.key or "none", http_client=http, **options)
+
+    def explain(self, error: BaseException) -> CallError:
+        """The `CallError` for one of `errors`. It may quote the key until it is `redacted`."""
+        if isinstance(error, self.sdk.APIStatusError):
+            return ServerError(error.response.text, error.status_code)
+        cause = error.__cause__ or error
+        reason = f"no answer from {self.address}: {str(cause) or type(cause).__name__}"
+        return CallError("unavailable", reason, retryable=True)
+
+    def redacted(self, model: str, error: CallError) -> CallError:
+        """The error as a caller may see it: with the model's name, short, and free of secrets."""
+        message = redact(error.message, self.key, *self.headers.values())[:MAX_ERROR_SHOWN]
+        return CallError(error.code, f"{model}: {message}", error.retryable)
+
+    async def _read_error_body(self, response: Any) -> None:
+        """Read a failure's body before the SDK does, since the SDK sets no limit on its size."""
+        if response.is_success:
+            return
+        body = b""
+        async with aclosing(response.stream) as stream:
+            async for chunk in stream:
+                body += chunk
+                if len(body) > MAX_ERROR_BYTES:
+                    break
+        response.stream = self.httpx.ByteStream(body[:MAX_ERROR_BYTES])
+        if SPENT_QUOTA.encode() in await response.aread():
+            response.headers["x-should-retry"] = "false"  # It is a 429, but waiting does not help.
+
+
+def _host_and_port(url: str) -> str:
+    try:
+        parts = urlsplit(url)
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+            return parts.netloc.rpartition("@")[2]
+    except (ValueError, AttributeError):
+        pass
+    raise UsageError("the base URL must be like http://localhost:11434/v1")
