@@ -19,7 +19,7 @@ with needs_extra("otel"):
 __all__ = ["Telemetry"]
 
 MAX_EDGES = 2000
-"""Edges with series of their own. Any more share one, since names may be made up without end."""
+"""Edges that get their own series. The rest share one, which bounds metric cardinality."""
 
 _OVERFLOW = ("(other)", "(other)")
 _SECONDS = (0.001, 0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120)
@@ -40,15 +40,18 @@ class Telemetry:
         tracer_provider: trace.TracerProvider | None = None,
         meter_provider: metrics.MeterProvider | None = None,
     ) -> None:
-        self._observer = _Observer(
+        self._observer = _OtelObserver(
             trace.get_tracer("frameweave", tracer_provider=tracer_provider),
             metrics.get_meter("frameweave", meter_provider=meter_provider),
         )
 
     @contextmanager
     def observe(self) -> Iterator[None]:
-        """Whatever starts in this block, or in a task it spawns, is reported until it ends."""
-        # Set back by value: a token would refuse a block that is left from another task.
+        """Report every flow and duplex that starts in this block, or in a task it spawns.
+
+        Each is reported until it ends, even after the block. Exceptions pass through unchanged.
+        """
+        # Restore by value: resetting a token fails if another task leaves the block.
         calls, graphs = CALL_OBSERVER.get(), GRAPH_OBSERVER.get()
         CALL_OBSERVER.set(self._observer)
         GRAPH_OBSERVER.set(self._observer)
@@ -59,7 +62,7 @@ class Telemetry:
             GRAPH_OBSERVER.set(graphs)
 
 
-class _Observer:
+class _OtelObserver:
     def __init__(self, tracer: trace.Tracer, meter: metrics.Meter) -> None:
         self._tracer = tracer
         self._spans: dict[PendingCall, trace.Span] = {}
@@ -72,18 +75,18 @@ class _Observer:
             explicit_bucket_boundaries_advisory=_SECONDS,
         )  # fmt: skip
         counter, level = meter.create_observable_counter, meter.create_observable_up_down_counter
-        for create, what, description in (
+        for create, metric, description in (
             (counter, "frames", "Frames that have crossed the edge."),
             (counter, "dropped", "Frames that the edge's overflow policy has dropped."),
             (level, "depth", "Frames waiting in the edge's buffer."),
             (level, "capacity", "Frames that the edge's buffer can hold."),
         ):
-            callback = partial(self._collect, what)
-            create(f"frameweave.edge.{what}", [callback], "{frame}", description)
+            callback = partial(self._collect, metric)
+            create(f"frameweave.edge.{metric}", [callback], "{frame}", description)
 
     def call_began(self, dispatcher: Dispatcher, call: PendingCall) -> None:
         request = call.request
-        attributes = {**_about(dispatcher, call), "frameweave.call_id": request.call_id}
+        attributes = {**_call_attributes(dispatcher, call), "frameweave.call_id": request.call_id}
         if isinstance(request, ToolCall):
             attributes["gen_ai.tool.name"] = request.name
         name = f"{dispatcher.duplex.name} {request.type}"
@@ -92,7 +95,7 @@ class _Observer:
         call.context.run(context.attach, trace.set_span_in_context(span))
 
     def call_ended(self, dispatcher: Dispatcher, call: PendingCall) -> None:
-        span, attributes = self._spans.pop(call), _about(dispatcher, call)
+        span, attributes = self._spans.pop(call), _call_attributes(dispatcher, call)
         if call.reply is not None and (error := call.reply.error) is not None:
             # Only the code: the message may quote the request.
             attributes["error.type"] = error.code
@@ -108,7 +111,7 @@ class _Observer:
     def graph_ended(self, graph: Graph) -> None:
         with self._lock:
             del self._graphs[graph]
-            for edge, values in _edges(graph):
+            for edge, values in _edge_metrics(graph):
                 totals = self._ended[self._series(edge)]
                 totals["frames"] += values["frames"]
                 totals["dropped"] += values["dropped"]
@@ -119,35 +122,33 @@ class _Observer:
             self._ended.setdefault(edge, {"frames": 0, "dropped": 0})
         return edge
 
-    def _collect(self, what: str, _: metrics.CallbackOptions) -> list[metrics.Observation]:
+    def _collect(self, metric: str, _: metrics.CallbackOptions) -> list[metrics.Observation]:
         """Runs that share an edge's names are added up, so that counters never fall."""
         with self._lock:
-            totals = {edge: values.get(what, 0) for edge, values in self._ended.items()}
+            totals = {edge: values.get(metric, 0) for edge, values in self._ended.items()}
             for graph in self._graphs:
-                for edge, values in _edges(graph):
+                for edge, values in _edge_metrics(graph):
                     series = self._series(edge)
-                    totals[series] = totals.get(series, 0) + values[what]
+                    totals[series] = totals.get(series, 0) + values[metric]
         return [
             metrics.Observation(total, {"frameweave.source": source, "frameweave.target": target})
             for (source, target), total in totals.items()
         ]
 
 
-def _about(dispatcher: Dispatcher, call: PendingCall) -> dict[str, str]:
+def _call_attributes(dispatcher: Dispatcher, call: PendingCall) -> dict[str, str]:
     return {"frameweave.duplex": dispatcher.duplex.name, "frameweave.request": call.request.type}
 
 
-def _edges(graph: Graph) -> Iterator[tuple[Edge, dict[str, int]]]:
+def _edge_metrics(graph: Graph) -> Iterator[tuple[Edge, dict[str, int]]]:
     counted = count_frames(graph)
     for node in graph.nodes:
         for link in node.inputs:
             buffer = link.buffer
-            yield (
-                (link.source.name, node.name),
-                {
-                    "frames": buffer.taken if buffer else counted[link.source][1],
-                    "dropped": buffer.dropped if buffer else 0,
-                    "depth": len(buffer.frames) if buffer else 0,
-                    "capacity": buffer.capacity if buffer else 0,
-                },
-            )
+            values = {
+                "frames": buffer.taken if buffer else counted[link.source][1],
+                "dropped": buffer.dropped if buffer else 0,
+                "depth": len(buffer.frames) if buffer else 0,
+                "capacity": buffer.capacity if buffer else 0,
+            }
+            yield (link.source.name, node.name), values

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from time import perf_counter as clock
-from types import TracebackType
 from typing import NoReturn, Self
 
 import anyio
@@ -100,12 +99,7 @@ class Sender(ObjectSendStream[Frame]):
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(
-        self,
-        exc_type: type[BaseException] | None,
-        exc_val: BaseException | None,
-        exc_tb: TracebackType | None,
-    ) -> None:
+    def __exit__(self, exc_type: object, exc_val: BaseException | None, exc_tb: object) -> None:
         if exc_val is None:
             self.close()
         elif isinstance(exc_val, Exception):
@@ -114,10 +108,7 @@ class Sender(ObjectSendStream[Frame]):
             self.fail(ClosedError("the channel's sender was interrupted before it had finished"))
 
     async def __aexit__(
-        self,
-        exc_type: type[BaseException] | None,
-        exc_val: BaseException | None,
-        exc_tb: TracebackType | None,
+        self, exc_type: object, exc_val: BaseException | None, exc_tb: object
     ) -> None:
         self.__exit__(exc_type, exc_val, exc_tb)
 

@@ -32,11 +32,10 @@ class _ReplaceRange(msgspec.Struct):
     roles: tuple[str, ...] = ("user", "assistant")
 
 
-class _PendingTurn:
-    def __init__(self) -> None:
-        self.messages: list[Message] = []
-        self.updates_prompt = False
-        self.replaces: _ReplaceRange | None = None
+class _PendingTurn(msgspec.Struct):
+    messages: list[Message] = msgspec.field(default_factory=list)
+    updates_prompt: bool = False
+    replaces: _ReplaceRange | None = None
 
 
 class History:
@@ -199,11 +198,10 @@ def _replaced(
     span = range(len(places))[selection.start : selection.end]
     at = places[span.start] if span.start < len(places) else len(messages)
     gone = {places[index] for index in span}
-    kept = [(place, message) for place, message in enumerate(messages) if place not in gone]
-    before = [message for place, message in kept if place < at]
-    after = [message for place, message in kept if place >= at]
+    # Every replaced message is at or after `at`.
+    after = [message for place, message in enumerate(messages[at:], at) if place not in gone]
     result: list[Message] = []
-    for message in (*before, *new, *after):
+    for message in (*messages[:at], *new, *after):
         _append(result, message)
     return result
 

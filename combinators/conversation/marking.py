@@ -143,8 +143,7 @@ class _Bumper(TurnStep[Held]):
         self._prompt = prompt
 
     def on_start(self, turn: Held, frame: Frame) -> list[Frame]:
-        self.hold(turn, frame)
-        return []
+        return super().on_body(turn, frame)
 
     def on_body(self, turn: Held, frame: Frame) -> list[Frame]:
         is_dialog = isinstance(frame, Text) and frame.role in ("user", "assistant")

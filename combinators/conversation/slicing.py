@@ -3,6 +3,7 @@
 from collections import deque
 from functools import partial
 
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from frameweave.frames import Frame, Text, WrongTypeError, new_id
@@ -51,12 +52,9 @@ def check_range(start: object, end: object) -> None:
             raise WrongTypeError(f"{label} must be a whole number, not {index!r}")
 
 
-class _Conversation:
-    __slots__ = ("count", "undecided")
-
-    def __init__(self) -> None:
-        self.count = 0
-        self.undecided: deque[_SlicedTurn] = deque()
+class _Conversation(Struct):
+    count: int = 0
+    undecided: "deque[_SlicedTurn]" = field(default_factory=deque)
 
 
 class _SlicedTurn(Held):
@@ -179,12 +177,9 @@ def last_turns(
     )
 
 
-class _RecentTexts:
-    __slots__ = ("system", "turns")
-
-    def __init__(self) -> None:
-        self.system = Held()
-        self.turns: deque[Held] = deque()
+class _RecentTexts(Struct):
+    system: Held = field(default_factory=Held)
+    turns: deque[Held] = field(default_factory=deque)
 
 
 class _TurnTexts(Held):

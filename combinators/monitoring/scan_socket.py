@@ -8,13 +8,7 @@ import os
 import socket
 import stat
 from collections.abc import AsyncIterator, Iterator, Mapping
-from contextlib import (
-    AbstractContextManager,
-    ExitStack,
-    asynccontextmanager,
-    contextmanager,
-    suppress,
-)
+from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 from functools import partial
 from itertools import count
 from weakref import WeakValueDictionary
@@ -53,15 +47,14 @@ class ScanSocket:
         self._shown: WeakValueDictionary[str, Scannable] = WeakValueDictionary()
         self._serial = count(1)
 
-    def show(self, target: Scannable, *, name: str | None = None) -> AbstractContextManager[object]:
+    def show(self, target: Scannable, *, name: str | None = None) -> ExitStack:
         """Include a running flow's output, or a connection, in later scans.
 
         Leaving a `with` block on the result removes it again. Only a weak reference is kept. Raises
         `WrongTypeError` if `target` cannot be scanned.
         """
         check_scannable("show()", target)
-        key = name or type(target).__name__.lower()
-        stem = key
+        key = stem = name or type(target).__name__.lower()
         while key in self._shown:
             key = f"{stem}#{next(self._serial) + 1}"
         self._shown[key] = target
@@ -192,7 +185,7 @@ def fetch(path: Address, *, timeout: float = TIMEOUT) -> Topology:
                 data = stream.readline(MAX_BYTES + 1)
     except (TimeoutError, BlockingIOError):
         raise HostBusyError(
-            f"the process at {path} did not answer prefixed {timeout:g} s: "
+            f"the process at {path} did not answer within {timeout:g} s: "
             "something may be blocking its event loop"
         ) from None
     except OSError as error:

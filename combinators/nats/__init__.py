@@ -1,4 +1,7 @@
-"""Calls and flows between processes, over NATS. This needs the `nats` extra, and asyncio."""
+"""Remote calls and durable edges between processes, over NATS.
+
+All code that uses the NATS client belongs here. It needs the `nats` extra, and asyncio.
+"""
 
 from .calling import remote
 from .edges import DurableEdge

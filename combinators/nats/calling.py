@@ -25,7 +25,7 @@ from frameweave.frames.checks import check_count, check_seconds
 
 from ..core.duplex import Call, Duplex
 from .client import Address, check_types, connect
-from .pool import Attempt, Lost, Pool
+from .pool import Attempt, AttemptLostError, Pool
 from .protocol import BEAT, WINDOW
 
 
@@ -44,29 +44,27 @@ def remote(
     """The duplex that workers serve on `subject`, to be used like a local one.
 
     A call waits here until a worker can start it. If that worker is lost, the call ends as
-    `unavailable`, unless it is idempotent and has sent nothing but `Progress`: then it runs again.
+    `unavailable`, unless it is idempotent and has sent nothing but `Progress`: then it is retried.
+
+    Raises `UsageError` or `WrongTypeError` for an invalid argument. Opening the duplex raises
+    `CallError` with the code `unavailable` if the server cannot be reached.
 
     Args:
         url: `nats://HOST:PORT`, or several with commas between them.
         timeout: seconds for a call, which include its wait for a worker and any retries.
         types: interim frame classes of your own. A reply's class is known from its request.
         max_concurrency: how many calls may be running or asking for a worker at once.
-        attempts: how many workers an idempotent call may be lost on, in case it is the cause.
+        attempts: the most tries for an idempotent call, in case the call is what kills workers.
         patience: seconds of silence after which a worker counts as lost, and after which a worker
             cancels this caller's calls. Opening waits this long, or `timeout`, for a first worker.
         options: passed to `nats.connect`, such as `user`, `password`, `token` and `tls`.
     """
     if check_seconds("patience", patience) < 2 * BEAT:
         raise UsageError(f"patience must be at least {2 * BEAT:g} seconds, not {patience}")
-    return _Remote(
-        Address(url, subject, options),
-        check_types(types),
-        check_count("attempts", attempts),
-        patience,
-        name=name or subject,
-        timeout=timeout,
-        max_concurrency=max_concurrency,
-    )
+    address, known = Address(url, subject, options), check_types(types)
+    check_count("attempts", attempts)
+    limits = {"timeout": timeout, "max_concurrency": max_concurrency}
+    return _Remote(address, known, attempts, patience, name=name or subject, **limits)
 
 
 class _Remote(Duplex):
@@ -112,11 +110,11 @@ class _Remote(Duplex):
         except EncodeError as error:
             raise CallError("invalid_arguments", str(error)) from None
         if len(data) > pool.session.max_frame:
-            raise CallError("too_large", pool.session.oversize("the request", data))
-        return await _Exchange(pool, call, data, self._types).run(self._attempts)
+            raise CallError("too_large", pool.session.size_error("the request", data))
+        return await _RemoteCall(pool, call, data, self._types).run(self._attempts)
 
 
-class _Exchange:
+class _RemoteCall:
     """One call, through all of its attempts."""
 
     def __init__(self, pool: Pool, call: Call, data: bytes, types: tuple[type[Frame], ...]) -> None:
@@ -125,31 +123,31 @@ class _Exchange:
         self._data = data
         self._types = (*types, call.request.reply_type)
         self._streamed = False
-        self._attempt = pool.begin(data, call.remaining, again=False)
+        self._attempt = pool.begin(data, call.remaining, retry=False)
 
     async def run(self, attempts: int) -> Frame:
-        ticker = self._pool.session.tasks.spawn(self._pass_ticks, "nats ticks")
+        ticker = self._pool.session.tasks.spawn(self._forward_ticks, "nats ticks")
         try:
             while True:
                 try:
-                    return await self._follow(self._attempt)
-                except Lost as lost:
+                    return await self._relay(self._attempt)
+                except AttemptLostError as lost:
                     attempts -= 1
-                    self._try_again(lost, attempts)
+                    self._retry(lost, attempts)
         finally:
             ticker.cancel()
             self._pool.end(self._attempt, stop=True)
 
-    def _try_again(self, lost: Lost, attempts_left: int) -> None:
+    def _retry(self, lost: AttemptLostError, attempts_left: int) -> None:
         safe = _idempotent(self._call.request, self._pool.capabilities)
         if not safe or self._streamed or not attempts_left:
             reason = f"the call may or may not have run: {lost}"
             raise CallError("unavailable", reason, retryable=safe) from None
         ticks = self._attempt.ticks
-        self._attempt = self._pool.begin(self._data, self._call.remaining, again=True)
+        self._attempt = self._pool.begin(self._data, self._call.remaining, retry=True)
         self._attempt.ticks = ticks
 
-    async def _follow(self, attempt: Attempt) -> Frame:
+    async def _relay(self, attempt: Attempt) -> Frame:
         while True:
             try:
                 frame = decode(await attempt.next(), types=self._types)
@@ -165,7 +163,7 @@ class _Exchange:
             if attempt.seen % (WINDOW // 2) == 0:
                 self._pool.update(attempt)
 
-    async def _pass_ticks(self) -> None:
+    async def _forward_ticks(self) -> None:
         while True:
             await self._call.tick()
             self._attempt.ticks += 1

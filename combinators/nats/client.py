@@ -1,4 +1,4 @@
-"""One connection through the official client, as both remote calls and durable edges need it."""
+"""A connection through the official NATS client, shared by remote calls and durable edges."""
 
 import asyncio
 import inspect
@@ -33,12 +33,15 @@ _SCHEMES = ("nats://", "tls://", "ws://", "wss://")
 _OPTIONS = frozenset(inspect.signature(Client.connect).parameters) - {"self", "servers"}
 # A host should outlast any outage, and notice a silent one within half a minute.
 _DEFAULTS = {"max_reconnect_attempts": -1, "reconnect_time_wait": 0.25, "ping_interval": 10}
-_CLOSING = 2.0
-_CANCEL_AGAIN = 0.01
+_CLOSE_TIMEOUT = 2.0
+_CANCEL_INTERVAL = 0.01
 
 
 class Address:
-    """Where to connect, and how. Printing it never shows a credential."""
+    """Validated servers, subject and client options. Its `repr` never shows a credential.
+
+    Raises `UsageError` for a bad URL, subject or option name, and `WrongTypeError` for non-strings.
+    """
 
     def __init__(self, url: str, subject: str, options: Mapping[str, Any]) -> None:
         if not isinstance(url, str) or not isinstance(subject, str):
@@ -61,7 +64,7 @@ class Address:
 
 
 def check_types(types: Iterable[type[Frame]]) -> tuple[type[Frame], ...]:
-    """Refuse now what `decode` would refuse at the first message."""
+    """Return `types` as a tuple, raising now what `decode` would raise at the first message."""
     if not isinstance(types, Iterable):
         raise WrongTypeError(f"types must be a list of frame classes, not {types!r}")
     checked = tuple(types)
@@ -70,25 +73,28 @@ def check_types(types: Iterable[type[Frame]]) -> tuple[type[Frame], ...]:
 
 
 def status_of(message: Msg) -> str | None:
-    """The code of a message that the server itself made, such as 503 for "nobody listens"."""
+    """The status code of a message from the server itself, such as 503 for no responders."""
     return message.headers.get("Status") if message.headers and not message.data else None
 
 
 async def cancellable(work: Coroutine[Any, Any, T]) -> T:
-    """Await work that calls the client, which may swallow a cancellation, in a task of its own."""
+    """Await `work` in its own task, and cancel it repeatedly until it stops if we are cancelled.
+
+    The NATS client can swallow a cancellation. Exceptions from `work` propagate.
+    """
     task = asyncio.create_task(work)
     try:
         await asyncio.wait([task])
     finally:
         while not task.done():
             task.cancel()
-            await asyncio.wait([task], timeout=_CANCEL_AGAIN)
+            await asyncio.wait([task], timeout=_CANCEL_INTERVAL)
         if not task.cancelled():
-            task.exception()  # If nobody wants it any more, asyncio need not log it.
+            task.exception()  # Mark it as retrieved, so that asyncio does not log it.
     return task.result()
 
 
-class Session:
+class NatsSession:
     """An open client, whose `send` never waits.
 
     The client's own `publish` can swallow a cancellation, so only one task of ours calls it.
@@ -105,14 +111,16 @@ class Session:
 
     @property
     def reconnects(self) -> int:
-        """It grows whenever messages may have been lost."""
+        """The number of reconnections. When it grows, messages may have been lost."""
         return int(self.client.stats["reconnects"])
 
     @property
     def max_frame(self) -> int:
+        """The size in bytes of the largest encoded frame that this server accepts."""
         return self.client.max_payload - OVERHEAD
 
-    def oversize(self, what: str, data: bytes) -> str:
+    def size_error(self, what: str, data: bytes) -> str:
+        """The error message for data that exceeds `max_frame`."""
         return (
             f"{what} takes {len(data):,} bytes, and this NATS server allows {self.max_frame:,}: "
             "send a reference to the data, or raise the server's max_payload"
@@ -125,18 +133,22 @@ class Session:
         reply: str = "",
         headers: dict[str, str] | None = None,
     ) -> None:
-        """Publish at most once. Nothing is kept for a server that is away."""
+        """Publish at most once, without waiting. While disconnected, the message is dropped."""
         if self.client.is_connected:
             self._outgoing.append((subject, data, reply, headers))
             self._queued.set()
 
     async def listen(self, subject: str, receive: Callable[[Msg], None], queue: str = "") -> Any:
+        """Call `receive` for each message, and return the subscription. Raises `NatsError`."""
+
         async def deliver(message: Msg) -> None:
             receive(message)
 
         return await self.client.subscribe(subject, queue=queue, cb=deliver)
 
     def every(self, seconds: float, action: Callable[[], None]) -> None:
+        """Call `action` at this interval until the session closes."""
+
         async def repeat() -> None:
             while True:
                 await asyncio.sleep(seconds)
@@ -145,31 +157,32 @@ class Session:
         self.tasks.spawn(repeat, "nats timer")
 
     def check_open(self) -> None:
-        """Raise if the client has given up, as it does when the server withdraws its access."""
+        """Raise `CallError` if the client has closed for good, as when access is revoked."""
         if self.client.is_closed:
             raise self.unavailable("lost the connection to", self.client.last_error)
 
     def unavailable(self, what: str, error: BaseException | None) -> CallError:
+        """Build a retryable `CallError` that names the server and the last known cause."""
         cause = error or self._error
         reason = f": {str(cause) or type(cause).__name__}" if cause else ""
         return CallError("unavailable", f"{what} NATS at {self.address}{reason}", retryable=True)
 
     async def _connect(self) -> None:
         options = self.address.options
-        theirs: Callable[[Exception], Awaitable[None]] | None = options.get("error_cb")
+        user_callback: Callable[[Exception], Awaitable[None]] | None = options.get("error_cb")
 
-        async def note(error: Exception) -> None:
+        async def on_error(error: Exception) -> None:
             # Any other error is part of an outage, and would be logged at each new attempt.
             denied = "permissions violation" in str(error).lower()
             (log.warning if denied else log.debug)("NATS at %s: %s", self.address, error)
             # A refusal is often followed by a broken pipe, which says less.
             if self._error is None or not isinstance(error, BrokenPipeError | ConnectionResetError):
                 self._error = error
-            if theirs is not None:
-                await theirs(error)
+            if user_callback is not None:
+                await user_callback(error)
 
-        # A wrong address or password should fail at once, so patience starts once connected.
-        first = {**options, "max_reconnect_attempts": 1, "error_cb": note}
+        # A wrong address or password should fail at once, so retry only once connected.
+        first = {**options, "max_reconnect_attempts": 1, "error_cb": on_error}
         try:
             await self.client.connect(list(self.address.servers), **first)
         except (NatsError, OSError, ValueError, ImportError) as error:
@@ -194,24 +207,27 @@ class Session:
 
     async def _close(self) -> None:
         await self.tasks.close()
-        with anyio.move_on_after(_CLOSING, shield=True), suppress(NatsError, OSError):
+        with anyio.move_on_after(_CLOSE_TIMEOUT, shield=True), suppress(NatsError, OSError):
             if self.client.is_connected:
                 await self._publish_queued()
                 await self.client.flush()
         # The client cannot close cleanly when it has never connected, or has unsent bytes.
-        with anyio.move_on_after(_CLOSING, shield=True), suppress(Exception):
+        with anyio.move_on_after(_CLOSE_TIMEOUT, shield=True), suppress(Exception):
             await self.client.close()
         await asyncio.sleep(0)  # It cancels its tasks, but does not wait for them.
 
 
 @asynccontextmanager
-async def connect(address: Address) -> AsyncIterator[Session]:
-    """Connect, or raise `CallError("unavailable")`. What was sent is flushed on leaving."""
+async def connect(address: Address) -> AsyncIterator[NatsSession]:
+    """Connect, or raise `CallError("unavailable")`. What was sent is flushed on leaving.
+
+    Raises `UsageError` outside asyncio.
+    """
     try:
         asyncio.get_running_loop()
     except RuntimeError:
         raise UsageError("the NATS client needs asyncio") from None
-    session = Session(address)
+    session = NatsSession(address)
     try:
         await cancellable(session._connect())
         yield session

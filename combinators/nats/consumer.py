@@ -1,4 +1,4 @@
-"""Gets a stream's messages in order, each once for as long as this process lives.
+"""Receives a stream's messages in order, each once for as long as this process lives.
 
 JetStream would redeliver a dead reader's messages only after a timeout, behind newer ones. So a
 reader starts by replacing the stream's consumer, and does so again whenever it may have missed a
@@ -18,31 +18,36 @@ from .streams import POLL, APIError, NotFoundError, Stream, api
 _NEVER = 10 * 365 * 24 * 3600.0
 _HEARTBEAT = 1.0
 
-Place = tuple[int, int]
-"""When a message was stored, and its sequence number. A stream made anew reuses only the latter."""
+MessageKey = tuple[int, int]
+"""When a message was stored, and its sequence number. A recreated stream reuses only the latter."""
 
 
 class Consumer:
-    """At most `window` messages are here and not acknowledged."""
+    """Receives a stream's messages into `ready`, with at most `window` unacknowledged."""
 
     def __init__(self, stream: Stream, window: int) -> None:
         self.stream = stream
-        self.ready: deque[tuple[Place, Msg]] = deque()
+        self.ready: deque[tuple[MessageKey, Msg]] = deque()
         self.acknowledged = 0
         self._session = stream.session
         self._window = window
-        self._family = new_id()
+        self._name_prefix = new_id()
         self._inbox = self._session.client.new_inbox()
         self._generations = count()
         self._name = ""
-        self._unacked: dict[Place, str] = {}
-        self._newest: Place = (0, 0)
+        self._unacked: dict[MessageKey, str] = {}
+        self._newest: MessageKey = (0, 0)
         self._delivered = self._reconnects = 0
-        self._sound = self._caught_up = False
+        self._in_sync = self._caught_up = False
         self._failure: Exception | None = None
-        self._news = asyncio.Event()
+        self._changed = asyncio.Event()
 
     async def start(self) -> None:
+        """Take the stream over from any other reader, and start receiving.
+
+        Raises `CallError` if JetStream cannot be used, and `UsageError` if the stream could drop
+        frames.
+        """
         await self._session.listen(self._inbox, self._receive)
         with self.stream.opening():
             try:
@@ -53,27 +58,32 @@ class Consumer:
         self._session.tasks.spawn(self._watch, "nats consumer")
 
     async def wait(self, *, until_empty: bool) -> bool:
-        """Wait for `ready` to hold a message. False means that the stream has no more for now."""
+        """Wait until `ready` has a message, or return False if `until_empty` and none is left.
+
+        Raises the consumer's failure, if it has one.
+        """
         while not self.ready and self._failure is None:
             if until_empty and self._caught_up:
                 return False
-            self._news.clear()
-            await self._news.wait()
+            self._changed.clear()
+            await self._changed.wait()
         self.check()
         return True
 
     def check(self) -> None:
+        """Raise the consumer's failure, if it has one."""
         if self._failure is not None:
             raise self._failure
 
-    def ack(self, place: Place) -> None:
-        self._session.send(self._unacked.pop(place))
+    def ack(self, key: MessageKey) -> None:
+        """Acknowledge a message, without waiting. Raises `KeyError` if it is not outstanding."""
+        self._session.send(self._unacked.pop(key))
         self.acknowledged += 1
 
     def fail(self, error: Exception) -> None:
-        """Have `wait` raise this from now on."""
+        """Make `wait` and `check` raise `error` from now on. The first failure is kept."""
         self._failure = self._failure or error
-        self._news.set()
+        self._changed.set()
 
     def _receive(self, message: Msg) -> None:
         if message.reply.startswith("$JS.ACK."):
@@ -84,29 +94,29 @@ class Consumer:
                 self._session.send(resume)
             sent = message.headers.get("Nats-Last-Consumer")
             if sent and int(sent) != self._delivered:
-                self._sound = False
+                self._in_sync = False
 
     def _accept(self, message: Msg) -> None:
         words = message.reply.split(".")
         # A newer form has a domain and an account before the stream's name.
         name, _, sequence, number, stored, left = words[3:9] if len(words) == 9 else words[5:11]
-        if name != self._name or not self._sound:
+        if name != self._name or not self._in_sync:
             return
         if int(number) != self._delivered + 1:
-            self._sound = False
+            self._in_sync = False
             return
         self._delivered += 1
         self._caught_up = left == "0"
-        place, newest = (int(stored), int(sequence)), self._newest
-        if place in self._unacked:
-            self._unacked[place] = message.reply
-        elif place[0] <= newest[0] and place[1] <= newest[1]:
+        key, newest = (int(stored), int(sequence)), self._newest
+        if key in self._unacked:
+            self._unacked[key] = message.reply
+        elif key[0] <= newest[0] and key[1] <= newest[1]:
             self._session.send(message.reply)  # Its acknowledgement was lost.
         else:
-            self._newest = place
-            self._unacked[place] = message.reply
-            self.ready.append((place, message))
-        self._news.set()
+            self._newest = key
+            self._unacked[key] = message.reply
+            self.ready.append((key, message))
+        self._changed.set()
 
     async def _watch(self) -> None:
         while self._failure is None:
@@ -115,26 +125,28 @@ class Consumer:
                 self._session.check_open()
                 if self._session.client.is_connected:
                     with suppress(NatsError):
-                        await cancellable(self._look())
+                        await cancellable(self._refresh())
             except (CallError, ProtocolError, UsageError) as error:
                 self.fail(error)
-            self._news.set()
+            self._changed.set()
 
-    async def _look(self) -> None:
-        await self.stream.look()
-        if self._sound and self._reconnects == self._session.reconnects:
+    async def _refresh(self) -> None:
+        await self.stream.refresh()
+        if self._in_sync and self._reconnects == self._session.reconnects:
             with suppress(NotFoundError):
-                self._note(await self.stream.js.consumer_info(self.stream.name, self._name))
+                self._update_caught_up(
+                    await self.stream.js.consumer_info(self.stream.name, self._name)
+                )
                 return
         await self._replace(take_over=False)
 
     async def _replace(self, *, take_over: bool) -> None:
         js, stream = self.stream.js, self.stream
-        self._sound = self._caught_up = False
+        self._in_sync = self._caught_up = False
         self._reconnects = self._session.reconnects
         await stream.ensure()
         for other in await js.consumers_info(stream.name):
-            if not take_over and not other.name.startswith(self._family):
+            if not take_over and not other.name.startswith(self._name_prefix):
                 raise ProtocolError(
                     f"another reader has taken over {stream.subject!r}. An edge has one reader at "
                     "a time, which keeps its order: to share work, use several subjects or remote()"
@@ -142,8 +154,8 @@ class Consumer:
             with suppress(NotFoundError):
                 await js.delete_consumer(stream.name, other.name)
         # Messages may come before the answer does.
-        self._name = f"{self._family}-{next(self._generations)}"
-        self._delivered, self._sound = 0, True
+        self._name = f"{self._name_prefix}-{next(self._generations)}"
+        self._delivered, self._in_sync = 0, True
         config = api.ConsumerConfig(
             durable_name=self._name,
             deliver_subject=self._inbox,
@@ -153,12 +165,9 @@ class Consumer:
             flow_control=True,
             idle_heartbeat=_HEARTBEAT,
         )
-        self._note(await js.add_consumer(stream.name, config))
+        self._update_caught_up(await js.add_consumer(stream.name, config))
 
-    def _note(self, info: api.ConsumerInfo) -> None:
-        if (
-            not info.num_pending
-            and info.delivered
-            and info.delivered.consumer_seq == self._delivered
-        ):
+    def _update_caught_up(self, info: api.ConsumerInfo) -> None:
+        sent = info.delivered
+        if not info.num_pending and sent and sent.consumer_seq == self._delivered:
             self._caught_up = True

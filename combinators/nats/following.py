@@ -1,9 +1,8 @@
-"""Finds out when a flow has dealt with its source's frames.
+"""Works out when a flow has finished with a source's frame, so that it can be acknowledged.
 
-A flow reads ahead into buffers, and its stages may drop, split or replace a frame. So what is
-followed is not the frame but its place in each buffer. Once the task behind a buffer has come back
-for what follows that place, all that came of the frame is in the next buffers, and so on to the
-readers.
+A flow reads ahead into buffers, and its stages may drop, split or replace a frame. So we track the
+frame's position in each buffer instead of the frame. Once a buffer's reader asks for what follows
+that position, all of the frame's results are in the next buffers, and so on to the outputs.
 """
 
 import math
@@ -21,8 +20,11 @@ from ..engine.worker import ChainWorker, TaskSpec
 T = TypeVar("T")
 
 
-class Follower(Generic[T]):
-    """Gives back each ticket that it is `fed`, in order, once its frame has been dealt with."""
+class FrameTracker(Generic[T]):
+    """Returns each ticket passed to `fed`, in order, once the flow has finished its frame.
+
+    Raises `UsageError` if a stage downstream may hold frames back indefinitely.
+    """
 
     def __init__(self, worker: ChainWorker) -> None:
         self._worker = worker
@@ -37,12 +39,13 @@ class Follower(Generic[T]):
         self._fed: deque[tuple[T, list[float]]] = deque()
         # Those past the first buffers go through the rest as one group.
         self._group: list[T] = []
-        self._journey: Iterator[bool] = iter(())
+        self._group_progress: Iterator[bool] = iter(())
         self.cut_off: ReaderGoneError | None = None
-        """Set once the frames that are left can never be dealt with."""
+        """Set once the remaining frames can never be finished."""
 
     @property
-    def following(self) -> bool:
+    def has_pending(self) -> bool:
+        """Whether any ticket has not been returned yet."""
         return bool(self._fed or self._group)
 
     @property
@@ -54,31 +57,32 @@ class Follower(Generic[T]):
         """Call this when a frame has been through the steps that are fused with the source."""
         self._fed.append((ticket, [_end_of(buffer) for _, buffer in self._first]))
 
-    def dealt_with(self) -> list[T]:
-        dealt: list[T] = []
+    def pop_finished(self) -> list[T]:
+        """Remove and return the tickets of finished frames, oldest first. Never waits."""
+        finished: list[T] = []
         fed = self._fed
-        while not next(self._journey, False):
-            dealt += self._group
+        while not next(self._group_progress, False):
+            finished += self._group
             self._group = []
-            while fed and all(map(self._passed, self._first, fed[0][1])):
+            while fed and all(map(self._is_past, self._first, fed[0][1])):
                 self._group.append(fed.popleft()[0])
             if not self._group:
                 break
-            self._journey = self._travel()
-        return dealt
+            self._group_progress = self._follow_group()
+        return finished
 
-    def _travel(self) -> Iterator[bool]:
+    def _follow_group(self) -> Iterator[bool]:
         """Yields for as long as the group is held up."""
         for hop in self._later:
-            place = _end_of(hop[1])
-            while not self._passed(hop, place):
+            position = _end_of(hop[1])
+            while not self._is_past(hop, position):
                 yield True
 
-    def _passed(self, hop: tuple[Link, Buffer], place: float) -> bool:
+    def _is_past(self, hop: tuple[Link, Buffer], position: float) -> bool:
         link, buffer = hop
-        if place != math.inf and _came_back(link.target, buffer, place):
+        if position != math.inf and _has_consumed(link.target, buffer, position):
             return True
-        if buffer.closed or place == math.inf:
+        if buffer.closed or position == math.inf:
             self.cut_off = ReaderGoneError(
                 f"{link.target.name!r} has stopped reading, so the frames of {self._source.name!r} "
                 "can no longer be acknowledged. They stay in the edge for its next reader"
@@ -92,14 +96,14 @@ def _end_of(buffer: Buffer) -> float:
     return math.inf if discarded else buffer.taken + len(buffer.frames)
 
 
-def _came_back(node: GraphNode, buffer: Buffer, place: float) -> bool:
-    """Whether the task that reads a buffer has finished with its first `place` frames."""
+def _has_consumed(node: GraphNode, buffer: Buffer, position: float) -> bool:
+    """Whether the task that reads a buffer has finished with its first `position` frames."""
     waiting = bool(buffer.handover.parked) and not buffer.frames and not buffer.closed
     if isinstance(node.spec, TaskSpec):
-        # It may work on many frames at once, so only having none left says anything.
+        # It may work on many frames at once, so it is done only when it has none left.
         return waiting and not node.work and not (node.holding and node.holding())
-    asked_again = node.reading is not None and node.reading.taken >= place
-    return waiting or asked_again or buffer.taken > place
+    asked_again = node.reading is not None and node.reading.taken >= position
+    return waiting or asked_again or buffer.taken > position
 
 
 def _downstream(source: GraphNode) -> list[GraphNode]:
@@ -126,7 +130,7 @@ def _check_can_follow(source: GraphNode, node: GraphNode) -> None:
     spec, advice = node.spec, "use edge.reader(), and acknowledge frames yourself"
     if isinstance(spec, TaskSpec) and spec.kind == "batch" and spec.subject is None:
         advice = f"give it a timeout, or {advice}"
-    elif not _keeps_frames(node):
+    elif not _may_hold_frames(node):
         return
     raise UsageError(
         f"{node.name!r} (made at {spec.origin}) may keep frames back, so {source.name!r} cannot "
@@ -134,7 +138,7 @@ def _check_can_follow(source: GraphNode, node: GraphNode) -> None:
     )
 
 
-def _keeps_frames(node: GraphNode) -> bool:
+def _may_hold_frames(node: GraphNode) -> bool:
     if isinstance(node.spec, JoinSpec):
         return node.spec.gather is not None
     if (step := node.step) is None:

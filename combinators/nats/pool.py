@@ -10,14 +10,14 @@ from frameweave.frames import CallError, Capabilities
 from ..runtime.details import Detail
 from ..runtime.recent_keys import RecentKeys
 from . import protocol as wire
-from .client import Msg, Session, status_of
+from .client import Msg, NatsSession, status_of
 
 _REMIND = 0.1
 _REMIND_SOON = 0.002
 _WORKERS_REMEMBERED = 1024
 
 
-class Lost(Exception):
+class AttemptLostError(Exception):
     """The attempt may or may not have run, and its answer will never come."""
 
 
@@ -30,21 +30,22 @@ class Attempt:
         self.deadline = deadline
         self.worker: Peer | None = None
         self.received = self.seen = self.ticks = 0
-        self._news: deque[bytes | Exception] = deque()
+        self._inbox: deque[bytes | Exception] = deque()
         self._arrived = asyncio.Event()
 
-    def put(self, news: bytes | Exception) -> None:
-        self._news.append(news)
+    def put(self, item: bytes | Exception) -> None:
+        """Queue an encoded frame for `next` to return, or an exception for it to raise."""
+        self._inbox.append(item)
         self._arrived.set()
 
     async def next(self) -> bytes:
-        """The next frame that the worker sent."""
-        while not self._news:
+        """Return the worker's next encoded frame. Raises `AttemptLostError` or `CallError`."""
+        while not self._inbox:
             self._arrived.clear()
             await self._arrived.wait()
-        if isinstance(news := self._news.popleft(), Exception):
-            raise news
-        return news
+        if isinstance(item := self._inbox.popleft(), Exception):
+            raise item
+        return item
 
 
 class Peer:
@@ -59,7 +60,7 @@ class Peer:
 class Pool:
     """Gives each slot that a worker grants to the attempt that has waited longest."""
 
-    def __init__(self, session: Session, patience: float, capacity: int) -> None:
+    def __init__(self, session: NatsSession, patience: float, capacity: int) -> None:
         self.session = session
         self.capabilities: Capabilities | None = None
         self.described = asyncio.Event()
@@ -67,34 +68,37 @@ class Pool:
         self._patience = patience
         self._capacity = capacity
         self._inbox = session.client.new_inbox()
-        self._me = f"{self._inbox}.in"
+        self._sender = f"{self._inbox}.in"
         self._numbers = count()
         self._waiting: OrderedDict[Attempt, None] = OrderedDict()
         self._running: dict[int, Attempt] = {}
         self._peers: dict[str, Peer] = {}
-        self._met = RecentKeys(_WORKERS_REMEMBERED)
-        self._crowded = False
+        self._known = RecentKeys(_WORKERS_REMEMBERED)
+        self._workers_full = False
         self._reminder: asyncio.TimerHandle | None = None
         self._reconnects = 0
-        self._settled_at = 0.0
+        self._grace_ends_at = 0.0
         self._started = self._ended = 0
 
     async def start(self) -> None:
+        """Subscribe, request the workers' capabilities, and start the heartbeat."""
         await self.session.listen(f"{self._inbox}.>", self._receive)
-        self._send(self._subject, wire.Inquire(self._me))
+        self._send(self._subject, wire.Inquire(self._sender))
         self.session.every(wire.BEAT, self._beat)
 
-    def begin(self, frame: bytes, timeout: float | None, *, again: bool) -> Attempt:
+    def begin(self, frame: bytes, timeout: float | None, *, retry: bool) -> Attempt:
+        """Queue an attempt, first if it is a retry. Raises `CallError` if the client has closed."""
         self.session.check_open()
         deadline = None if timeout is None else self.session.tasks.now() + timeout
         attempt = Attempt(next(self._numbers), frame, deadline)
-        self._enqueue(attempt, first=again)
+        self._enqueue(attempt, first=retry)
         return attempt
 
     def update(self, attempt: Attempt) -> None:
+        """Send an attempt's `seen` and `ticks` counts to its worker, if it has one."""
         if attempt.worker is not None:
-            news = wire.Update(self._me, attempt.number, attempt.seen, attempt.ticks)
-            self._send(attempt.worker.inbox, news)
+            update = wire.Update(self._sender, attempt.number, attempt.seen, attempt.ticks)
+            self._send(attempt.worker.inbox, update)
 
     def end(self, attempt: Attempt, *, stop: bool) -> None:
         """Forget an attempt. With `stop`, its worker is told to cancel it."""
@@ -102,7 +106,7 @@ class Pool:
         if (worker := attempt.worker) is None:
             return
         if stop:
-            self._send(worker.inbox, wire.Stop(self._me, attempt.number))
+            self._send(worker.inbox, wire.Stop(self._sender, attempt.number))
         attempt.worker = None
         self._ended += 1
         del self._running[attempt.number], worker.attempts[attempt.number]
@@ -122,17 +126,17 @@ class Pool:
             name = f"worker {peer.inbox[-6:]}"
             yield Detail(name, "worker", "busy", 0, depth=running, capacity=running)
 
-    def _send(self, subject: str, message: wire.Message, bounce: str = "") -> None:
+    def _send(self, subject: str, message: wire.WireMessage, bounce: str = "") -> None:
         """If nobody listens at `subject`, the server says so under the name `bounce`."""
         self.session.send(subject, wire.pack(message), bounce and f"{self._inbox}.{bounce}")
 
     def _enqueue(self, attempt: Attempt, *, first: bool) -> None:
-        self._crowded = self._crowded and bool(self._waiting)
+        self._workers_full = self._workers_full and bool(self._waiting)
         self._waiting[attempt] = None
         self._waiting.move_to_end(attempt, last=not first)
-        if not self._crowded:
-            self._send(self._subject, wire.Ask(self._me))
-        self._remind_in(_REMIND_SOON if self._crowded else _REMIND)
+        if not self._workers_full:
+            self._send(self._subject, wire.Ask(self._sender))
+        self._remind_in(_REMIND_SOON if self._workers_full else _REMIND)
 
     def _remind_in(self, seconds: float) -> None:
         loop = asyncio.get_running_loop()
@@ -146,45 +150,49 @@ class Pool:
         """Tell every worker, since the one that was asked is full, or gone, or stalled."""
         self._reminder = None
         if self._waiting:
-            self._send(wire.all_workers(self._subject), wire.Want(self._me, len(self._waiting)))
+            self._send(wire.all_workers(self._subject), wire.Want(self._sender, len(self._waiting)))
             self._remind_in(_REMIND)
 
     def _receive(self, raw: Msg) -> None:
         if status_of(raw) == "503":
-            self._bounced(*raw.subject[len(self._inbox) + 1 :].partition(".")[::2])
+            self._on_no_responder(*raw.subject[len(self._inbox) + 1 :].partition(".")[::2])
             return
         match message := wire.unpack(raw.data):
-            case wire.Grant():
-                self._granted(message)
-            case wire.Output() | wire.Failed() | wire.Refused():
+            case wire.SlotGrant():
+                self._on_grant(message)
+            case wire.CallOutput() | wire.Failed() | wire.Refused():
                 if attempt := self._running.get(message.attempt):
-                    self._heard(attempt, message)
+                    self._on_result(attempt, message)
             case wire.Full():
-                self._crowded = True
+                self._workers_full = True
                 self._remind_in(0)
             case wire.Pong():
-                self._compare(message)
+                self._on_pong(message)
             case wire.Offer():
                 self.capabilities = message.capabilities
                 self.described.set()
 
-    def _granted(self, grant: wire.Grant) -> None:
+    def _on_grant(self, grant: wire.SlotGrant) -> None:
         if not self._waiting:
-            self._send(grant.sender, wire.Release(self._me, grant.slot))
+            self._send(grant.sender, wire.Release(self._sender, grant.slot))
             return
-        if self._met.add(grant.sender):
-            self._send(grant.sender, wire.Inquire(self._me))  # It may run a newer release.
+        if self._known.add(grant.sender):
+            self._send(grant.sender, wire.Inquire(self._sender))  # It may run a newer release.
         attempt, _ = self._waiting.popitem(last=False)
         worker = attempt.worker = self._peers.setdefault(grant.sender, Peer(grant.sender))
         self._running[attempt.number] = worker.attempts[attempt.number] = attempt
         self._started += 1
         left = None if attempt.deadline is None else attempt.deadline - self.session.tasks.now()
-        run = wire.Run(self._me, grant.slot, attempt.number, attempt.frame, left, self._patience)
+        run = wire.RunCall(
+            self._sender, grant.slot, attempt.number, attempt.frame, left, self._patience
+        )
         self._send(worker.inbox, run, f"run.{attempt.number}")
         if attempt.ticks:
             self.update(attempt)
 
-    def _heard(self, attempt: Attempt, message: wire.Output | wire.Failed | wire.Refused) -> None:
+    def _on_result(
+        self, attempt: Attempt, message: wire.CallOutput | wire.Failed | wire.Refused
+    ) -> None:
         assert attempt.worker is not None
         attempt.worker.silent = 0
         if isinstance(message, wire.Refused):
@@ -192,31 +200,31 @@ class Pool:
         elif isinstance(message, wire.Failed):
             self._fail(attempt, CallError(message.code, message.reason))
         elif message.number != attempt.received + 1:
-            self._fail(attempt, Lost("part of its answer was lost on the way"))
+            self._fail(attempt, AttemptLostError("part of its answer was lost on the way"))
         else:
             attempt.received += 1
             attempt.put(message.frame)
 
-    def _compare(self, pong: wire.Pong) -> None:
+    def _on_pong(self, pong: wire.Pong) -> None:
         """An attempt that has ended is unknown too, but its reply is read before this failure."""
         if peer := self._peers.get(pong.sender):
             peer.silent = 0
         for number, sent in pong.attempts.items():
             attempt = self._running.get(number)
             if attempt and attempt.worker is peer and sent != attempt.received:
-                self._fail(attempt, Lost("it or its answer was lost on the way"))
+                self._fail(attempt, AttemptLostError("it or its answer was lost on the way"))
 
-    def _bounced(self, kind: str, number: str) -> None:
+    def _on_no_responder(self, kind: str, number: str) -> None:
         attempt = self._running.get(int(number)) if number.isdecimal() else None
         if attempt is None or attempt.worker is None:
             return
         if kind == "run":
             self._requeue(attempt)
-        elif self.session.tasks.now() >= self._settled_at:
+        elif self.session.tasks.now() >= self._grace_ends_at:
             self._give_up_on(attempt.worker, "its worker has gone")
 
     def _requeue(self, attempt: Attempt) -> None:
-        """It never started. A new number keeps news of this try from being taken for the next."""
+        """Queue an attempt that never started, renumbered so that late messages are ignored."""
         self.end(attempt, stop=False)
         attempt.number = next(self._numbers)
         self._enqueue(attempt, first=True)
@@ -227,7 +235,7 @@ class Pool:
 
     def _give_up_on(self, peer: Peer, reason: str) -> None:
         for attempt in list(peer.attempts.values()):
-            self._fail(attempt, Lost(reason))
+            self._fail(attempt, AttemptLostError(reason))
 
     def _beat(self) -> None:
         session = self.session
@@ -239,13 +247,13 @@ class Pool:
         if session.reconnects != self._reconnects:
             # After an outage, workers that are alive may take longer than we did to come back.
             self._reconnects = session.reconnects
-            self._settled_at = session.tasks.now() + self._patience
+            self._grace_ends_at = session.tasks.now() + self._patience
         if self.capabilities is None:
-            self._send(self._subject, wire.Inquire(self._me))
+            self._send(self._subject, wire.Inquire(self._sender))
         for peer in list(self._peers.values()):
             if peer.silent >= self._patience:
                 self._give_up_on(peer, f"its worker was silent for {self._patience:g} s")
                 continue
             peer.silent += wire.BEAT
             state = {number: (a.seen, a.ticks) for number, a in peer.attempts.items()}
-            self._send(peer.inbox, wire.Ping(self._me, state), f"ping.{max(state)}")
+            self._send(peer.inbox, wire.Ping(self._sender, state), f"ping.{max(state)}")

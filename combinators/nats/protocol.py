@@ -1,4 +1,4 @@
-"""What callers and workers say to each other.
+"""The messages between remote callers and workers.
 
 A call is never published to the queue group. The caller asks the group for a slot, a worker with
 one free grants it, and only then does the call go, to that worker alone. So a call is either still
@@ -16,39 +16,43 @@ from frameweave.frames import Capabilities
 QUEUE = "frameweave"
 
 BEAT = 0.25
-"""Seconds between pings. Silence is counted in beats, so a side's own stall blames nobody."""
+"""Seconds between pings. Timeouts count beats, so a local stall is not blamed on the peer."""
 
 WINDOW = 64
-"""How many interim frames of one call may be on their way to its caller."""
+"""How many interim frames of one call may be in flight to its caller."""
 
 
 def all_workers(subject: str) -> str:
+    """The subject on which every worker listens, outside the queue group."""
     return f"{subject}._all"
 
 
-class Message(Struct, tag=True):
-    """`sender` is the subject at which the sender listens."""
+class WireMessage(Struct, tag=True):
+    """The base of all messages. `sender` is the subject at which the sender listens.
+
+    A message's tag, by default its class name, is sent on the wire and must not change.
+    """
 
     sender: str
 
 
-class Ask(Message):
-    """To the queue group: one slot, please. Answered with `Grant` or `Full`."""
+class Ask(WireMessage):
+    """To the queue group: requests one slot. Answered with `SlotGrant` or `Full`."""
 
 
-class Want(Message):
+class Want(WireMessage):
     """To every worker: this many calls are waiting, so grant slots as they come free."""
 
     count: int
 
 
-class Release(Message):
-    """The slot is not needed after all, and nor is any other."""
+class Release(WireMessage):
+    """Returns an unused slot, and withdraws the caller's `Want`."""
 
     slot: int
 
 
-class Run(Message):
+class RunCall(WireMessage, tag="Run"):
     """Start `frame`. `attempt` names this run of it in all later messages."""
 
     slot: int
@@ -58,43 +62,47 @@ class Run(Message):
     patience: float
 
 
-class Update(Message):
-    """The caller has dealt with `seen` interim frames, and has had `ticks` ticks, in all."""
+class Update(WireMessage):
+    """The caller has consumed `seen` interim frames, and has had `ticks` ticks, in all."""
 
     attempt: int
     seen: int
     ticks: int
 
 
-class Stop(Message):
+class Stop(WireMessage):
+    """Cancels an attempt. Nothing more is sent for it."""
+
     attempt: int
 
 
-class Ping(Message):
+class Ping(WireMessage):
     """Each attempt that the caller still waits for, with its `seen` and `ticks`."""
 
     attempts: dict[int, tuple[int, int]]
 
 
-class Inquire(Message):
-    """Answered with `Offer`."""
+class Inquire(WireMessage):
+    """Requests the worker's capabilities. Answered with `Offer`."""
 
 
-class Grant(Message):
+class SlotGrant(WireMessage, tag="Grant"):
+    """Reserves a slot for the caller, who answers with `RunCall` or `Release`."""
+
     slot: int
 
 
-class Full(Message):
-    pass
+class Full(WireMessage):
+    """The worker that got an `Ask` has no free slot."""
 
 
-class Refused(Message):
+class Refused(WireMessage):
     """The call was not started, and may go to any worker."""
 
     attempt: int
 
 
-class Output(Message):
+class CallOutput(WireMessage, tag="Output"):
     """An interim frame or the final reply. `number` counts the attempt's outputs from 1."""
 
     attempt: int
@@ -102,7 +110,7 @@ class Output(Message):
     frame: bytes
 
 
-class Failed(Message):
+class Failed(WireMessage):
     """Takes the place of a final reply, when a frame could not be read or sent."""
 
     attempt: int
@@ -110,18 +118,20 @@ class Failed(Message):
     reason: str
 
 
-class Pong(Message):
+class Pong(WireMessage):
     """How many outputs each pinged attempt has sent, or None if it is not running here."""
 
     attempts: dict[int, int | None]
 
 
-class Offer(Message):
+class Offer(WireMessage):
+    """The capabilities of the worker's duplex."""
+
     capabilities: Capabilities
 
 
-ToWorker = Ask | Want | Release | Run | Update | Stop | Ping | Inquire
-ToCaller = Grant | Full | Refused | Output | Failed | Pong | Offer
+ToWorker = Ask | Want | Release | RunCall | Update | Stop | Ping | Inquire
+ToCaller = SlotGrant | Full | Refused | CallOutput | Failed | Pong | Offer
 
 pack = msgspec.msgpack.Encoder().encode
 _decoder: msgspec.msgpack.Decoder[ToWorker | ToCaller] = msgspec.msgpack.Decoder(
@@ -130,7 +140,7 @@ _decoder: msgspec.msgpack.Decoder[ToWorker | ToCaller] = msgspec.msgpack.Decoder
 
 
 def unpack(data: bytes) -> ToWorker | ToCaller | None:
-    """None for anything that is not one of these messages."""
+    """Decode a message, or return None if the bytes are not one. Never raises."""
     try:
         return _decoder.decode(data)
     except (msgspec.DecodeError, ValueError, RecursionError):

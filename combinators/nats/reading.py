@@ -12,16 +12,17 @@ from frameweave.frames import ClosedError, DecodeError, Frame, UsageError, decod
 from frameweave.frames.buffer import SLICE
 
 from ..engine.worker import ChainWorker
+from ..runtime.backoff import Backoff, pause_after
 from ..runtime.details import Detail
 from ..runtime.tasks import log
 from .client import Address, Msg, NatsError, cancellable, connect
-from .consumer import Consumer, Place
-from .following import Follower
-from .streams import POLL, Limits, Stream
+from .consumer import Consumer, MessageKey
+from .following import FrameTracker
+from .streams import POLL, Stream, StreamLimits
 
 _REASON = "Frameweave-Reason"
 _MAX_REASON = 300
-_SOON, _LATER = 0.001, 0.05
+_ACK_POLLING = Backoff(delay=0.001, max_delay=0.05, jitter=0)
 
 
 class DeadLetter(Frame, frozen=True):
@@ -32,65 +33,69 @@ class DeadLetter(Frame, frozen=True):
 
 
 @dataclass(frozen=True)
-class Plan:
-    """All that is needed to start reading."""
+class ReadPlan:
+    """The settings for reading an edge, or its dead letters if `dead` is true."""
 
     address: Address
-    limits: Limits
+    limits: StreamLimits
     types: tuple[type[Frame], ...]
     window: int
     until_empty: bool
     dead: bool = False
 
 
-class Inbound:
-    """An edge's frames, each with the place by which it is acknowledged."""
+class FrameDecoder:
+    """Decodes a consumer's messages, and moves those that it cannot to the dead letters."""
 
-    def __init__(self, consumer: Consumer, plan: Plan) -> None:
+    def __init__(self, consumer: Consumer, plan: ReadPlan) -> None:
         self.consumer = consumer
         self._plan = plan
-        self._buried = 0
+        self._dead_count = 0
 
-    async def next(self) -> tuple[Place, Frame] | None:
-        """The next frame, or None at the end. Cancelling this loses nothing."""
+    async def next(self) -> tuple[MessageKey, Frame] | None:
+        """Return the next frame and its key, or None at the end. Cancelling loses nothing.
+
+        Raises the consumer's failure, or `CallError` if a dead letter cannot be stored.
+        """
         ready = self.consumer.ready
         while await self.consumer.wait(until_empty=self._plan.until_empty):
-            place, message = first = ready[0]
+            key, message = first = ready[0]
             try:
                 frame = self._read(message)
             except DecodeError as error:
-                await cancellable(self._bury(place, message, str(error)))
+                await cancellable(self._dead_letter(key, message, str(error)))
                 if ready and ready[0] is first:
                     self.consumer.ack(ready.popleft()[0])
-                    self._buried += 1
+                    self._dead_count += 1
             else:
                 ready.popleft()
-                return place, frame
+                return key, frame
         return None
 
     def details(self) -> Iterator[Detail]:
+        """Describe the stream and its dead letters for a scan."""
         yield self.consumer.stream.detail(0, self.consumer.acknowledged)
-        if self._buried:
-            yield Detail("dead letters", "stream", "idle", 0, frames_in=self._buried)
+        if self._dead_count:
+            yield Detail("dead letters", "stream", "idle", 0, frames_in=self._dead_count)
 
     def _read(self, message: Msg) -> Frame:
         if self._plan.dead:
             return DeadLetter(message.data, (message.headers or {}).get(_REASON, ""))
         return decode(message.data, types=self._plan.types)
 
-    async def _bury(self, place: Place, message: Msg, reason: str) -> None:
+    async def _dead_letter(self, key: MessageKey, message: Msg, reason: str) -> None:
         """Copy a message to the dead letters, waiting out an outage."""
         session = self.consumer.stream.session
-        grave = Stream(session, Limits(), dead=True)
+        dead = Stream(session, StreamLimits(), dead=True)
         reason = ascii(reason)[1:-1][:_MAX_REASON]
-        headers = {_REASON: reason, "Nats-Msg-Id": f"{place[0]}-{place[1]}"}
+        headers = {_REASON: reason, "Nats-Msg-Id": f"{key[0]}-{key[1]}"}
         while True:
             reconnects = session.reconnects
             try:
-                if not self._buried:
-                    await grave.ensure()
-                await grave.js.publish(
-                    grave.subject, message.data[: session.max_frame], headers=headers
+                if not self._dead_count:
+                    await dead.ensure()
+                await dead.js.publish(
+                    dead.subject, message.data[: session.max_frame], headers=headers
                 )
                 break
             except NatsError as error:
@@ -99,25 +104,31 @@ class Inbound:
                     what = f"cannot keep a dead letter ({reason}) on"
                     raise session.unavailable(what, error) from None
                 await asyncio.sleep(POLL)
-        report = log.debug if self._buried else log.warning
-        report("moved a message to %r, where dead_letters() reads it: %s", grave.subject, reason)
+        report = log.debug if self._dead_count else log.warning
+        report("moved a message to %r, where dead_letters() reads it: %s", dead.subject, reason)
 
 
 @asynccontextmanager
-async def inbound(plan: Plan) -> AsyncIterator[Inbound]:
+async def open_decoder(plan: ReadPlan) -> AsyncIterator[FrameDecoder]:
+    """Connect and take over the edge. Raises `CallError` if JetStream cannot be reached."""
     async with connect(plan.address) as session:
         consumer = Consumer(Stream(session, plan.limits, dead=plan.dead), plan.window)
         await cancellable(consumer.start())
-        yield Inbound(consumer, plan)
+        yield FrameDecoder(consumer, plan)
 
 
 class Reader:
-    """Made by `async with edge.reader()`. Only `ack` acknowledges a frame."""
+    """An async iterator of an edge's frames, oldest first, from `async with edge.reader()`.
 
-    def __init__(self, frames: Inbound) -> None:
+    Only `ack` acknowledges a frame; the rest are redelivered to the next reader. Iterating raises
+    `ProtocolError` if another reader takes over, `CallError` if the connection is lost for good,
+    and `ClosedError` after the block.
+    """
+
+    def __init__(self, frames: FrameDecoder) -> None:
         self._frames = frames
-        self._given: dict[Place, str] = {}
-        self._places: dict[str, deque[Place]] = {}
+        self._unacked: dict[MessageKey, str] = {}
+        self._keys_by_id: dict[str, deque[MessageKey]] = {}
         self._due = 0.0
         self.scan_details = frames.details
 
@@ -130,32 +141,37 @@ class Reader:
             self._due = clock() + SLICE
         if (taken := await self._frames.next()) is None:
             raise StopAsyncIteration
-        place, frame = taken
-        self._given[place] = frame.id
-        self._places.setdefault(frame.id, deque()).append(place)
+        key, frame = taken
+        self._unacked[key] = frame.id
+        self._keys_by_id.setdefault(frame.id, deque()).append(key)
         return frame
 
     def ack(self, frame: Frame, *, earlier: bool = False) -> None:
-        """Say that the frame with this `id` has been dealt with, and perhaps all before it too."""
-        self._frames.consumer.check()
-        if frame.id not in self._places:
-            raise UsageError(f"no frame with the id {frame.id!r} is waiting to be acknowledged")
-        last = self._places[frame.id][0]
-        while earlier and (first := next(iter(self._given))) != last:
-            self._settle(first)
-        self._settle(last)
+        """Acknowledge the frame with this `id`, and with `earlier` all frames before it too.
 
-    def _settle(self, place: Place) -> None:
-        frame_id = self._given.pop(place)
-        self._places[frame_id].popleft()
-        if not self._places[frame_id]:
-            del self._places[frame_id]
-        self._frames.consumer.ack(place)
+        Raises `UsageError` if no such frame is unacknowledged, or the error that stopped the
+        reader.
+        """
+        self._frames.consumer.check()
+        if frame.id not in self._keys_by_id:
+            raise UsageError(f"no frame with the id {frame.id!r} is waiting to be acknowledged")
+        last = self._keys_by_id[frame.id][0]
+        while earlier and (first := next(iter(self._unacked))) != last:
+            self._ack_one(first)
+        self._ack_one(last)
+
+    def _ack_one(self, key: MessageKey) -> None:
+        frame_id = self._unacked.pop(key)
+        self._keys_by_id[frame_id].popleft()
+        if not self._keys_by_id[frame_id]:
+            del self._keys_by_id[frame_id]
+        self._frames.consumer.ack(key)
 
 
 @asynccontextmanager
-async def open_reader(plan: Plan) -> AsyncIterator[Reader]:
-    async with inbound(plan) as frames:
+async def open_reader(plan: ReadPlan) -> AsyncIterator[Reader]:
+    """Yield a `Reader` that is closed with the block. Raises what `open_decoder` does."""
+    async with open_decoder(plan) as frames:
         try:
             yield Reader(frames)
         finally:
@@ -163,20 +179,21 @@ async def open_reader(plan: Plan) -> AsyncIterator[Reader]:
 
 
 class FlowSource:
-    """One run of `edge.source()`. It acknowledges each frame once the flow has dealt with it."""
+    """One execution of `edge.source()`. It acknowledges each frame that the flow has finished."""
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: ReadPlan) -> None:
         self._plan = plan
         self._stack = AsyncExitStack()
-        self._frames: Inbound | None = None
-        self._follower: Follower[Place]
-        self._current: Place | None = None
+        self._frames: FrameDecoder | None = None
+        self._tracker: FrameTracker[MessageKey]
+        self._current: MessageKey | None = None
         self._fed = asyncio.Event()
 
     def placed_at(self, worker: ChainWorker) -> None:
-        self._follower = Follower(worker)
+        self._tracker = FrameTracker(worker)
 
     def scan_details(self) -> Iterator[Detail]:
+        """Describe the stream for a scan. Empty until connected."""
         return self._frames.details() if self._frames else iter(())
 
     def __aiter__(self) -> Self:
@@ -184,8 +201,8 @@ class FlowSource:
 
     async def __anext__(self) -> Frame:
         if self._frames is None:
-            self._frames = await self._stack.enter_async_context(inbound(self._plan))
-            self._frames.consumer.stream.session.tasks.spawn(self._keep_up, "nats acknowledger")
+            self._frames = await self._stack.enter_async_context(open_decoder(self._plan))
+            self._frames.consumer.stream.session.tasks.spawn(self._ack_loop, "nats acknowledger")
         self._note_fed()
         if (taken := await self._frames.next()) is None:
             raise StopAsyncIteration
@@ -193,36 +210,36 @@ class FlowSource:
         return frame
 
     async def aclose(self) -> None:
-        """Frames that are still on their way are waited for, unless the flow is being left."""
+        """Wait for frames in flight and acknowledge them, unless cancelled; then disconnect."""
         async with self._stack:
             if self._frames is not None:
-                if self._follower.ended_cleanly:
-                    self._note_fed()  # A stage such as `take` has had enough.
+                if self._tracker.ended_cleanly:
+                    self._note_fed()  # A stage such as `take` has ended the flow.
                 await self._acknowledge()
 
     def _note_fed(self) -> None:
         if self._current is not None:
-            self._follower.fed(self._current)
+            self._tracker.fed(self._current)
             self._current = None
             self._fed.set()
 
-    async def _keep_up(self) -> None:
+    async def _ack_loop(self) -> None:
         assert self._frames is not None
-        while not self._follower.cut_off:
+        while not self._tracker.cut_off:
             await self._fed.wait()
             await self._acknowledge()
             self._fed.clear()
-        self._frames.consumer.fail(self._follower.cut_off)
+        self._frames.consumer.fail(self._tracker.cut_off)
 
     async def _acknowledge(self) -> None:
-        """Poll until no frame is on its way, so that other flows pay nothing for being watched."""
+        """Poll until no frame is in flight. Polling spares the engine a hook on every frame."""
         assert self._frames is not None
-        pause = _SOON
+        polls = 1
         while True:
-            dealt = self._follower.dealt_with()
-            for place in dealt:
-                self._frames.consumer.ack(place)
-            if not self._follower.following or self._follower.cut_off:
+            finished = self._tracker.pop_finished()
+            for key in finished:
+                self._frames.consumer.ack(key)
+            if not self._tracker.has_pending or self._tracker.cut_off:
                 return
-            pause = _SOON if dealt else min(2 * pause, _LATER)
-            await asyncio.sleep(pause)
+            polls = 1 if finished else polls + 1
+            await asyncio.sleep(pause_after(_ACK_POLLING, polls))

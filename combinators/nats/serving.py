@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager, suppress
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import anyio
 from msgspec.structs import replace
@@ -30,12 +30,10 @@ from ..core.duplex import Duplex
 from ..runtime.dispatcher import CANCELLED
 from ..runtime.pending_call import PendingCall
 from ..runtime.tasks import log
+from ..topology import Topology
 from . import protocol as wire
-from .client import Address, Msg, NatsError, Session, cancellable, check_types, connect
+from .client import Address, Msg, NatsError, NatsSession, cancellable, check_types, connect
 from .slots import Slots
-
-if TYPE_CHECKING:
-    from ..topology import Topology
 
 
 @asynccontextmanager
@@ -51,6 +49,9 @@ async def serve(
     """Answer calls to `remote(url, subject)` for the length of an `async with` block.
 
     The workers on a subject share its calls. Each runs at most its duplex's `max_concurrency`.
+
+    Raises `UsageError` or `WrongTypeError` for an invalid argument, and `CallError` with the code
+    `unavailable` if the server cannot be reached.
 
     Args:
         types: request classes of your own, if the duplex's `accepts` does not list them.
@@ -70,10 +71,10 @@ async def serve(
         await worker._drain(drain)
 
 
-class _Job:
+class _ServedCall:
     """A call that is running here."""
 
-    def __init__(self, run: wire.Run) -> None:
+    def __init__(self, run: wire.RunCall) -> None:
         self.caller, self.attempt, self.patience = run.sender, run.attempt, run.patience
         self.call: PendingCall | None = None
         self.sent = self.seen = self.ticks = 0
@@ -83,23 +84,23 @@ class _Job:
 
 
 class Worker:
-    """Made by `async with serve(...)`."""
+    """A running server for one duplex, from `async with serve(...)`."""
 
     def __init__(
-        self, session: Session, connection: Connection, types: tuple[type[Frame], ...]
+        self, session: NatsSession, connection: Connection, types: tuple[type[Frame], ...]
     ) -> None:
         self._session = session
         self._connection = connection
         self._dispatcher = dispatcher_of(connection)
         self._types = types
-        self._me = session.client.new_inbox()
+        self._inbox = session.client.new_inbox()
         self._slots = Slots(self._dispatcher.duplex.max_concurrency, self._grant)
-        self._jobs: dict[str, dict[int, _Job]] = {}
+        self._jobs: dict[str, dict[int, _ServedCall]] = {}
         self._changed = asyncio.Event()
         self._group: Any = None
         self._warned = False
 
-    def scan(self) -> "Topology":
+    def scan(self) -> Topology:
         """Describe the served duplex and its running calls, as they are now."""
         return self._connection.scan()
 
@@ -112,7 +113,7 @@ class Worker:
 
     async def _start(self) -> None:
         session, subject = self._session, self._session.address.subject
-        await session.listen(self._me, self._receive)
+        await session.listen(self._inbox, self._receive)
         await session.listen(wire.all_workers(subject), self._receive)
         self._group = await session.listen(subject, self._receive, wire.QUEUE)
         session.every(wire.BEAT, self._beat)
@@ -128,27 +129,27 @@ class Worker:
                 self._changed.clear()
                 await self._changed.wait()
 
-    def _send(self, caller: str, message: wire.Message) -> None:
+    def _send(self, caller: str, message: wire.WireMessage) -> None:
         self._session.send(caller, wire.pack(message))
 
     def _grant(self, caller: str, slot: int) -> None:
-        self._send(caller, wire.Grant(self._me, slot))
+        self._send(caller, wire.SlotGrant(self._inbox, slot))
 
     def _receive(self, raw: Msg) -> None:
         match message := wire.unpack(raw.data):
             case wire.Ask():
                 if not self._slots.ask(message.sender):
-                    self._send(message.sender, wire.Full(self._me))
-            case wire.Run():
+                    self._send(message.sender, wire.Full(self._inbox))
+            case wire.RunCall():
                 self._admit(message)
             case wire.Want():
                 self._slots.want(message.sender, message.count)
             case wire.Release():
                 self._slots.release(message.slot)
             case wire.Update() | wire.Stop() | wire.Ping():
-                self._steer(self._jobs.get(message.sender, {}), message)
+                self._on_control(self._jobs.get(message.sender, {}), message)
             case wire.Inquire():
-                self._send(message.sender, wire.Offer(self._me, self._capabilities()))
+                self._send(message.sender, wire.Offer(self._inbox, self._capabilities()))
             case _:
                 report = log.debug if self._warned else log.warning
                 report("ignored a message on %r that is not from remote()", raw.subject)
@@ -158,21 +159,21 @@ class Worker:
         duplex = self._dispatcher.duplex
         offered = duplex.describe(self._dispatcher.state)
         if type(duplex).describe is Duplex.describe and issubclass(ToolCall, duplex.accepts):
-            # A router mounts such a duplex as one tool, but cannot see from afar that it is one.
+            # A router mounts such a duplex as one tool, but cannot detect one that is remote.
             spec = ToolSpec(duplex.name, "", {"type": "object"}, offered.idempotent)
             return replace(offered, tools=(spec,))
         return offered
 
-    def _admit(self, run: wire.Run) -> None:
+    def _admit(self, run: wire.RunCall) -> None:
         if self._dispatcher.refusal is not None:
             self._slots.closed = True
         if not self._slots.take(run.slot):
-            self._send(run.sender, wire.Refused(self._me, run.attempt))
+            self._send(run.sender, wire.Refused(self._inbox, run.attempt))
             return
-        job = self._jobs.setdefault(run.sender, {})[run.attempt] = _Job(run)
+        job = self._jobs.setdefault(run.sender, {})[run.attempt] = _ServedCall(run)
         self._session.tasks.spawn(partial(self._work, job, run), "nats call")
 
-    async def _work(self, job: _Job, run: wire.Run) -> None:
+    async def _work(self, job: _ServedCall, run: wire.RunCall) -> None:
         try:
             await self._answer(job, run)
         finally:
@@ -183,7 +184,7 @@ class Worker:
             self._slots.give_back()
             self._changed.set()
 
-    async def _answer(self, job: _Job, run: wire.Run) -> None:
+    async def _answer(self, job: _ServedCall, run: wire.RunCall) -> None:
         try:
             request = decode(run.frame, types=self._types)
         except DecodeError as error:
@@ -206,13 +207,13 @@ class Worker:
         while call.task is not None and not call.task.done:
             await call.task.join(wire.BEAT)
 
-    async def _emit(self, job: _Job, frame: Frame) -> None:
+    async def _emit(self, job: _ServedCall, frame: Frame) -> None:
         while job.sent - job.seen >= wire.WINDOW:
             job.room.clear()
             await job.room.wait()
         self._output(job, frame)
 
-    def _output(self, job: _Job, frame: Frame) -> None:
+    def _output(self, job: _ServedCall, frame: Frame) -> None:
         if not job.wanted:
             return
         try:
@@ -221,21 +222,23 @@ class Worker:
             self._fail(job, self._dispatcher.duplex.error_code, str(error))
             return
         if len(data) > self._session.max_frame:
-            self._fail(job, "too_large", self._session.oversize(f"the {frame.type} frame", data))
+            self._fail(job, "too_large", self._session.size_error(f"the {frame.type} frame", data))
             return
         job.sent += 1
-        self._send(job.caller, wire.Output(self._me, job.attempt, job.sent, data))
+        self._send(job.caller, wire.CallOutput(self._inbox, job.attempt, job.sent, data))
 
-    def _fail(self, job: _Job, code: str, reason: str) -> None:
-        self._send(job.caller, wire.Failed(self._me, job.attempt, code, reason[:1000]))
+    def _fail(self, job: _ServedCall, code: str, reason: str) -> None:
+        self._send(job.caller, wire.Failed(self._inbox, job.attempt, code, reason[:1000]))
         self._stop(job)
 
-    def _stop(self, job: _Job) -> None:
+    def _stop(self, job: _ServedCall) -> None:
         job.wanted = False
         if job.call is not None:
             self._dispatcher.stop(job.call, CANCELLED)
 
-    def _steer(self, jobs: dict[int, _Job], message: wire.Update | wire.Stop | wire.Ping) -> None:
+    def _on_control(
+        self, jobs: dict[int, _ServedCall], message: wire.Update | wire.Stop | wire.Ping
+    ) -> None:
         if isinstance(message, wire.Ping):
             for number, running in jobs.items():
                 if number in message.attempts:
@@ -243,14 +246,14 @@ class Worker:
                 else:
                     self._stop(running)
             sent = {n: jobs[n].sent if n in jobs else None for n in message.attempts}
-            self._send(message.sender, wire.Pong(self._me, sent))
+            self._send(message.sender, wire.Pong(self._inbox, sent))
         elif job := jobs.get(message.attempt):
             if isinstance(message, wire.Stop):
                 self._stop(job)
             else:
                 self._update(job, message.seen, message.ticks)
 
-    def _update(self, job: _Job, seen: int, ticks: int) -> None:
+    def _update(self, job: _ServedCall, seen: int, ticks: int) -> None:
         job.silent, job.seen = 0, seen
         job.room.set()
         if job.call is not None and ticks > job.ticks:

@@ -14,7 +14,7 @@ MAX_CALLERS = 4096
 
 
 class Slots:
-    """`grant(caller, slot)` is called for each slot that is set aside."""
+    """Leases at most `size` slots, round-robin. `grant(caller, slot)` is called for each lease."""
 
     def __init__(self, size: int, grant: Callable[[str, int], None]) -> None:
         self._free = size
@@ -26,7 +26,7 @@ class Slots:
         self.closed = False
 
     def ask(self, caller: str) -> bool:
-        """Grant one slot now, if there is one."""
+        """Lease one slot now and return True, unless none is free or this is closed."""
         if self.closed or not self._free:
             return False
         self._free -= 1
@@ -36,12 +36,13 @@ class Slots:
         return True
 
     def want(self, caller: str, slots: int) -> None:
+        """Record how many slots a caller needs, to be granted as they come free."""
         if slots > 0 and (caller in self._wanted or len(self._wanted) < MAX_CALLERS):
             self._wanted[caller] = slots
             self._share()
 
     def take(self, slot: int) -> bool:
-        """Use a granted slot or, if its lease ran out, any free one."""
+        """Claim a leased slot or, if its lease expired, any free one. False if there is none."""
         if self.closed:
             return False
         if self._leases.pop(slot, None) is None:
@@ -51,16 +52,18 @@ class Slots:
         return True
 
     def release(self, slot: int) -> None:
-        """Take back a slot that was not used. Its caller has no use for more, or has gone."""
+        """End an unused lease, and forget its caller's demand. An unknown slot is ignored."""
         if lease := self._leases.pop(slot, None):
             self._wanted.pop(lease[0], None)
             self.give_back()
 
     def give_back(self) -> None:
+        """Free a slot, and grant it to the next waiting caller."""
         self._free += 1
         self._share()
 
     def beat(self) -> None:
+        """Advance the clock by one heartbeat, and release expired leases."""
         self._now += BEAT
         for slot in [slot for slot, (_, end) in self._leases.items() if end < self._now]:
             self.release(slot)

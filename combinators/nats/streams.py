@@ -11,7 +11,7 @@ from frameweave.frames import UsageError
 from frameweave.frames.errors import needs_extra
 
 from ..runtime.details import Detail
-from .client import NatsError, Session, cancellable
+from .client import NatsError, NatsSession, cancellable
 
 with needs_extra("nats"):
     from nats.js import api as api
@@ -24,27 +24,23 @@ DEAD_LETTERS = 10_000
 DEAD_LETTER_BYTES = 64 * 1024 * 1024
 
 POLL = 0.5
-"""Seconds between looks at a stream's backlog, and between tries while the server is away."""
+"""Seconds between checks of a stream's backlog, and between retries while the server is down."""
 
 
 @dataclass(frozen=True)
-class Limits:
-    """None leaves a limit as the stream has it, so that only one end need name it."""
+class StreamLimits:
+    """Limits to set on a stream. None keeps the current value, so only one end need set it."""
 
     max_msgs: int | None = None
     duplicate_window: float | None = None
 
 
-def dead_subject(subject: str) -> str:
-    return f"{subject}._dead"
-
-
 class Stream:
     """A work queue: it holds exactly the frames that have not been acknowledged."""
 
-    def __init__(self, session: Session, limits: Limits, *, dead: bool = False) -> None:
+    def __init__(self, session: NatsSession, limits: StreamLimits, *, dead: bool = False) -> None:
         self.session = session
-        self.subject = dead_subject(session.address.subject) if dead else session.address.subject
+        self.subject = session.address.subject + ("._dead" if dead else "")
         # A name cannot hold dots, and the checksum keeps `a.b` apart from `a_b`.
         self.name = f"frameweave-{self.subject.replace('.', '_')}-{crc32(self.subject.encode()):x}"
         self.js = session.client.jetstream()
@@ -53,7 +49,11 @@ class Stream:
         self._backlog = self._capacity = 0
 
     async def ensure(self) -> None:
-        """Make the stream if it is not there, and give it the limits that were named."""
+        """Create the stream if it is missing, and apply the limits that were given.
+
+        Raises `UsageError` if an existing stream could drop frames, and `NatsError` from the
+        client.
+        """
         try:
             info = await self.js.stream_info(self.name)
         except NotFoundError:
@@ -72,22 +72,24 @@ class Stream:
             )
         if any(getattr(config, key) != value for key, value in self._limits.items()):
             info = await self.js.update_stream(config.evolve(**self._limits))
-        self._note(info)
+        self._record(info)
 
-    async def look(self) -> None:
-        """Bring the backlog up to date. A stream that has been deleted is made again."""
+    async def refresh(self) -> None:
+        """Update the backlog, recreating a deleted stream. Raises what `ensure` does."""
         try:
-            self._note(await self.js.stream_info(self.name))
+            self._record(await self.js.stream_info(self.name))
         except NotFoundError:
             await self.ensure()
 
     async def watch(self) -> None:
+        """Refresh every `POLL` seconds until cancelled, ignoring server errors."""
         while True:
             await asyncio.sleep(POLL)
             with suppress(NatsError, UsageError):
-                await cancellable(self.look())
+                await cancellable(self.refresh())
 
     def detail(self, frames_in: int, frames_out: int) -> Detail:
+        """Describe the stream for a scan, as of the last refresh."""
         full = 0 < self._capacity <= self._backlog
         state = "blocked" if full else "busy" if self._backlog else "idle"
         return Detail(
@@ -98,14 +100,14 @@ class Stream:
 
     @contextmanager
     def opening(self) -> Iterator[None]:
-        """Report the client's errors as ours."""
+        """Turn a `NatsError` inside the block into `CallError("unavailable")`."""
         try:
             yield
         except NatsError as error:
             what = f"cannot use JetStream (is it turned on?) for {self.subject!r} on"
             raise self.session.unavailable(what, error) from None
 
-    def _note(self, info: api.StreamInfo) -> None:
+    def _record(self, info: api.StreamInfo) -> None:
         self._backlog = info.state.messages
         self._capacity = info.config.max_msgs or 0
 

@@ -1,7 +1,7 @@
 """Finds the node that the others wait for.
 
-The suspects are the nodes that have work in hand. In a stopped flow that settles it. In a moving
-one, quick stages are caught at work too, so the suspects are then weighed by their time a frame.
+The suspects are the nodes with work in flight. In a stalled flow that is enough. In a moving one,
+fast stages are sometimes busy too, so suspects are then ranked by their time per frame.
 """
 
 from collections.abc import Callable, Iterable, Iterator
@@ -18,19 +18,19 @@ from .render.records import Finding
 from .waits import Actor, gave_way, starts
 
 SLOW = 0.0005
-"""Seconds a frame below which timings say nothing: one pass of a busy event loop takes as long."""
+"""Seconds per frame below which timings are noise: one busy event loop iteration takes as long."""
 
 ABANDONED = 1.0
 """Seconds after which a reader with frames waiting has stopped, even if it holds nobody up yet."""
 
-# Work this old, and this many times older than usual, is stuck however slow another stage is.
+# Work this old, and this many times older than the mean, is stuck however slow another stage is.
 _OVERDUE = 0.025
 _OVERDUE_FACTOR = 10
 
-# However many calls share an overdue wait, a stage this many times quicker is not its equal.
+# However many calls share an overdue wait, a stage this many times quicker is not blamed too.
 _SHARED = 4
 
-# Whatever holds the event loop makes each await elsewhere last a few of its frames.
+# A stage that blocks the event loop inflates the others' timings, so its own count for more.
 _HOLDING_WEIGHT = 8
 
 Blame = Callable[[GraphNode], Finding]
@@ -41,7 +41,7 @@ class _Suspect:
     node: GraphNode
     actor: Actor
     age: float
-    usual: float
+    mean: float
     cost: float
 
     @property
@@ -50,11 +50,14 @@ class _Suspect:
 
     @property
     def overdue(self) -> bool:
-        return self.age >= max(_OVERDUE, _OVERDUE_FACTOR * self.usual)
+        return self.age >= max(_OVERDUE, _OVERDUE_FACTOR * self.mean)
 
 
 def find_bottlenecks(actors: Iterable[Actor], now: float, blame_duplex: Blame) -> list[Finding]:
-    """`blame_duplex` words the finding for a duplex, whose fault may lie in one that it uses."""
+    """Return a finding for each bottleneck, slowest first.
+
+    `blame_duplex` builds the finding for a duplex, since the cause may be another that it uses.
+    """
     suspects = [suspect for actor in actors for suspect in _suspects(actor, now)]
     return [
         blame_duplex(suspect.node) if suspect.node.dispatcher else _finding(suspect)
@@ -67,12 +70,12 @@ def _culprits(suspects: list[_Suspect]) -> list[_Suspect]:
     # work are too quick to explain that.
     busy = [suspect for suspect in suspects if suspect.actor.state == "busy"]
     worst = max((max(suspect.cost, suspect.age) for suspect in busy), default=0)
-    loaded = any(s.pressure == 2 or (s.pressure and s.usual >= SLOW) for s in busy)
+    loaded = any(s.pressure == 2 or (s.pressure and s.mean >= SLOW) for s in busy)
     paused = ("blocked", "idle") if loaded else ("blocked",)
     suspects = busy + [
         suspect
         for suspect in suspects
-        if suspect.actor.state in paused and max(suspect.usual, suspect.cost) > 1.5 * worst
+        if suspect.actor.state in paused and max(suspect.mean, suspect.cost) > 1.5 * worst
     ]
     # A reader that holds nobody up is worth naming only when nothing else is.
     suspects = [s for s in suspects if s.node.reading is None or s.pressure == 2] or suspects
@@ -90,63 +93,63 @@ def _suspects(actor: Actor, now: float) -> Iterator[_Suspect]:
         return
     head = actor.head
     if head.reading is not None:
-        yield from _reader(actor, now)
+        yield from _reader_suspects(actor, now)
         return
     steps = [
-        _Suspect(node, actor, 0, usual, usual * _HOLDING_WEIGHT)
+        _Suspect(node, actor, 0, mean, mean * _HOLDING_WEIGHT)
         for node in actor.nodes
-        if isinstance(node.spec, FusedSpec) and (usual := _usual(node)) >= SLOW
+        if isinstance(node.spec, FusedSpec) and (mean := _mean_seconds(node)) >= SLOW
     ]
     assert actor.worker is not None
     if actor.state == "idle":
-        rested = perf_counter() - actor.worker.chain.due
-        yield from (step for step in steps if rested < step.cost)
+        idle_for = perf_counter() - actor.worker.chain.due
+        yield from (step for step in steps if idle_for < step.cost)
         return
     if not isinstance(head.spec, TaskSpec):
         yield from steps
         return
     # The steps behind an operator run only as often as it gives them a frame.
-    wait = max(now - min(starts(head), default=now), _usual(head))
+    wait = max(now - min(starts(head), default=now), _mean_seconds(head))
     yield from (step for step in steps if step.cost > 2 * wait)
     holds_loop = not steps and (gave_way(actor.worker.chain) or gave_way(head.meter))
-    yield from _operator(actor, now, holds_loop=holds_loop)
+    yield from _operator_suspects(actor, now, holds_loop=holds_loop)
 
 
-def _operator(actor: Actor, now: float, *, holds_loop: bool) -> Iterator[_Suspect]:
+def _operator_suspects(actor: Actor, now: float, *, holds_loop: bool) -> Iterator[_Suspect]:
     node, inlet = actor.head, actor.inlets[0]
-    usual = _usual(node)
+    mean = _mean_seconds(node)
     pending = starts(node) if actor.state == "busy" else []
     if node.spec.kind == "stage":
-        # A generator's times include its waits for room, so they tell only if it has had none.
+        # A generator's times include its waits for room, so use them only if it had none.
         outlets = [link.buffer for link in actor.nodes[-1].outputs if link.buffer]
         if any(buffer.blocked for buffer in outlets):
             return
         if any(map(_has_been_full, outlets)):
-            usual = 0
+            mean = 0
     if pending:
         age = now - min(pending)
-        yield _Suspect(node, actor, age, usual, max(age, usual) / len(pending))
-    elif usual >= SLOW and actor.backlog:
+        yield _Suspect(node, actor, age, mean, max(age, mean) / len(pending))
+    elif mean >= SLOW and actor.backlog:
         weight = _HOLDING_WEIGHT if holds_loop else 1 / node.limit
-        yield _Suspect(node, actor, 0, usual, usual * weight)
+        yield _Suspect(node, actor, 0, mean, mean * weight)
     elif actor.backlog and not (inlet.taken or inlet.handover.parked) and _started(node):
         yield _Suspect(node, actor, 0, 0, 0)  # It has not got as far as reading.
 
 
-def _reader(actor: Actor, now: float) -> Iterator[_Suspect]:
+def _reader_suspects(actor: Actor, now: float) -> Iterator[_Suspect]:
     node = actor.head
     assert node.reading is not None
-    usual = _usual(node)
+    mean = _mean_seconds(node)
     age = 0 if node.reading.waiting else now - node.reading.since
     inlet = actor.inlets[0]
     stopped = not node.reading.waiting and len(inlet.frames) >= inlet.capacity
-    holds_up = actor.holds_up_a_writer and (stopped or usual >= SLOW)
+    holds_up = actor.holds_up_a_writer and (stopped or mean >= SLOW)
     if actor.state == "busy" and (holds_up or age >= ABANDONED):
-        yield _Suspect(node, actor, age, usual, max(age, usual))
+        yield _Suspect(node, actor, age, mean, max(age, mean))
 
 
-def _usual(node: GraphNode) -> float:
-    """Mean seconds a frame, without the longest, which may be the machine's fault."""
+def _mean_seconds(node: GraphNode) -> float:
+    """Mean seconds per frame, leaving out the longest, which may be an outlier."""
     if node.samples < 2:
         return node.seconds_total
     return (node.seconds_total - node.longest) / (node.samples - 1)
@@ -170,9 +173,9 @@ def _finding(suspect: _Suspect) -> Finding:
 
 
 def _diagnosis(suspect: _Suspect) -> tuple[str, str]:
-    node, age, usual = suspect.node, suspect.age, suspect.usual
-    steady = usual >= SLOW and age < 2 * usual
-    pace = f"takes {duration(usual)} a frame"
+    node, age, mean = suspect.node, suspect.age, suspect.mean
+    steady = mean >= SLOW and age < 2 * mean
+    pace = f"takes {duration(mean)} a frame"
     if isinstance(node.spec, FusedSpec):
         return f"{pace} on the event loop", "Make it faster, or run it in a thread by map_async()."
     if node.reading is not None and steady:
@@ -189,7 +192,7 @@ def _diagnosis(suspect: _Suspect) -> tuple[str, str]:
 
 
 def queue(actor: Actor) -> str:
-    """A clause on what has piled up in front of an actor."""
+    """A clause for a finding that says what is queued for an actor. Empty if nothing is."""
     if not actor.backlog:
         return ""
     feeders = (k.source.name for k in actor.head.inputs if k.buffer and k.buffer.blocked)

@@ -16,7 +16,7 @@ from .warnings import blocking
 
 
 class TopologyBuilder:
-    """A topology being written. Names are kept apart from those that are `taken`."""
+    """Builds a `Topology`. Nodes added by its methods get names that are not in `taken`."""
 
     def __init__(self, taken: Iterable[str], now: float = 0) -> None:
         self.nodes: list[NodeInfo] = []
@@ -27,6 +27,7 @@ class TopologyBuilder:
         self._name_of: dict[Dispatcher, str] = {}
 
     def topology(self) -> Topology:
+        """Return the result, with failures and stalls as the first findings."""
         blocked = {node.name for node in self.nodes if node.state == "blocked"}
 
         def rank(finding: Finding) -> tuple[bool, bool]:
@@ -38,6 +39,7 @@ class TopologyBuilder:
         return Topology(tuple(self.nodes), tuple(self.edges), tuple(findings))
 
     def add_unopened(self, caller: str, duplex: Callee) -> None:
+        """Add a duplex that is not open, and those that it uses, below `caller`."""
         name = self._names.claim(duplex.name)
         self.nodes.append(NodeInfo(name, duplex.kind, "ready", origin=duplex.made_at))
         self.edges.append(EdgeInfo(caller, name, duplex.max_concurrency, kind="calls"))
@@ -45,6 +47,7 @@ class TopologyBuilder:
             self.add_unopened(name, used)
 
     def add_duplex(self, caller: str, dispatcher: Dispatcher) -> None:
+        """Add an open duplex below `caller`, with everything that `add_inside` adds."""
         duplex, calls = dispatcher.duplex, dispatcher.calls
         name = self._names.claim(duplex.name)
         self.nodes.append(
@@ -63,7 +66,7 @@ class TopologyBuilder:
         """Add what an open duplex shows and uses, and the findings on its calls."""
         self._name_of[dispatcher] = name
         if dispatcher.calls:
-            self.findings.append(self._pending(name, dispatcher))
+            self.findings.append(self._pending_calls_finding(name, dispatcher))
         if dispatcher.meter.longest > BLOCKING:
             origin = dispatcher.duplex.made_at
             self.findings.append(blocking(name, origin, dispatcher.meter.longest))
@@ -74,6 +77,7 @@ class TopologyBuilder:
             self.add_duplex(name, used)
 
     def add_details(self, owner: str, details: Details) -> None:
+        """Add the details below `owner`. If listing them raises, that becomes a finding."""
         names: list[str] = []
         try:
             for detail in details():
@@ -90,7 +94,7 @@ class TopologyBuilder:
 
     def bottleneck(self, dispatcher: Dispatcher, queued: str = "") -> Finding:
         """Blame a duplex with pending calls, or the one below it that all its handlers wait for."""
-        while below := _awaited(dispatcher):
+        while below := _awaited_dispatcher(dispatcher):
             dispatcher = below
         name, duplex = self._name_of[dispatcher], dispatcher.duplex
         advice = "Check what its handler awaits, and give it a timeout."
@@ -99,11 +103,11 @@ class TopologyBuilder:
         return Finding(
             "bottleneck",
             (name,),
-            f"{made(name, duplex.made_at)} has left a call{_tool(dispatcher)} unanswered for "
+            f"{made(name, duplex.made_at)} has left a call{_to_tool(dispatcher)} unanswered for "
             f"{duration(self._age(dispatcher))}{queued}. {advice}",
         )
 
-    def _pending(self, name: str, dispatcher: Dispatcher) -> Finding:
+    def _pending_calls_finding(self, name: str, dispatcher: Dispatcher) -> Finding:
         duplex = dispatcher.duplex
         queued = f" ({len(dispatcher.queue):,} not yet started)" if dispatcher.queue else ""
         oldest = next(iter(dispatcher.calls.values()))
@@ -115,7 +119,7 @@ class TopologyBuilder:
             "pending_calls",
             (name,),
             f"{made(name, duplex.made_at)} has {count(len(dispatcher.calls), 'pending call')}"
-            f"{queued}, and the oldest came{_tool(dispatcher)} {age} ago. {ending}",
+            f"{queued}, and the oldest came{_to_tool(dispatcher)} {age} ago. {ending}",
         )
 
     def _age(self, dispatcher: Dispatcher) -> float:
@@ -125,13 +129,13 @@ class TopologyBuilder:
 
 def _state(dispatcher: Dispatcher) -> str:
     if dispatcher.calls:
-        return "blocked" if _awaited(dispatcher) or dispatcher.outbox.blocked else "busy"
+        return "blocked" if _awaited_dispatcher(dispatcher) or dispatcher.outbox.blocked else "busy"
     if dispatcher.refusal is None:
         return "idle"
     return "finished" if dispatcher.refusal.code == "closed" else "failed"
 
 
-def _tool(dispatcher: Dispatcher) -> str:
+def _to_tool(dispatcher: Dispatcher) -> str:
     """A phrase that names the tool of the oldest call.
 
     Only a name that the duplex offers is given. Any other is a frame's contents.
@@ -146,7 +150,7 @@ def _tool(dispatcher: Dispatcher) -> str:
     return ""
 
 
-def _awaited(dispatcher: Dispatcher) -> Dispatcher | None:
+def _awaited_dispatcher(dispatcher: Dispatcher) -> Dispatcher | None:
     """The used duplex with the oldest call, if the used ones have a call for each handler."""
     busy = [used for used in dispatcher.used if used.calls]
     if not busy or sum(len(below.calls) for below in busy) < dispatcher.running:

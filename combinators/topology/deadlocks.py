@@ -9,11 +9,11 @@ from .waits import Actor, jammed
 
 
 def find_deadlocks(actors: Sequence[Actor]) -> tuple[list[Finding], set[Actor]]:
-    """The deadlocks, and the actors that are in one or that wait for one."""
+    """Return one finding for each deadlock, and the actors that are in or waiting for one."""
     unread = _unread(actors)
     stuck = _stuck(actors, unread)
     # Each stuck actor leads, one wait after another, to a cycle or to an unread output.
-    onward = {actor: actor.waits_for[0] for actor in stuck if actor not in unread}
+    next_actor = {actor: actor.waits_for[0] for actor in stuck if actor not in unread}
     leads_to: dict[Actor, Actor] = {actor: actor for actor in unread}
     findings: dict[Actor, Finding] = {}
     for start in stuck:
@@ -21,13 +21,13 @@ def find_deadlocks(actors: Sequence[Actor]) -> tuple[list[Finding], set[Actor]]:
         actor = start
         while actor not in leads_to and actor not in path:
             path[actor] = len(path)
-            actor = onward[actor]
+            actor = next_actor[actor]
         if actor in path:
-            findings[actor] = _full_cycle(list(path)[path[actor] :])
+            findings[actor] = _cycle_finding(list(path)[path[actor] :])
         end = leads_to.get(actor, actor)
         leads_to.update(dict.fromkeys(path, end))
-        if end in unread and end not in findings and _neglects(start, end):
-            findings[end] = _neglected_output(list(_walk(start, onward)))
+        if end in unread and end not in findings and _leaves_unread(start, end):
+            findings[end] = _unread_output_finding(list(_walk(start, next_actor)))
     return list(findings.values()), {actor for actor in stuck if leads_to[actor] in findings}
 
 
@@ -42,7 +42,7 @@ def _unread(actors: Sequence[Actor]) -> set[Actor]:
 
 
 def _stuck(actors: Sequence[Actor], unread: set[Actor]) -> list[Actor]:
-    """Those that can never go on, unless an unread output is read."""
+    """The actors that can never continue, unless an unread output is read."""
     waiters = defaultdict(list)
     for actor in actors:
         for other in actor.waits_for:
@@ -57,7 +57,7 @@ def _stuck(actors: Sequence[Actor], unread: set[Actor]) -> list[Actor]:
     return [actor for actor in actors if actor not in free]
 
 
-def _neglects(waiter: Actor, unread: Actor) -> bool:
+def _leaves_unread(waiter: Actor, unread: Actor) -> bool:
     """Whether nobody is left to read `unread` while this reader waits for another output."""
     waiting, neglected = waiter.head.reading, unread.head.reading
     if waiting is None or neglected is None or waiter.state != "idle":
@@ -65,13 +65,13 @@ def _neglects(waiter: Actor, unread: Actor) -> bool:
     return not unread.inlets[0].taken or neglected.task is waiting.task
 
 
-def _walk(actor: Actor, onward: dict[Actor, Actor]) -> Iterator[Actor]:
+def _walk(actor: Actor, next_actor: dict[Actor, Actor]) -> Iterator[Actor]:
     yield actor
-    while actor in onward:
-        yield (actor := onward[actor])
+    while actor in next_actor:
+        yield (actor := next_actor[actor])
 
 
-def _neglected_output(path: Sequence[Actor]) -> Finding:
+def _unread_output_finding(path: Sequence[Actor]) -> Finding:
     waiter, unread = path[0].head, path[-1].head
     fork = next(actor for actor in path if actor.full is not None).nodes[-1]
     names = [unread.name, waiter.name, *(actor.nodes[-1].name for actor in path[1:-1])]
@@ -80,12 +80,12 @@ def _neglected_output(path: Sequence[Actor]) -> Finding:
         tuple(names),
         f"{waiter.name!r} waits for a frame, but {made(fork.name, fork.spec.origin)} waits for "
         f"room on the way to {unread.name!r}, which no other task is reading "
-        f"({_ring(names)}). Read each output in a task of its own, close the one you do not "
+        f"({_cycle_text(names)}). Read each output in a task of its own, close the one you do not "
         "need, or let its branch drop frames with overflow=.",
     )
 
 
-def _full_cycle(cycle: Sequence[Actor]) -> Finding:
+def _cycle_finding(cycle: Sequence[Actor]) -> Finding:
     nodes = [node for actor in cycle for node in actor.nodes]
     # The one to change is the one that sends frames back to a source.
     sender = next(
@@ -100,9 +100,9 @@ def _full_cycle(cycle: Sequence[Actor]) -> Finding:
         "deadlock",
         tuple(names),
         f"{made(sender.name, sender.spec.origin)} waits to send to a full channel, which cannot "
-        f"empty until {sender.name!r} itself goes on ({_ring(names)}). {advice}",
+        f"empty until {sender.name!r} itself goes on ({_cycle_text(names)}). {advice}",
     )
 
 
-def _ring(names: Sequence[str]) -> str:
+def _cycle_text(names: Sequence[str]) -> str:
     return f"{listing([repr(name) for name in names], ' -> ')} -> {names[0]!r}"

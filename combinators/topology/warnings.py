@@ -1,4 +1,4 @@
-"""Findings about what has already happened to a node: failures, drops, turns and long holds."""
+"""Findings about one node or worker: failures, drops, open turns and event loop blocking."""
 
 from collections.abc import Iterator
 
@@ -11,6 +11,7 @@ from .render.records import Finding
 
 
 def notes_on(node: GraphNode, worker: ChainWorker | None) -> Iterator[Finding]:
+    """Yield findings for a node's failure, dropped frames and open turns."""
     subject = made(node.name, node.spec.origin)
     if node.failure is not None:
         # Only the error's type: its message may quote a frame.
@@ -56,7 +57,7 @@ def _open_turns(node: GraphNode, worker: ChainWorker | None) -> int:
 
 
 def long_holds(worker: ChainWorker) -> Iterator[Finding]:
-    """Who in this worker has kept the event loop from running."""
+    """Yield findings for the nodes of this worker that have blocked the event loop."""
     chain, head = worker.chain, worker.chain.head
     if head.meter.longest > BLOCKING:
         yield blocking(head.name, head.spec.origin, head.meter.longest)
@@ -93,6 +94,7 @@ def _runs_untimed_code(node: GraphNode) -> bool:
 
 
 def blocking(name: str, origin: str | None, seconds: float) -> Finding:
+    """The finding for one node that blocked the event loop for `seconds`."""
     return Finding(
         "blocking",
         (name,),

@@ -66,18 +66,13 @@ def _drawing(topology: Renderable) -> str:
     nodes = [_node(n, places[n.name], shown[n.name], marked.get(n.name)) for n in topology.nodes]
     width = right + 2 * _GAUGE
     height = max(map(_y, places.values()), default=0) + _HEIGHT / 2 + _MARGIN
-    return "\n".join(
-        [
-            f'<svg width="{width:.0f}" height="{height:.0f}" role="img" aria-label="The graph">',
-            '<marker id="arrow" viewBox="0 0 8 8" refX="7" refY="4" markerWidth="9" '
-            'markerHeight="9" markerUnits="userSpaceOnUse" orient="auto">'
-            '<path d="M0 0L8 4L0 8z"/></marker>',
-            *lines,
-            *gauges,
-            *nodes,
-            "</svg>",
-        ]
+    opening = (
+        f'<svg width="{width:.0f}" height="{height:.0f}" role="img" aria-label="The graph">\n'
+        '<marker id="arrow" viewBox="0 0 8 8" refX="7" refY="4" markerWidth="9" '
+        'markerHeight="9" markerUnits="userSpaceOnUse" orient="auto">'
+        '<path d="M0 0L8 4L0 8z"/></marker>'
     )
+    return "\n".join([opening, *lines, *gauges, *nodes, "</svg>"])
 
 
 def _x(place: Position) -> float:
