@@ -157,3 +157,13 @@ class Backend(Protocol):
         """Search this space from now on, and drop the vectors of every other."""
 
     async def aclose(self) -> None: ...
+
+
+async def read_ancestors(reader: TreeReader, keys: Collection[int]) -> dict[int, int]:
+    """Return the parent of each of `keys` and of every node above them, in one query per level."""
+    parents: dict[int, int] = {}
+    while keys:
+        found = await reader.parents(keys)
+        parents |= found
+        keys = set(found.values()).difference(parents)
+    return parents

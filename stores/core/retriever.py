@@ -18,7 +18,7 @@ from ..model.results import Hit, Mode, SearchQuery
 from ..model.terms import query_terms
 from ..model.vectors import check_space
 from ..search.fusion import check_search
-from .store import Store
+from .store import Store, stored_space
 
 FilterBuilder: TypeAlias = Callable[[str, Mapping[str, Any]], MaybeAwaitable[FilterLike | None]]
 
@@ -140,25 +140,27 @@ class Retriever:
         }
         payload = dict(query) if isinstance(query, Mapping) else {"query": query}
         payload |= {name: value for name, value in given.items() if value is not None}
-        asked = _read_payload(payload)
-        if asked.pages and self._use_provided_pages:
-            return Pages(asked.pages)
+        request = _read_payload(payload)
+        if request.pages and self._use_provided_pages:
+            return Pages(request.pages)
         default = self._filter
         if self._filter_builder is not None:
-            default = await read_filter(await call_hook(self._filter_builder, asked.query, payload))
-        parts = [default, await read_filter(asked.filter), await read_filter(filter)]
-        return await self._retrieve(asked, and_filters(parts) if any(parts) else None)
+            default = await read_filter(
+                await call_hook(self._filter_builder, request.query, payload)
+            )
+        parts = [default, await read_filter(request.filter), await read_filter(filter)]
+        return await self._retrieve(request, and_filters(parts) if any(parts) else None)
 
-    async def _retrieve(self, asked: _Payload, filter: Filter | None) -> Pages:
+    async def _retrieve(self, request: _Payload, filter: Filter | None) -> Pages:
         search = self._search
-        vectors = self._use_embeddings if asked.use_embeddings is None else asked.use_embeddings
+        vectors = self._use_embeddings if request.use_embeddings is None else request.use_embeddings
         result = await self._store.search(
-            asked.query,
+            request.query,
             filter=filter,
-            limit=search.limit if asked.limit is None else asked.limit,
+            limit=search.limit if request.limit is None else request.limit,
             mode=(search.mode or "hybrid") if vectors else "text",
             per_document=search.per_document,
-            vector=await self._vector(asked.query) if vectors else None,
+            vector=await self._vector(request.query) if vectors else None,
             candidate_stores=search.candidate_stores if vectors else None,
             candidate_limit=search.candidate_limit,
             planner=search.planner,
@@ -174,7 +176,7 @@ class Retriever:
         """None leaves it to the store, which has its own embedder or says what is missing."""
         if self._embedder is None or not query_terms(query):
             return None
-        if (stored := await self._store._space()) is None:
+        if (stored := await stored_space(self._store)) is None:
             return None
         # Given a bare vector, the store could check only its width.
         check_space(stored, self._embedder.model)

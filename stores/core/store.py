@@ -49,7 +49,7 @@ class Store(Duplex):
     ) -> None:
         super().__init__(name=name)
         self._backend = backend
-        self._whole = self  # which holds the embedder, so that views follow a change of model
+        self._root = self  # Holds the embedder, so that scoped views follow a change of model.
         self._embedder = embedder
         self._scope = tuple(scope)
         self._predicates = dict(predicates or {})
@@ -64,7 +64,7 @@ class Store(Duplex):
 
     @property
     def embedder(self) -> Embedder | None:
-        return self._whole._embedder
+        return self._root._embedder
 
     def scoped(self, scope: FilterLike) -> "Store":
         """A view that reads only what is in `scope` as well as in this store's own scope."""
@@ -73,7 +73,7 @@ class Store(Duplex):
         view = Store(
             self._backend, scope=(*self._scope, filter), predicates=self._predicates, name=self.name
         )
-        view._whole = self._whole
+        view._root = self._root
         return view
 
     async def search(
@@ -154,7 +154,7 @@ class Store(Duplex):
         needed = needed or (mode is None and request.vector is not None)
         if not needed and (mode or self.embedder is None):
             return "text", None, None
-        if (stored := await self._space()) is None:
+        if (stored := await stored_space(self)) is None:
             if not needed:
                 return "text", None, None
             raise UsageError(
@@ -184,7 +184,7 @@ class Store(Duplex):
             return None
         if self.embedder is None:
             return await self._backend.put(rows, None, ())
-        check_space(await self._space(), self.embedder.model)
+        check_space(await stored_space(self), self.embedder.model)
         texts = [passage.embedding_text for row in rows for passage in row.passages]
         return await self._backend.put(rows, *await embed(self.embedder, texts))
 
@@ -203,13 +203,13 @@ class Store(Duplex):
         """
         _check_embedder(embedder)
         space, _ = await embed(embedder, ["How wide is a vector?"])
-        await self._fill(embedder, space, on_progress)
+        await self._embed_missing(embedder, space, on_progress)
         await self._backend.use_space(space)
-        self._whole._embedder = embedder
+        self._root._embedder = embedder
         # Another writer may have added passages, in the old space, just before the switch.
-        await self._fill(embedder, space, None)
+        await self._embed_missing(embedder, space, None)
 
-    async def _fill(
+    async def _embed_missing(
         self, embedder: Embedder, space: Space, on_progress: Callable[[int, int], object] | None
     ) -> None:
         async with self._backend.snapshot() as snapshot:
@@ -264,9 +264,11 @@ class Store(Duplex):
         async with self._backend.snapshot() as snapshot:
             yield snapshot, await Resolver(snapshot, self._predicates, self._scope).scope()
 
-    async def _space(self) -> Space | None:
-        async with self._backend.snapshot() as snapshot:
-            return (await snapshot.state()).space
+
+async def stored_space(store: Store) -> Space | None:
+    """Return the model and width of the index's vectors, or None. Cheaper than `Store.info`."""
+    async with store._backend.snapshot() as snapshot:
+        return (await snapshot.state()).space
 
 
 def _latest_rows(documents: list[Document]) -> list[DocumentRows]:

@@ -1,6 +1,15 @@
 """One filter algebra over text, facts, trees and metadata: in code, in a DSL and in JSON."""
 
-from .algebra import AndFilter, Filter, NotFilter, OrFilter, and_filters, not_filter, or_filters
+from .algebra import (
+    AndFilter,
+    Filter,
+    NotFilter,
+    OrFilter,
+    and_filters,
+    format_filter,
+    not_filter,
+    or_filters,
+)
 from .builders import (
     cites_doc,
     field_filter,
@@ -26,7 +35,6 @@ from .conditions import (
     TreeFilter,
 )
 from .errors import FilterErrorLayer, FilterParseError
-from .printer import format_filter
 from .reading import FILTER_SYNTAX, FilterLike, as_filter, filter_from_json, parse_filter
 from .shapes import filter_to_json
 

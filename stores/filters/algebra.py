@@ -9,6 +9,7 @@ from msgspec.structs import force_setattr
 from frameweave.frames import UsageError, WrongTypeError
 
 from .arguments import MAX_CONDITIONS, MAX_DEPTH, ArgumentError, brief
+from .printer import format_call
 
 
 class Filter(Struct, frozen=True, repr_omit_defaults=True):
@@ -33,11 +34,9 @@ class Filter(Struct, frozen=True, repr_omit_defaults=True):
     def __invert__(self) -> "Filter":
         return not_filter(self)
 
-    def __str__(self) -> str:
-        """The filter in the DSL."""
-        from .printer import format_filter  # it imports this module
-
-        return format_filter(self)
+    def _format_negated(self) -> str:
+        """The DSL text of `~self`. A subclass overrides this if it has a shorter spelling."""
+        return format_call("not", self)
 
 
 class AndFilter(Filter, frozen=True):
@@ -49,6 +48,9 @@ class AndFilter(Filter, frozen=True):
         force_setattr(self, "filters", tuple(self.filters))
         _check_size(self)
 
+    def __str__(self) -> str:
+        return format_call("and", *self.filters)
+
 
 class OrFilter(Filter, frozen=True):
     """The passages that any of `filters` selects. With none, no passage."""
@@ -59,6 +61,9 @@ class OrFilter(Filter, frozen=True):
         force_setattr(self, "filters", tuple(self.filters))
         _check_size(self)
 
+    def __str__(self) -> str:
+        return format_call("or", *self.filters)
+
 
 class NotFilter(Filter, frozen=True):
     """Every passage that `filter` does not select, so also those that lack the field or fact."""
@@ -67,6 +72,9 @@ class NotFilter(Filter, frozen=True):
 
     def __post_init__(self) -> None:
         _check_size(self)
+
+    def __str__(self) -> str:
+        return self.filter._format_negated()
 
 
 Operand: TypeAlias = "Filter | Iterable[Operand] | None"
@@ -90,6 +98,11 @@ def not_filter(filter: Filter) -> Filter:
     if filter is None:
         raise UsageError("not_filter needs a filter, not None")
     return filter.filter if isinstance(filter, NotFilter) else NotFilter(filter)
+
+
+def format_filter(filter: Filter) -> str:
+    """Return the shortest DSL text that parses back to an equal filter, as one printable line."""
+    return str(filter)
 
 
 def _combine(kind: type[AndFilter] | type[OrFilter], operands: Iterable[Operand]) -> Filter:

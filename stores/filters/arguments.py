@@ -4,12 +4,14 @@ import math
 import re
 import reprlib
 from collections.abc import Collection, Iterable, Mapping
-from datetime import UTC, date, datetime
+from datetime import date, datetime
 from difflib import get_close_matches
 from typing import Any
 
 from frameweave.frames import UsageError
 from frameweave.frames.base import Metadata
+
+from ..model.documents import as_utc
 
 MAX_DEPTH = 32
 """Levels of `and`, `or` and `not` above a condition, and of nesting in a predicate's `args`."""
@@ -119,10 +121,7 @@ def as_degrees(name: str, value: object, most: int) -> float:
 def as_time(name: str, value: object) -> datetime:
     """The moment in UTC. A year, month or day stands for its first moment."""
     try:
-        moment = _read_time(value)
-        if moment.utcoffset() is None:
-            return moment.replace(tzinfo=UTC)
-        return moment.astimezone(UTC)
+        return as_utc(_read_time(value))
     except (ValueError, OverflowError):
         rule = f"{name} must be a year, a date or a time, not {brief(value)}"
         fix = 'Write it like "1975", "1975-03-01" or "1975-03-01T09:30:00+01:00".'

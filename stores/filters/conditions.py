@@ -4,11 +4,12 @@ from collections.abc import Callable, Mapping
 from datetime import datetime
 from typing import Any, Literal, get_args
 
-from msgspec.structs import force_setattr
+from msgspec.structs import asdict, force_setattr
 
 from . import arguments
 from .algebra import Filter
 from .arguments import ArgumentError, Scalar, brief
+from .printer import format_call, plain_path
 
 TimeRelation = Literal["overlaps", "within", "contains", "before", "after"]
 SpaceRelation = Literal["intersects", "within", "contains", "disjoint"]
@@ -37,6 +38,9 @@ class TextFilter(Filter, frozen=True):
         arguments.as_text("query", self.query)
         _normalise(self, arguments.as_limit, "limit")
 
+    def __str__(self) -> str:
+        return format_call("text", self.query, limit=self.limit)
+
 
 class HeadingFilter(Filter, frozen=True):
     """Passages at any depth below a section whose title has every word of `query`.
@@ -49,6 +53,9 @@ class HeadingFilter(Filter, frozen=True):
 
     def __post_init__(self) -> None:
         arguments.as_text("query", self.query)
+
+    def __str__(self) -> str:
+        return format_call("heading", self.query)
 
 
 class TemporalFilter(Filter, frozen=True):
@@ -82,6 +89,9 @@ class TemporalFilter(Filter, frozen=True):
             force_setattr(self, "start", bound if self.relation == "before" else None)
             force_setattr(self, "end", bound if self.relation == "after" else None)
 
+    def __str__(self) -> str:
+        return _format_range("temporal", self)
+
 
 class SpatialFilter(Filter, frozen=True):
     """Passages of documents with a fact whose place stands in `relation` to this box.
@@ -110,6 +120,15 @@ class SpatialFilter(Filter, frozen=True):
         if self.min_y > self.max_y:
             raise ArgumentError("max_y", "max_y must not be less than min_y", "Swap them.")
 
+    def __str__(self) -> str:
+        return _format_range("spatial", self)
+
+
+def _format_range(form: str, filter: TemporalFilter | SpatialFilter) -> str:
+    """Print a time or a place as a call of `form`, leaving out the default relation."""
+    relation = None if filter.relation in ("overlaps", "intersects") else filter.relation
+    return format_call(form, **asdict(filter) | {"relation": relation})
+
 
 class GraphFilter(Filter, frozen=True):
     """Passages of documents with one fact that meets all the conditions that are not None.
@@ -130,6 +149,16 @@ class GraphFilter(Filter, frozen=True):
                 raise ArgumentError(name, f"{name} must be a {name} filter, not {brief(value)}")
         if not (self.entity or self.relation or self.temporal or self.spatial):
             raise ArgumentError(None, "graph needs an entity, a relation, a time or a place")
+
+    def __str__(self) -> str:
+        match self:
+            case GraphFilter(str(doc_id), "cites", None, None):
+                return format_call("cites", doc_id)
+            case GraphFilter(None, "written_at", TemporalFilter(relation="overlaps") as time, None):
+                return _format_range("written_between", time)
+            case GraphFilter(None, "located_in", None, SpatialFilter() as box):
+                return _format_range("located_in", box)
+        return format_call("graph", **asdict(self))
 
 
 class TreeFilter(Filter, frozen=True):
@@ -152,6 +181,10 @@ class TreeFilter(Filter, frozen=True):
         arguments.as_flag("prefix", self.prefix)
         if self.tree_id is None and self.path is None and self.node_id is None:
             raise ArgumentError(None, "tree needs a tree_id, a path or a node_id")
+
+    def __str__(self) -> str:
+        form, path = "leaf_scope" if self.prefix else "tree", plain_path(self.path)
+        return format_call(form, tree_id=self.tree_id, path=path, node_id=self.node_id)
 
 
 class FieldFilter(Filter, frozen=True):
@@ -187,6 +220,16 @@ class FieldFilter(Filter, frozen=True):
             value = arguments.as_scalar(op, self.value)
         force_setattr(self, "value", value)
 
+    def __str__(self) -> str:
+        return format_call("field", self.name, **{self.op: self.value})
+
+    def _format_negated(self) -> str:
+        if self.op == "eq":
+            return format_call("field", self.name, ne=self.value)
+        if self.op == "exists":
+            return format_call("field", self.name, exists=False)
+        return format_call("not", self)
+
 
 class PredicateFilter(Filter, frozen=True):
     """Passages that pass the function which the host registered with the store as `name`.
@@ -203,6 +246,9 @@ class PredicateFilter(Filter, frozen=True):
         if not isinstance(self.args, Mapping | list | tuple | None):
             raise ArgumentError("args", f"args must be an object or a list, not {brief(self.args)}")
         force_setattr(self, "args", arguments.as_json("args", self.args) or None)
+
+    def __str__(self) -> str:
+        return format_call("predicate", name=self.name, args=self.args)
 
     def passes(self, function: Callable[..., object], passage: object) -> bool:
         """Call `function(passage, **args)`, or `function(passage, *args)` if `args` is a list."""

@@ -18,7 +18,7 @@ class FilterErrorLayer(StrEnum):
     SEMANTIC = "semantic"
 
 
-class Location(Struct, frozen=True):
+class ErrorLocation(Struct, frozen=True):
     """Where a mistake starts, counting lines and characters from 1, and how long it is."""
 
     line: int
@@ -45,7 +45,7 @@ class FilterParseError(InputError):
         rule: str,
         *,
         layer: FilterErrorLayer = FilterErrorLayer.SEMANTIC,
-        location: Location | None = None,
+        location: ErrorLocation | None = None,
         expected: tuple[str, ...] | None = None,
         you_wrote: str | None = None,
         fix: str | None = None,
@@ -79,7 +79,7 @@ class FilterParseError(InputError):
         return cls(
             rule,
             layer=layer,
-            location=Location(line, start - source.rfind("\n", 0, start), end - start),
+            location=ErrorLocation(line, start - source.rfind("\n", 0, start), end - start),
             expected=expected,
             you_wrote=source[start:end] or None,
             fix=fix,
@@ -110,7 +110,7 @@ class FilterParseError(InputError):
         return self.format()
 
 
-def _underline(source: str, location: Location) -> list[str]:
+def _underline(source: str, location: ErrorLocation) -> list[str]:
     from rich.cells import cell_len
 
     line = "".join(source.split("\n")[location.line - 1 : location.line]).removesuffix("\r")

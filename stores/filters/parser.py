@@ -9,27 +9,27 @@ from .arguments import MAX_DEPTH, ArgumentError, brief, read_number
 from .errors import FilterParseError
 from .forms import FORMS, OPERATORS, build, find_name
 from .printer import quote
-from .syntax import Node, read_string, read_syntax
+from .syntax import SyntaxNode, read_string, read_syntax
 
 _WORDS = {"true": True, "false": False, "null": None, "none": None}
 _NAMES = (*OPERATORS, *FORMS)
 
 
 def read_dsl(text: str) -> Filter:
-    return _Reader(text).filter(read_syntax(text), 0)
+    return _DslReader(text).filter(read_syntax(text), 0)
 
 
-class _Reader:
+class _DslReader:
     """Gives each node its meaning, and knows the text, so that errors can point into it."""
 
     def __init__(self, text: str) -> None:
         self.text = text
 
-    def filter(self, node: Node, depth: int) -> Filter:
+    def filter(self, node: SyntaxNode, depth: int) -> Filter:
         if node.kind != "call":
             raise self._not_a_call(node)
         start = node.span[0]
-        with self._blaming((start, start + len(node.value))):
+        with self._errors_at((start, start + len(node.value))):
             if depth > MAX_DEPTH:
                 raise too_deep()
             name = find_name(node.value, _NAMES, "a kind of filter")
@@ -37,8 +37,8 @@ class _Reader:
                 return self._operator(name, node, depth)
         return self._condition(name, node)
 
-    def _operator(self, name: str, node: Node, depth: int) -> Filter:
-        operands: list[Node] = []
+    def _operator(self, name: str, node: SyntaxNode, depth: int) -> Filter:
+        operands: list[SyntaxNode] = []
         for pair in node.children:
             if pair.value is not None:
                 rule = f"{name} takes filters, not named arguments"
@@ -55,7 +55,7 @@ class _Reader:
             return not_filter(filters[0])
         return and_filters(filters) if name == "and" else or_filters(filters)
 
-    def _condition(self, name: str, node: Node) -> Filter:
+    def _condition(self, name: str, node: SyntaxNode) -> Filter:
         pairs = node.children
         if len(pairs) == 1 and pairs[0].value is None and pairs[0].children[0].kind == "object":
             pairs = pairs[0].children[0].children
@@ -67,11 +67,11 @@ class _Reader:
             at_fault = dict(zip(keys, pairs, strict=True)).get(error.argument or "", node)
             raise self._error(at_fault.span, error) from error
 
-    def _key(self, name: str, pair: Node, position: int) -> str:
+    def _key(self, name: str, pair: SyntaxNode, position: int) -> str:
         form = FORMS[name]
         if pair.value is not None:
             word = self._word(pair.value)
-            with self._blaming(pair.value.span):
+            with self._errors_at(pair.value.span):
                 find_name(word, form.arguments, f"an argument of {name}")
             return word
         if position < form.positional:
@@ -81,10 +81,10 @@ class _Reader:
         fix = f"Write {names[0]}= or another of these names before it." if names else None
         raise FilterParseError.at(self.text, pair.span, rule, expected=names or None, fix=fix)
 
-    def _word(self, node: Node) -> str:
+    def _word(self, node: SyntaxNode) -> str:
         return read_string(self.text, node) if node.kind == "STRING" else str(node.value)
 
-    def _value(self, node: Node) -> Any:
+    def _value(self, node: SyntaxNode) -> Any:
         match node.kind:
             case "call":
                 return self.filter(node, 0)
@@ -101,7 +101,7 @@ class _Reader:
         rule = f"{brief(node.value)} needs quotes"
         raise FilterParseError.at(self.text, node.span, rule, fix=f"Write {_short(node.value)}.")
 
-    def _object(self, node: Node) -> dict[str, Any]:
+    def _object(self, node: SyntaxNode) -> dict[str, Any]:
         entries: dict[str, Any] = {}
         for pair in node.children:
             if (key := self._word(pair.value)) in entries:
@@ -109,7 +109,7 @@ class _Reader:
             entries[key] = self._value(pair.children[0])
         return entries
 
-    def _not_a_call(self, node: Node) -> FilterParseError:
+    def _not_a_call(self, node: SyntaxNode) -> FilterParseError:
         fix = None
         if node.kind in ("STRING", "NAME"):
             fix = f"To look for these words, write text({_short(self._word(node))})."
@@ -117,7 +117,7 @@ class _Reader:
         return FilterParseError.at(self.text, node.span, rule, expected=_NAMES, fix=fix)
 
     @contextmanager
-    def _blaming(self, span: tuple[int, int]) -> Iterator[None]:
+    def _errors_at(self, span: tuple[int, int]) -> Iterator[None]:
         try:
             yield
         except ArgumentError as error:
@@ -129,7 +129,7 @@ class _Reader:
         )
 
 
-def _is_null(node: Node) -> bool:
+def _is_null(node: SyntaxNode) -> bool:
     return node.kind == "NAME" and _WORDS.get(node.value.lower(), True) is None
 
 

@@ -88,10 +88,10 @@ def _plain(value: object) -> Any:
 
 
 def read_shape(data: object) -> Filter:
-    return _Reader().filter(data, "$", 0)
+    return _JsonReader().filter(data, "$", 0)
 
 
-class _Reader:
+class _JsonReader:
     """Counts conditions as it goes, so that a huge object is refused before it is all read."""
 
     def __init__(self) -> None:

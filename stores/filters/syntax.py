@@ -34,57 +34,59 @@ _TERMINALS = {
 _QUOTE_IT = 'Put text and dates in double quotes, as in text("a b") or start="1975-01-01".'
 _COMBINE = "Combine filters with and(a, b), or(a, b) and not(a)."
 # The habits of other query languages, known by the text at which reading stops.
-_HABITS = (
+_COMMON_MISTAKES = (
     (r"(?i)(and|or|not)\b|[&|~]|!(?!=)", _COMBINE),
     (r"[<>=]|!=", 'Write a comparison like field("year", gte=1975) or field("status", ne="x").'),
     (r"[`\u2018\u2019\u201c\u201d]", 'Use straight double quotes: ".'),
 )
 
 
-class Node(Struct, frozen=True):
+class SyntaxNode(Struct, frozen=True):
     """A piece of the text. `value` is a call's name, a scalar's text, or a pair's key or None."""
 
     kind: Literal["call", "list", "object", "pair", "STRING", "NUMBER", "NAME"]
     span: tuple[int, int]
     value: Any = None
-    children: tuple["Node", ...] = ()
+    children: tuple["SyntaxNode", ...] = ()
 
 
-def _span(part: Token | Node) -> tuple[int, int]:
-    return part.span if isinstance(part, Node) else (part.start_pos or 0, part.end_pos or 0)
+def _span(part: Token | SyntaxNode) -> tuple[int, int]:
+    return part.span if isinstance(part, SyntaxNode) else (part.start_pos or 0, part.end_pos or 0)
 
 
-def _node(kind: Any, parts: list[Any], value: object = None) -> Node:
-    children = tuple(part for part in parts if isinstance(part, Node))
-    return Node(kind, (_span(parts[0])[0], _span(parts[-1])[1]), value, children)
+def _node(kind: Any, parts: list[Any], value: object = None) -> SyntaxNode:
+    children = tuple(part for part in parts if isinstance(part, SyntaxNode))
+    return SyntaxNode(kind, (_span(parts[0])[0], _span(parts[-1])[1]), value, children)
 
 
-class _Nodes(Transformer[Token, Node]):
-    def scalar(self, parts: list[Any]) -> Node:
+class _NodeBuilder(Transformer[Token, SyntaxNode]):
+    def scalar(self, parts: list[Any]) -> SyntaxNode:
         return _node(parts[0].type, parts, str(parts[0]))
 
-    def call(self, parts: list[Any]) -> Node:
+    def call(self, parts: list[Any]) -> SyntaxNode:
         return _node("call", parts, str(parts[0]))
 
-    def argument(self, parts: list[Any]) -> Node:
+    def argument(self, parts: list[Any]) -> SyntaxNode:
         return _node("pair", parts, self.scalar(parts[:1]) if len(parts) > 1 else None)
 
     entry = argument
 
-    def object(self, parts: list[Any]) -> Node:
+    def object(self, parts: list[Any]) -> SyntaxNode:
         return _node("object", parts)
 
-    def list(self, parts: list[Any]) -> Node:
+    def list(self, parts: list[Any]) -> SyntaxNode:
         return _node("list", parts)
 
 
 @cache
 def _lark() -> Lark:
     grammar = files(__package__).joinpath("grammar.lark").read_text("utf-8")
-    return Lark(grammar, parser="lalr", lexer="basic", keep_all_tokens=True, transformer=_Nodes())
+    return Lark(
+        grammar, parser="lalr", lexer="basic", keep_all_tokens=True, transformer=_NodeBuilder()
+    )
 
 
-def read_syntax(text: str) -> Node:
+def read_syntax(text: str) -> SyntaxNode:
     """Feed tokens one by one, so that nesting is refused as soon as it passes the limit."""
     parser: Any = _lark().parse_interactive(text)  # Lark leaves its methods untyped
     unclosed: list[str] = []
@@ -96,7 +98,7 @@ def read_syntax(text: str) -> Node:
                     raise FilterParseError.at(text, _span(token), too_deep().rule)
             elif unclosed and token == unclosed[-1]:
                 unclosed.pop()
-        root: Node = parser.feed_eof()
+        root: SyntaxNode = parser.feed_eof()
         return root
     except UnexpectedCharacters as error:
         span = error.pos_in_stream or 0, (error.pos_in_stream or 0) + 1
@@ -129,8 +131,8 @@ def _unexpected(
 
 def _repair(text: str, span: tuple[int, int], accepted: set[str]) -> str | None:
     before, found, rest = text[: span[0]].rstrip(), text[slice(*span)], text[span[0] :]
-    for habit, fix in _HABITS:
-        if re.match(habit, rest):
+    for pattern, fix in _COMMON_MISTAKES:
+        if re.match(pattern, rest):
             return fix
     if re.search(r"(?i)\bnot$", before):
         return _COMBINE
@@ -145,7 +147,7 @@ def _repair(text: str, span: tuple[int, int], accepted: set[str]) -> str | None:
     return None
 
 
-def read_string(text: str, node: Node) -> str:
+def read_string(text: str, node: SyntaxNode) -> str:
     """The text inside either kind of quotes, with JSON's escapes and `\\'`."""
     swaps = {"\\'": "'", '"': '\\"'}
     body = re.sub(r'(?s)\\.|"', lambda found: swaps.get(found[0], found[0]), node.value[1:-1])

@@ -104,8 +104,8 @@ class Memory:
         """
         _check_version(version)
         record, counts = await self._prepare(key, value, ttl, text)
-        standing = await self.backend.swap(record, counts, version)
-        return _read(record) if standing and standing.version == record.version else None
+        current = await self.backend.swap(record, counts, version)
+        return _read(record) if current and current.version == record.version else None
 
     async def write_once(
         self, key: str, value: object, *, ttl: float | None = None, text: str | None = None
@@ -115,9 +115,9 @@ class Memory:
         Callers that race all get the winner's record, which is what a checkpoint needs.
         """
         record, counts = await self._prepare(key, value, ttl, text)
-        standing = await self.backend.swap(record, counts, None)
-        assert standing is not None, "the key was either taken or has just been written"
-        return _read(standing)
+        current = await self.backend.swap(record, counts, None)
+        assert current is not None, "the key was either taken or has just been written"
+        return _read(current)
 
     async def delete(self, key: str, *, version: str | None = None) -> bool:
         """Remove the record, only if it has `version` when one is given. Say whether it went."""

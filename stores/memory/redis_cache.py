@@ -60,11 +60,11 @@ class RedisCache:
         self._client = Redis.from_pool(pool)
 
     async def get(self, key: str) -> bytes | None:
-        with self._reporting():
+        with self._translate_errors():
             return cast(bytes | None, await self._client.get(self._prefix + key))
 
     async def put(self, key: str, value: bytes) -> None:
-        with self._reporting():
+        with self._translate_errors():
             await self._client.set(self._prefix + key, value, px=self._milliseconds)
 
     async def aclose(self) -> None:
@@ -77,7 +77,7 @@ class RedisCache:
         await self.aclose()
 
     @contextmanager
-    def _reporting(self) -> Iterator[None]:
+    def _translate_errors(self) -> Iterator[None]:
         try:
             yield
         except self._errors as error:

@@ -22,6 +22,11 @@ class StoreUnavailableError(CallError):
         return self.message
 
 
+def closed_error(address: str) -> StoreUnavailableError:
+    """The error for using a store after it was closed."""
+    return StoreUnavailableError(f"the store {address} is closed")
+
+
 def check_format(address: str, found: int, known: int, elsewhere: str) -> None:
     """Refuse an index of another format. `elsewhere` is where to index again if it is older."""
     if found != known:

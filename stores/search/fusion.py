@@ -12,7 +12,7 @@ from frameweave.frames.checks import check_choice, check_count
 from ..backends.protocol import PassageReader, Scored
 from ..model.results import Plan, PlanStep, SearchQuery, SearchResult
 from ..model.vectors import Vector
-from .planner import Planner, Ranker
+from .planner import Planner, RankFunction
 from .resolver import keys_of
 
 MAX_LIMIT = 100_000
@@ -57,7 +57,7 @@ class Search:
         self._request = request
         self._mode = mode
         self._terms = terms
-        self._rankers: dict[str, Ranker] = {
+        self._rankers: dict[str, RankFunction] = {
             "filter": reader.select,
             "text": partial(reader.rank_text, terms),
         }

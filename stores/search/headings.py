@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 
 from frameweave.frames import TreeNode
 
-from ..backends.protocol import Snapshot
+from ..backends.protocol import Snapshot, read_ancestors
 from ..backends.where import NOTHING, Keys, Terms, Where, all_of
 from ..model.terms import required_terms, terms
 
@@ -16,11 +16,7 @@ async def under_heading(snapshot: Snapshot, query: str, among: Where) -> Where:
         return NOTHING
     # Headings are indexed with each passage below them, so only these can be below one.
     keys = [row.key for row in await snapshot.select(all_of(among, Terms(tuple(wanted))))]
-    parents: dict[int, int] = {}
-    level = set(keys)
-    while level and (found := await snapshot.parents(level)):
-        parents |= found
-        level = set(found.values()).difference(parents)
+    parents = await read_ancestors(snapshot, keys)
     branches = await snapshot.nodes(set(parents.values()))
     return await asyncio.to_thread(_below, keys, parents, branches, set(wanted))
 

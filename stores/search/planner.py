@@ -14,7 +14,7 @@ from ..filters import Filter
 from ..model.results import PlanStep
 from .resolver import Resolver, conjuncts, has_predicate, keys_of
 
-Ranker: TypeAlias = Callable[[Where, int], Awaitable[list[Scored]]]
+RankFunction: TypeAlias = Callable[[Where, int], Awaitable[list[Scored]]]
 
 SAMPLE_SIZE = 96
 SAMPLED_CONDITIONS = 8
@@ -70,7 +70,7 @@ class Planner:
             return keys
         return keys_of(await self._reader.select(all_of(keys, where)))
 
-    async def best(self, rank: Ranker, limit: int) -> tuple[list[Scored], str]:
+    async def best(self, rank: RankFunction, limit: int) -> tuple[list[Scored], str]:
         """The first `limit` of a ranking that pass, and in words how they were found."""
         if not self._filters and self._scope == EVERYTHING:
             return await rank(EVERYTHING, limit), "all passages"

@@ -13,12 +13,12 @@ from dataclasses import dataclass, field
 
 from frameweave.frames.trees import QueryTerm
 
-from ..backends.protocol import Posting, Snapshot, Totals
+from ..backends.protocol import Posting, Snapshot, Totals, read_ancestors
 from ..backends.where import Keys, Where
 from ..model.bm25 import term_score, term_weight
 from ..model.terms import query_words, term_of
 from ..model.vectors import Vector
-from .rerank import FILLER_TERMS, SENTENCE_WEIGHT, Reader, Reading
+from .rerank import FILLER_TERMS, SENTENCE_WEIGHT, PassageText, Reranker
 
 RANKED_PASSAGES = 5000
 """A branch with none of the best so many passages below it counts as not matching."""
@@ -30,9 +30,9 @@ VECTOR_WEIGHT = 0.75
 FILLER_SHARE = 0.7
 PHRASE_WEIGHT = 0.3
 LITERAL_WEIGHT = 0.5
-READ_PASSAGES = 20
+RERANKED_PASSAGES = 20
 """The index holds no positions, so only the best so many passages are read."""
-READ_FOR_SHORT_QUESTION = 100
+RERANKED_FOR_SHORT_QUESTION = 100
 """One or two words leave many passages with much the same score."""
 
 
@@ -75,22 +75,17 @@ async def rank_tree(
         emphasis = times * (FILLER_SHARE if term in FILLER_TERMS else 1)
         await asyncio.to_thread(scorer.add, spelling[term], emphasis, postings)
     matches = await asyncio.to_thread(scorer.best)
-    if leaders := matches[: READ_PASSAGES if len(terms) > 2 else READ_FOR_SHORT_QUESTION]:
-        readings = await _read(snapshot, leaders)
-        reader = Reader(query, {term_of(term.word): term.weight for term in terms})
-        await asyncio.to_thread(_reward, leaders, readings, reader, totals.passages)
+    if leaders := matches[: RERANKED_PASSAGES if len(terms) > 2 else RERANKED_FOR_SHORT_QUESTION]:
+        texts = await _load_texts(snapshot, leaders)
+        reranker = Reranker(query, {term_of(term.word): term.weight for term in terms})
+        await asyncio.to_thread(_add_bonuses, leaders, texts, reranker, totals.passages)
         matches[: len(leaders)] = sorted(leaders, key=_best_first)
     if vector is not None:
-        full_marks = (1 + SENTENCE_WEIGHT) * sum(term.weight for term in terms)
-        matches = await _blend(snapshot, tree, vector, matches, full_marks)
+        reference_score = (1 + SENTENCE_WEIGHT) * sum(term.weight for term in terms)
+        matches = await _blend(snapshot, tree, vector, matches, reference_score)
     ranking = Ranking(tuple(terms), totals.passages)
-    parents: dict[int, int] = {}
-    level = {match.key for match in matches}
-    while level:
-        found = await snapshot.parents(level)
-        parents |= found
-        level = set(found.values()) - parents.keys()
-    await asyncio.to_thread(_lift, ranking, matches, parents)
+    parents = await read_ancestors(snapshot, {match.key for match in matches})
+    await asyncio.to_thread(_propagate_up, ranking, matches, parents)
     return ranking
 
 
@@ -135,11 +130,11 @@ class _Scorer:
         return heapq.nsmallest(RANKED_PASSAGES, self._matches.values(), key=_best_first)
 
 
-async def _read(snapshot: Snapshot, matches: list[Match]) -> list[Reading]:
+async def _load_texts(snapshot: Snapshot, matches: list[Match]) -> list[PassageText]:
     parents = await snapshot.parents([match.key for match in matches])
     nodes = await snapshot.nodes({*parents, *parents.values()})
     return [
-        Reading(
+        PassageText(
             nodes[match.key].text,
             nodes[parents[match.key]].title,
             frozenset(map(term_of, match.in_titles)),
@@ -148,13 +143,15 @@ async def _read(snapshot: Snapshot, matches: list[Match]) -> list[Reading]:
     ]
 
 
-def _reward(matches: list[Match], readings: list[Reading], reader: Reader, passages: int) -> None:
-    """Add what reading shows. Nothing is taken away, so these stay ahead of the unread ones."""
-    phrases = list(map(reader.phrases_in, readings))
-    literals = list(map(reader.literals_in, readings))
+def _add_bonuses(
+    matches: list[Match], texts: list[PassageText], reranker: Reranker, passages: int
+) -> None:
+    """Add the reranker's bonuses. None is negative, so these stay ahead of all other matches."""
+    phrases = list(map(reranker.phrases_in, texts))
+    literals = list(map(reranker.literals_in, texts))
     holding = Counter(item for found in (*phrases, *literals) for item in found)
-    for match, reading, counts, verbatim in zip(matches, readings, phrases, literals, strict=True):
-        match.score += reader.bonus(reading)
+    for match, passage, counts, verbatim in zip(matches, texts, phrases, literals, strict=True):
+        match.score += reranker.bonus(passage)
         match.score += LITERAL_WEIGHT * sum(_idf(holding[item], passages) for item in verbatim)
         for pair, count in counts.items():
             weight = PHRASE_WEIGHT * _idf(holding[pair], passages)
@@ -162,9 +159,9 @@ def _reward(matches: list[Match], readings: list[Reading], reader: Reader, passa
 
 
 async def _blend(
-    snapshot: Snapshot, tree: Where, vector: Vector, matches: list[Match], full_marks: float
+    snapshot: Snapshot, tree: Where, vector: Vector, matches: list[Match], reference_score: float
 ) -> list[Match]:
-    """Mix in cosines. `full_marks` is the score of an average passage with each word once.
+    """Mix in cosines. `reference_score` is the score of an average passage with each word once.
 
     Neither side is stretched to make its best 1, so a side that has found little counts for little.
     """
@@ -174,7 +171,7 @@ async def _blend(
         near += await snapshot.rank_vector(vector, Keys(others), len(others))
     if not near:
         return matches
-    top = max(matches[0].score, full_marks) if matches else 1.0
+    top = max(matches[0].score, reference_score) if matches else 1.0
     for match in matches:
         match.score /= top
     # Unrelated texts have a cosine that depends on the model, so count from the median.
@@ -188,7 +185,7 @@ async def _blend(
     return sorted(scored, key=_best_first)[:RANKED_PASSAGES]
 
 
-def _lift(ranking: Ranking, matches: list[Match], parents: Mapping[int, int]) -> None:
+def _propagate_up(ranking: Ranking, matches: list[Match], parents: Mapping[int, int]) -> None:
     """Carry each match up until it meets a node that a better one has reached."""
     for match in matches:
         key: int | None = match.key

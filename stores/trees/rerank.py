@@ -41,7 +41,7 @@ _DEFINING = [
 _CODE_LIKE = re.compile(r"_|\w(?:\.|::)\w|^--\w|^[-+*/%<>=~:&|^@]{2,}$")
 
 
-class Reading(NamedTuple):
+class PassageText(NamedTuple):
     """A passage, the heading right above it, and the question's terms in any title above it."""
 
     text: str
@@ -54,7 +54,7 @@ def split_sentences(text: str) -> list[str]:
     return _SENTENCE_END.split(text[:MAX_QUERY_LENGTH])
 
 
-class Reader:
+class Reranker:
     """Scores passages for one question. `weights` has the IDF of each of its terms."""
 
     def __init__(self, query: str, weights: Mapping[str, float]) -> None:
@@ -66,20 +66,20 @@ class Reader:
         self._subject = _to_define(self._words)
         self._literals = _literals(query)
 
-    def phrases_in(self, reading: Reading) -> Counter[tuple[str, str]]:
+    def phrases_in(self, passage: PassageText) -> Counter[tuple[str, str]]:
         """The question's neighbouring words, with stop words left out on both sides."""
-        words = query_terms(reading.text[:MAX_QUERY_LENGTH]) if self._phrases else []
+        words = query_terms(passage.text[:MAX_QUERY_LENGTH]) if self._phrases else []
         return Counter(filter(self._phrases.__contains__, pairwise(words)))
 
-    def literals_in(self, reading: Reading) -> list[str]:
-        return [x for x in self._literals if x in reading.text or x in reading.heading]
+    def literals_in(self, passage: PassageText) -> list[str]:
+        return [x for x in self._literals if x in passage.text or x in passage.heading]
 
-    def bonus(self, reading: Reading) -> float:
+    def bonus(self, passage: PassageText) -> float:
         """What to add to the passage's BM25. It is never negative."""
-        sentences = [terms(sentence) for sentence in split_sentences(reading.text)]
-        heading = terms(reading.heading)
-        in_heading = self._weigh(reading.in_titles.intersection(heading))
-        in_sentence = max(self._weigh(reading.in_titles.union(words)) for words in sentences)
+        sentences = [terms(sentence) for sentence in split_sentences(passage.text)]
+        heading = terms(passage.heading)
+        in_heading = self._weigh(passage.in_titles.intersection(heading))
+        in_sentence = max(self._weigh(passage.in_titles.union(words)) for words in sentences)
         pairs = {pair for words in (heading, *sentences) for pair in pairwise(words)}
         bonus = HEADING_WEIGHT * in_heading + SENTENCE_WEIGHT * in_sentence
         bonus += WORDING_BONUS * len(pairs & self._pairs)

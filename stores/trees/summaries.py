@@ -44,7 +44,7 @@ async def build_tree(
     check_count("max_concurrency", max_concurrency)
     if fanout is not None:
         document = _grouped(document, check_count("fanout", fanout, least=2))
-    room = asyncio.Semaphore(max_concurrency)
+    slots = asyncio.Semaphore(max_concurrency)
 
     async def build(node: Branch) -> Branch:
         async with asyncio.TaskGroup() as group:
@@ -56,7 +56,7 @@ async def build_tree(
         texts = [each.text if isinstance(each, Passage) else each.summary for each in children]
         summary = node.summary
         if not summary and any(texts):
-            async with room:
+            async with slots:
                 summary = await _call(summarize, [text for text in texts if text])
         return replace(node, children=children, summary=summary)
 

@@ -9,20 +9,20 @@ from ...model.vectors import Space, Vector
 from ..protocol import Snapshot
 from ..rows import DocumentRows
 from . import schema, writes
-from .database import Database, Transaction
+from .database import PostgresPool, Transaction
 from .memory import PostgresMemory
 from .snapshot import PostgresSnapshot
 
 
 class PostgresBackend:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: PostgresPool) -> None:
         self._database = database
         self._writing = asyncio.Lock()
         self.memory = PostgresMemory(database)
 
     @classmethod
     async def open(cls, address: str, *, create: bool = True) -> Self:
-        database = Database(address)
+        database = PostgresPool(address)
         try:
             await schema.prepare(database, create=create)
         except BaseException:

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from decimal import Decimal
 
 from ...filters import FieldFilter
-from ..sql.conditions import OPERATORS, Sql
+from ..sql.conditions import OPERATORS, SqlBuilder
 
 INDEXED_BYTES = 600
 """Of any text, as in schema.sql. Shorter text compares with that much just as with the whole."""
@@ -12,7 +12,7 @@ _JOINS = 6
 """Planning time grows steeply with joins, so further conditions are kept from becoming one."""
 
 
-class PostgresSql(Sql):
+class PostgresBuilder(SqlBuilder):
     _subqueries = 0
 
     def among(self, column: str, keys: Collection[int]) -> str:

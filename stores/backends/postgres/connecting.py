@@ -18,7 +18,7 @@ from frameweave.frames import InputError
 from ...model.errors import StoreFormatError, StoreUnavailableError
 from ..addresses import server_of, shown
 
-Connection = psycopg.AsyncConnection[tuple[Any, ...]]
+PgConnection = psycopg.AsyncConnection[tuple[Any, ...]]
 
 CONNECT_TIMEOUT = 10
 _DEFAULTS = {
@@ -30,7 +30,7 @@ _DEFAULTS = {
     "tcp_user_timeout": 30_000,
 }
 # libpq gives no code for a failure to connect.
-_WILL_NOT_PASS = re.compile(
+_PERMANENT_FAILURE = re.compile(
     "authentication failed|no password supplied|does not exist|pg_hba|permission denied"
     "|invalid .*value|certificate|does not support SSL"
 )
@@ -45,9 +45,9 @@ class Server:
         if "PGCONNECT_TIMEOUT" not in os.environ:
             self._options.setdefault("connect_timeout", CONNECT_TIMEOUT)
 
-    async def connect(self) -> Connection:
+    async def connect(self) -> PgConnection:
         try:
-            connection = await Connection.connect(
+            connection = await PgConnection.connect(
                 autocommit=True,
                 cursor_factory=psycopg.AsyncRawCursor,
                 # The best plan depends on the values: one term is rare, and the next everywhere.
@@ -61,12 +61,12 @@ class Server:
             return connection
         # Raised out here, since psycopg's error holds the connection's options.
         message = f"cannot connect to {self.name}: {reason}"
-        if _WILL_NOT_PASS.search(reason):
+        if _PERMANENT_FAILURE.search(reason):
             raise InputError(message)
         raise StoreUnavailableError(message, retryable=True)
 
     @contextmanager
-    def plain_errors(self) -> Iterator[None]:
+    def translate_errors(self) -> Iterator[None]:
         """Say what is wrong with the server. A fault in our own SQL stays as it is."""
         try:
             yield
@@ -80,9 +80,9 @@ class Server:
         except (errors.InsufficientPrivilege, errors.ReadOnlySqlTransaction) as error:
             raise StoreUnavailableError(f"cannot use {self.name}: {_reason(error)}") from error
         except (psycopg.OperationalError, errors.IdleInTransactionSessionTimeout) as error:
-            lasting = (error.sqlstate or "").startswith("54")  # one of the server's fixed limits
+            permanent = (error.sqlstate or "").startswith("54")  # one of the server's fixed limits
             message = f"cannot use {self.name}: {_reason(error)}"
-            raise StoreUnavailableError(message, retryable=not lasting) from error
+            raise StoreUnavailableError(message, retryable=not permanent) from error
 
 
 class _TextLoader(Loader):

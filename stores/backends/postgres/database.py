@@ -13,8 +13,8 @@ from typing import Any, TypeVar
 import anyio
 import psycopg
 
-from ...model.errors import StoreUnavailableError
-from .connecting import Connection, Server
+from ...model.errors import closed_error
+from .connecting import PgConnection, Server
 from .encoding import copy_data, parameter
 
 T = TypeVar("T")
@@ -33,7 +33,7 @@ class Transaction:
     psycopg needs to await in order to cancel a query, which a cancelled scope does not allow.
     """
 
-    def __init__(self, connection: Connection, name: str) -> None:
+    def __init__(self, connection: PgConnection, name: str) -> None:
         self.connection = connection
         self._name = name
         self._running: asyncio.Task[Any] | None = None
@@ -73,7 +73,7 @@ class Transaction:
             running.cancel()
         await asyncio.wait([running])
         if running.cancelled():
-            raise _closed(self._name)
+            raise closed_error(self._name)
         return running.result()
 
     async def abandon(self) -> None:
@@ -96,7 +96,7 @@ class Transaction:
         await asyncio.gather(running, return_exceptions=True)
 
 
-class Database:
+class PostgresPool:
     """Connects when it needs to, up to `CONNECTIONS`. Other callers wait their turn.
 
     No setting outlasts a transaction, so that a pooler may stand before the server.
@@ -105,9 +105,9 @@ class Database:
     def __init__(self, address: str) -> None:
         self.server = Server(address)
         self.search_path: str | None = None
-        self._turns = asyncio.Semaphore(CONNECTIONS)
-        self._idle: list[Connection] = []
-        self._lent: set[Transaction] = set()
+        self._slots = asyncio.Semaphore(CONNECTIONS)
+        self._idle: list[PgConnection] = []
+        self._in_use: set[Transaction] = set()
         self._abandoning: set[asyncio.Task[None]] = set()
         self._closed = False
 
@@ -128,9 +128,9 @@ class Database:
         begin += f"; SET LOCAL jit = off; SET LOCAL lock_timeout = {LOCK_TIMEOUT * 1000:.0f}"
         if self.search_path is not None:
             begin += f"; SET LOCAL search_path = {self.search_path}"
-        with self.server.plain_errors():
+        with self.server.translate_errors():
             while True:
-                transaction, reused = await self._borrow()
+                transaction, reused = await self._acquire()
                 try:
                     await transaction.execute(begin)
                     break
@@ -145,10 +145,10 @@ class Database:
             except BaseException:
                 await self._abandon(transaction)
                 raise
-            self._give_back(transaction)
+            self._release(transaction)
 
-    async def _borrow(self) -> tuple[Transaction, bool]:
-        await self._turns.acquire()
+    async def _acquire(self) -> tuple[Transaction, bool]:
+        await self._slots.acquire()
         try:
             reused = bool(self._idle)
             if not self._closed:
@@ -156,44 +156,40 @@ class Database:
                 if self._closed:
                     await connection.close()
             if self._closed:
-                raise _closed(self.server.name)
+                raise closed_error(self.server.name)
         except BaseException:
-            self._turns.release()
+            self._slots.release()
             raise
         transaction = Transaction(connection, self.server.name)
-        self._lent.add(transaction)
+        self._in_use.add(transaction)
         return transaction, reused
 
-    def _give_back(self, transaction: Transaction) -> None:
-        if transaction in self._lent:
-            self._lent.remove(transaction)
+    def _release(self, transaction: Transaction) -> None:
+        if transaction in self._in_use:
+            self._in_use.remove(transaction)
             self._idle.append(transaction.connection)
-            self._turns.release()
+            self._slots.release()
 
     async def _abandon(self, *transactions: Transaction) -> None:
         """The work is done in tasks, so it goes on even if the caller is cancelled once more."""
         tasks = []
-        for transaction in self._lent.intersection(transactions):
-            self._lent.remove(transaction)
+        for transaction in self._in_use.intersection(transactions):
+            self._in_use.remove(transaction)
             tasks.append(task := asyncio.create_task(transaction.abandon()))
             self._abandoning.add(task)
             task.add_done_callback(self._abandoning.discard)
-            task.add_done_callback(lambda _: self._turns.release())
-        await _outlast(tasks)
+            task.add_done_callback(lambda _: self._slots.release())
+        await _wait_shielded(tasks)
 
     async def aclose(self) -> None:
         self._closed = True
         while self._idle:
             await self._idle.pop().close()
-        await self._abandon(*self._lent)
-        await _outlast(self._abandoning)
+        await self._abandon(*self._in_use)
+        await _wait_shielded(self._abandoning)
 
 
-async def _outlast(tasks: Collection[asyncio.Task[None]]) -> None:
+async def _wait_shielded(tasks: Collection[asyncio.Task[None]]) -> None:
     if tasks:
         with anyio.CancelScope(shield=True):
             await asyncio.wait(tasks)
-
-
-def _closed(name: str) -> StoreUnavailableError:
-    return StoreUnavailableError(f"the store {name} is closed")

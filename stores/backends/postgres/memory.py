@@ -9,7 +9,7 @@ from msgspec.structs import astuple
 
 from ...model.bm25 import term_weight
 from ..memory_protocol import SWEEP, StoredRecord
-from .database import Database, Transaction
+from .database import PostgresPool, Transaction
 from .snapshot import bm25
 
 _COLUMNS = "tenant, key, value, version, written_at, expires_at"
@@ -32,7 +32,7 @@ _RANKING = f"""
 class PostgresMemory:
     """A `MemoryBackend`."""
 
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: PostgresPool) -> None:
         self._database = database
 
     async def get(self, tenant: str, key: str, now: float) -> StoredRecord | None:
@@ -47,9 +47,9 @@ class PostgresMemory:
         self, record: StoredRecord, terms: Mapping[str, int], version: str | None
     ) -> StoredRecord | None:
         async with self._locked(record.tenant, record.key) as db:
-            standing = await _get(db, record.tenant, record.key, record.written_at)
-            if version != (None if standing is None else standing.version):
-                return standing
+            current = await _get(db, record.tenant, record.key, record.written_at)
+            if version != (None if current is None else current.version):
+                return current
             await _put(db, record, terms)
             return record
 

@@ -7,7 +7,7 @@ from psycopg import errors
 from frameweave.frames import InputError
 
 from ...model.errors import StoreFormatError, check_format
-from .database import Database, Transaction
+from .database import PostgresPool, Transaction
 
 SCHEMA = "frameweave"
 FORMAT_VERSION = 1
@@ -22,7 +22,7 @@ _RELATIONS = f"""SELECT relname FROM pg_class JOIN pg_namespace n ON n.oid = rel
 _PGVECTOR = "SELECT extnamespace::regnamespace::text FROM pg_extension WHERE extname = 'vector'"
 
 
-async def prepare(database: Database, *, create: bool) -> None:
+async def prepare(database: PostgresPool, *, create: bool) -> None:
     """Check what the database holds, make the tables if need be, and set the search path."""
     name = database.server.name
     async with database.read() as transaction:

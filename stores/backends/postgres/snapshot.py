@@ -8,10 +8,10 @@ from ...model.bm25 import K1, B, fts5_term_weight
 from ...model.vectors import Vector
 from ..protocol import Posting, Scored
 from ..rows import TITLE_REPEATS
-from ..sql.conditions import Sql
+from ..sql.conditions import SqlBuilder
 from ..sql.snapshot import SqlSnapshot
 from ..where import EVERYTHING, Where
-from .conditions import PostgresSql
+from .conditions import PostgresBuilder
 from .database import Transaction
 
 T = TypeVar("T")
@@ -32,26 +32,29 @@ def bm25(words: str, weights: str, times: str, mean_length: str) -> str:
     return f"sum(ceil({part})) / {SCALE}::float8"
 
 
+def _and_passes(where: Where, sql: SqlBuilder) -> str:
+    return "" if where == EVERYTHING else f"AND passage IN (SELECT key FROM passages p WHERE {sql})"
+
+
 class PostgresSnapshot(SqlSnapshot):
-    dialect = PostgresSql
+    dialect = PostgresBuilder
 
     def __init__(self, transaction: Transaction) -> None:
         self._transaction = transaction
 
-    async def _fetch(self, sql: Sql, query: str, make: Callable[..., T]) -> list[T]:
+    async def _fetch(self, sql: SqlBuilder, query: str, make: Callable[..., T]) -> list[T]:
         return await self._transaction.fetch_as(make, query, *sql.values.values())
 
     async def rank_text(self, terms: Sequence[str], where: Where, limit: int) -> list[Scored]:
         weights, mean_length = await self._weigh(Counter(terms))
         if not weights:
             return []
-        sql = PostgresSql(where)
+        sql = PostgresBuilder(where)
         words = sql.value(list(weights))
         score = bm25(words, sql.value(list(weights.values())), "times", sql.value(mean_length))
-        passing = f"AND passage IN (SELECT p.key FROM passages p WHERE {sql})"
         query = f"""SELECT key, document, score FROM (
                 SELECT passage, {score} AS score FROM postings
-                WHERE term = ANY({words}::bytea[]) {"" if where == EVERYTHING else passing}
+                WHERE term = ANY({words}::bytea[]) {_and_passes(where, sql)}
                 GROUP BY passage ORDER BY score DESC, passage LIMIT {sql.value(limit)}
             ) best JOIN passages ON key = passage ORDER BY score DESC, key"""
         return await self._fetch(sql, query, Scored)
@@ -66,17 +69,16 @@ class PostgresSnapshot(SqlSnapshot):
         return weights, mean_length
 
     async def rank_vector(self, vector: Vector, where: Where, limit: int) -> list[Scored]:
-        sql = PostgresSql(where)
-        passing = f"AND passage IN (SELECT p.key FROM passages p WHERE {sql})"
+        sql = PostgresBuilder(where)
         query = f"""SELECT key, document, 0 - cost FROM (
                 SELECT passage, vector <#> {sql.value(vector)}::vector AS cost FROM vectors
-                WHERE space = (SELECT space FROM state) {"" if where == EVERYTHING else passing}
+                WHERE space = (SELECT space FROM state) {_and_passes(where, sql)}
                 ORDER BY cost, passage LIMIT {sql.value(limit)}
             ) best JOIN passages ON key = passage ORDER BY cost, key"""
         return await self._fetch(sql, query, Scored)
 
     async def postings(self, term: str, where: Where) -> list[Posting]:
-        sql = PostgresSql(where)
+        sql = PostgresBuilder(where)
         query = f"""SELECT p.key, in_titles, times - {TITLE_REPEATS} * in_titles,
                 p.length, p.parent, section.length
             FROM postings JOIN passages p ON p.key = passage

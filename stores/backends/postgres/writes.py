@@ -7,8 +7,8 @@ from decimal import Decimal
 
 from ...model.vectors import Space, Vector, check_space
 from ..rows import TITLE_REPEATS, DocumentRows, PassageRow
-from ..sql.batch import Batch, Row, folders_of
-from .conditions import PostgresSql
+from ..sql.batch import RowBatch, TableRow, folders_of
+from .conditions import PostgresBuilder
 from .database import Transaction
 from .snapshot import PostgresSnapshot
 
@@ -90,7 +90,7 @@ async def _space_key(db: Transaction, space: Space) -> int:
 
 async def _remove(db: Transaction, doc_ids: Collection[str]) -> list[int]:
     """Delete those that exist, and return the folder of each."""
-    sql = PostgresSql()
+    sql = PostgresBuilder()
     named = sql.one_of("doc_id", doc_ids)
     query = f"SELECT key, parent FROM documents JOIN branches USING (key) WHERE {named}"
     if found := await db.fetch(query, *sql.values.values()):
@@ -107,12 +107,12 @@ async def _prune(db: Transaction, folders: Collection[int]) -> None:
 
 async def _insert(db: Transaction, documents: Sequence[DocumentRows]) -> Collection[int]:
     """Return the keys of the passages, in order."""
-    sql = PostgresSql()
+    sql = PostgresBuilder()
     named = sql.one_of("node_id", {node_id for node_id, _ in folders_of(documents)})
     query = f"SELECT node_id, tree_id, key, trail FROM branches WHERE {named}"
     folders = {row[:2]: row[2:] for row in await db.fetch(query, *sql.values.values())}
     (last_key,) = await db.fetch_as(int, "SELECT last_key FROM state")
-    batch = await asyncio.to_thread(Batch, documents, last_key, folders)
+    batch = await asyncio.to_thread(RowBatch, documents, last_key, folders)
     for table, rows in batch.tables.items():
         await db.copy(table, rows)
     await db.copy("fields", (_field(*field) for field in batch.fields))
@@ -128,13 +128,13 @@ async def _insert(db: Transaction, documents: Sequence[DocumentRows]) -> Collect
     return batch.passages.keys()
 
 
-def _field(document: int, name: str, value: str | float | None) -> Row:
+def _field(document: int, name: str, value: str | float | None) -> TableRow:
     if isinstance(value, str | None):
         return document, name, value, None
     return document, name, None, Decimal(value)
 
 
-def _postings(passages: Mapping[int, PassageRow]) -> Iterator[Row]:
+def _postings(passages: Mapping[int, PassageRow]) -> Iterator[TableRow]:
     for key, row in passages.items():
         length, titles = _length(row), Counter(row.titles)
         for term, times in Counter(row.titles * TITLE_REPEATS + row.body).items():

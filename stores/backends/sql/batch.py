@@ -7,7 +7,7 @@ from ...model.documents import Fact
 from ..rows import BranchRow, DocumentRows, PassageRow
 from .encoding import join_path, span
 
-Row = tuple[Any, ...]
+TableRow = tuple[Any, ...]
 
 
 def folders_of(documents: Iterable[DocumentRows]) -> set[tuple[str, str]]:
@@ -19,7 +19,7 @@ def folders_of(documents: Iterable[DocumentRows]) -> set[tuple[str, str]]:
     }
 
 
-class Batch:
+class RowBatch:
     """`tables` are the same in every backend. Each has its own way with the other three lists.
 
     Args:
@@ -34,12 +34,12 @@ class Batch:
         folders: Mapping[tuple[str, str], tuple[int, str]],
     ) -> None:
         self.last_key = last_key
-        self.tables: dict[str, list[Row]] = {
+        self.tables: dict[str, list[TableRow]] = {
             name: [] for name in ("documents", "branches", "passages", "texts")
         }
         self.passages: dict[int, PassageRow] = {}
         self.fields: list[tuple[int, str, str | float | None]] = []
-        self.facts: list[Row] = []
+        self.facts: list[TableRow] = []
         self._folders = dict(folders)
         for rows in documents:
             self._add(rows)
@@ -92,7 +92,7 @@ class Batch:
         return key, trail
 
 
-def _fact(fact: Fact) -> Row:
+def _fact(fact: Fact) -> TableRow:
     time = span(fact.time.start, fact.time.end) if fact.time else (None, None)
     box = fact.place
     corners = (box.min_x, box.min_y, box.max_x, box.max_y) if box else (None,) * 4

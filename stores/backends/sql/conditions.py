@@ -10,7 +10,7 @@ from .encoding import join_path, span, split_node_id
 OPERATORS = {"eq": "=", "lt": "<", "lte": "<=", "gt": ">", "gte": ">="}
 
 
-class Sql(ABC):
+class SqlBuilder(ABC):
     """The text of one statement's condition, and all its values. A subclass is a dialect.
 
     `probe` is a hint that the condition will be tried on passages that are already known.

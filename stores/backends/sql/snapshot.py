@@ -17,7 +17,7 @@ from ...model.vectors import Space
 from ..protocol import Scored, State, Totals, Unembedded
 from ..rows import embedding_text
 from ..where import EVERYTHING, Where
-from .conditions import Sql, below
+from .conditions import SqlBuilder, below
 from .encoding import split_node_id, split_path
 
 T = TypeVar("T")
@@ -29,10 +29,10 @@ _FINGERPRINTS = "SELECT doc_id, origin, source, fingerprint FROM documents d"
 class SqlSnapshot(ABC):
     """A `Snapshot` but for `rank_text`, `rank_vector` and `postings`."""
 
-    dialect: ClassVar[type[Sql]]
+    dialect: ClassVar[type[SqlBuilder]]
 
     @abstractmethod
-    async def _fetch(self, sql: Sql, query: str, make: Callable[..., T]) -> list[T]:
+    async def _fetch(self, sql: SqlBuilder, query: str, make: Callable[..., T]) -> list[T]:
         """Run `query` with the values of `sql`, and call `make` with the columns of each row."""
 
     async def state(self) -> State:
@@ -151,19 +151,19 @@ def to_state(version: int, model: str | None, dimensions: int) -> State:
     return State(version, None if model is None else Space(model, dimensions))
 
 
-def _embeds(sql: Sql, space: Space) -> str:
+def _embeds(sql: SqlBuilder, space: Space) -> str:
     model, dimensions = map(sql.value, space)
     return f"""passage = p.key
         AND space = (SELECT key FROM spaces WHERE model = {model} AND dimensions = {dimensions})"""
 
 
-def _has_passage(sql: Sql, where: Where) -> str:
+def _has_passage(sql: SqlBuilder, where: Where) -> str:
     if where == EVERYTHING:
         return "TRUE"
     return f"EXISTS (SELECT 1 FROM passages p WHERE p.document = d.key AND {sql})"
 
 
-def _any_below(sql: Sql, where: Where) -> str:
+def _any_below(sql: SqlBuilder, where: Where) -> str:
     if where == EVERYTHING:
         return "TRUE"
     return f"""EXISTS (SELECT 1 FROM branches below CROSS JOIN passages p

@@ -8,12 +8,12 @@ from typing import Self, TypeVar
 from ...model.vectors import Space, Vector
 from ..protocol import Posting, Scored, Snapshot
 from ..rows import DocumentRows
-from ..sql.conditions import Sql
+from ..sql.conditions import SqlBuilder
 from ..sql.snapshot import SqlSnapshot
 from ..where import Where
 from . import full_text, writes
-from .conditions import SqliteSql
-from .database import Database, Session
+from .conditions import SqliteBuilder
+from .database import ConnectionThread, SqliteDatabase
 from .memory import SqliteMemory
 from .vectors import VectorIndex
 
@@ -21,14 +21,14 @@ T = TypeVar("T")
 
 
 class SqliteBackend:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: SqliteDatabase) -> None:
         self._database = database
         self._vectors = VectorIndex()
         self.memory = SqliteMemory(database)
 
     @classmethod
     async def open(cls, address: str, *, create: bool = True) -> Self:
-        return cls(await Database.open(address, create=create))
+        return cls(await SqliteDatabase.open(address, create=create))
 
     @asynccontextmanager
     async def snapshot(self) -> AsyncIterator[Snapshot]:
@@ -54,13 +54,13 @@ class SqliteBackend:
 
 
 class SqliteSnapshot(SqlSnapshot):
-    dialect = SqliteSql
+    dialect = SqliteBuilder
 
-    def __init__(self, session: Session, vectors: VectorIndex) -> None:
+    def __init__(self, session: ConnectionThread, vectors: VectorIndex) -> None:
         self._read = session.read
         self._vectors = vectors
 
-    async def _fetch(self, sql: Sql, query: str, make: Callable[..., T]) -> list[T]:
+    async def _fetch(self, sql: SqlBuilder, query: str, make: Callable[..., T]) -> list[T]:
         return await self._read(lambda db: list(starmap(make, db.execute(query, sql.values))))
 
     async def rank_text(self, terms: Sequence[str], where: Where, limit: int) -> list[Scored]:

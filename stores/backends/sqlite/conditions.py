@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterable, Sequence
 import msgspec
 
 from ...filters import FieldFilter, GraphFilter, SpatialFilter
-from ..sql.conditions import OPERATORS, Sql
+from ..sql.conditions import OPERATORS, SqlBuilder
 from ..where import AllOf, AnyOf, Keys, Not, Where
 
 _CHAIN = 64
@@ -18,7 +18,7 @@ _CHAIN = 64
 _PROBED_TERMS = 8
 
 
-class SqliteSql(Sql):
+class SqliteBuilder(SqlBuilder):
     def among(self, column: str, keys: Collection[int]) -> str:
         return f"{column} IN {self._each(sorted(keys))}"
 
@@ -68,8 +68,8 @@ class SqliteSql(Sql):
             # Reading the stored terms is far quicker than starting a full-text query.
             tests = [f"instr(titles || body, {self.value(f' {term} ')})" for term in terms]
             return self._has("terms", "rowid", "key", " AND ".join(tests))
-        matching = f"SELECT rowid FROM terms WHERE terms MATCH {self.value(_match_all(terms))}"
-        return f"{self._unindexed('p.key')} IN ({matching})"
+        query = self.value(match_query(terms, " "))
+        return f"{self._unindexed('p.key')} IN (SELECT rowid FROM terms WHERE terms MATCH {query})"
 
     def _field(self, filter: FieldFilter) -> str:
         value = filter.value
@@ -104,13 +104,9 @@ class SqliteSql(Sql):
         return f"key IN (SELECT fact FROM places WHERE {near}) AND {test}"
 
 
-def match_any(terms: Iterable[str]) -> str:
-    """FTS5 syntax. A term holds no quote, so in quotes it is only text."""
-    return " OR ".join(f'"{term}"' for term in terms)
-
-
-def _match_all(terms: Iterable[str]) -> str:
-    return " ".join(f'"{term}"' for term in terms)
+def match_query(terms: Iterable[str], joiner: str) -> str:
+    """Build an FTS5 query: `" "` needs all terms, and `" OR "` any. No term contains a quote."""
+    return joiner.join(f'"{term}"' for term in terms)
 
 
 def can_look_up(where: Where) -> bool:

@@ -7,16 +7,16 @@ import time
 from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import asynccontextmanager, contextmanager
-from typing import Concatenate, ParamSpec, Self, TypeVar
+from typing import Self, TypeVar, TypeVarTuple
 
 import anyio
 
 from frameweave.frames import InputError
 
-from ...model.errors import StoreFormatError, StoreUnavailableError
+from ...model.errors import StoreFormatError, StoreUnavailableError, closed_error
 from . import files
 
-P = ParamSpec("P")
+Args = TypeVarTuple("Args")
 T = TypeVar("T")
 
 READERS = 4
@@ -26,7 +26,7 @@ STEPS_BETWEEN_CHECKS = 20_000
 """Of SQLite's virtual machine: about a millisecond. Each check needs the interpreter's lock."""
 
 
-class Session:
+class ConnectionThread:
     """One connection and its thread. Jobs run in order, so the next user never meets the last."""
 
     def __init__(self, address: str, uri: str, cache_mib: int) -> None:
@@ -38,18 +38,13 @@ class Session:
         self._stop = threading.Event()
         self._closed = False
 
-    async def read(
-        self,
-        job: Callable[Concatenate[sqlite3.Connection, P], T],
-        *args: P.args,
-        **kwargs: P.kwargs,
-    ) -> T:
+    async def read(self, job: Callable[[sqlite3.Connection, *Args], T], *args: *Args) -> T:
         """Run `job` in the read transaction that lasts until the session is given back."""
 
         def reading(connection: sqlite3.Connection) -> T:
             if not connection.in_transaction:
                 connection.execute("BEGIN")
-            return job(connection, *args, **kwargs)
+            return job(connection, *args)
 
         return await self._run(reading)
 
@@ -59,7 +54,7 @@ class Session:
                 connection.execute("BEGIN IMMEDIATE")
                 result = job(connection)
                 if self._should_stop():
-                    raise StoreUnavailableError(f"the store {self._address} is closed")
+                    raise closed_error(self._address)
                 connection.execute("COMMIT")
                 return result
             finally:
@@ -69,7 +64,7 @@ class Session:
 
     async def _run(self, job: Callable[[sqlite3.Connection], T]) -> T:
         if self._closed:
-            raise StoreUnavailableError(f"the store {self._address} is closed")
+            raise closed_error(self._address)
         stop = threading.Event()
         try:
             return await asyncio.wrap_future(self._thread.submit(self._attempt, job, stop))
@@ -80,7 +75,7 @@ class Session:
         """Wait for locks here and not inside SQLite, where a wait cannot be cancelled."""
         self._stop = stop
         deadline = time.monotonic() + files.LOCK_TIMEOUT
-        with plain_errors(self._address):
+        with translate_errors(self._address):
             while True:
                 try:
                     if self._connection is None:
@@ -88,8 +83,8 @@ class Session:
                     self._connection.set_progress_handler(self._should_stop, STEPS_BETWEEN_CHECKS)
                     return job(self._connection)
                 except sqlite3.OperationalError as error:
-                    waited_enough = self._should_stop() or time.monotonic() > deadline
-                    if waited_enough or not files.is_busy(error):
+                    give_up = self._should_stop() or time.monotonic() > deadline
+                    if give_up or not files.is_busy(error):
                         raise
                     stop.wait(0.001)
 
@@ -117,16 +112,16 @@ class Session:
             self._connection.close()
 
 
-class Database:
+class SqliteDatabase:
     """An open index. Readers see the last commit, and neither wait for a writer nor hold it up.
 
     A job that is cancelled stops within moments. A cancelled write is whole or absent.
     """
 
     def __init__(self, address: str, uri: str) -> None:
-        writer = Session(address, uri, WRITER_CACHE_MIB)
+        writer = ConnectionThread(address, uri, WRITER_CACHE_MIB)
         self._sessions = [writer]
-        self._writers: asyncio.LifoQueue[Session] = asyncio.LifoQueue()
+        self._writers: asyncio.LifoQueue[ConnectionThread] = asyncio.LifoQueue()
         self._writers.put_nowait(writer)
         # A database in memory is private to its one connection.
         self._readers = self._writers
@@ -134,16 +129,16 @@ class Database:
             # Last in, first out: a lone caller keeps to one warm cache, and starts one thread.
             self._readers = asyncio.LifoQueue()
             for _ in range(READERS):
-                self._sessions.append(Session(address, uri, READER_CACHE_MIB))
+                self._sessions.append(ConnectionThread(address, uri, READER_CACHE_MIB))
                 self._readers.put_nowait(self._sessions[-1])
 
     @classmethod
     async def open(cls, address: str, *, create: bool = True) -> Self:
-        with plain_errors(address):
+        with translate_errors(address):
             return cls(address, await asyncio.to_thread(files.locate, address, create=create))
 
     @asynccontextmanager
-    async def snapshot(self) -> AsyncIterator[Session]:
+    async def snapshot(self) -> AsyncIterator[ConnectionThread]:
         """A session whose reads all see the same moment."""
         session = await self._readers.get()
         try:
@@ -152,26 +147,16 @@ class Database:
             session.end_read()
             self._readers.put_nowait(session)
 
-    async def read(
-        self,
-        job: Callable[Concatenate[sqlite3.Connection, P], T],
-        *args: P.args,
-        **kwargs: P.kwargs,
-    ) -> T:
+    async def read(self, job: Callable[[sqlite3.Connection, *Args], T], *args: *Args) -> T:
         """Run `job(connection, ...)` in one read transaction."""
         async with self.snapshot() as session:
-            return await session.read(job, *args, **kwargs)
+            return await session.read(job, *args)
 
-    async def write(
-        self,
-        job: Callable[Concatenate[sqlite3.Connection, P], T],
-        *args: P.args,
-        **kwargs: P.kwargs,
-    ) -> T:
+    async def write(self, job: Callable[[sqlite3.Connection, *Args], T], *args: *Args) -> T:
         """Run `job(connection, ...)` in one write transaction, which any exception undoes."""
         session = await self._writers.get()
         try:
-            return await session.write(lambda connection: job(connection, *args, **kwargs))
+            return await session.write(lambda connection: job(connection, *args))
         finally:
             self._writers.put_nowait(session)
 
@@ -185,7 +170,7 @@ class Database:
 
 
 @contextmanager
-def plain_errors(address: str) -> Iterator[None]:
+def translate_errors(address: str) -> Iterator[None]:
     """Say what is wrong with the file or the disk. A fault in our own SQL stays as it is."""
     try:
         yield
@@ -203,7 +188,7 @@ def plain_errors(address: str) -> Iterator[None]:
                 message = f"another process has been writing to {address} for too long"
                 raise StoreUnavailableError(message, retryable=True) from error
             case sqlite3.SQLITE_INTERRUPT:
-                raise StoreUnavailableError(f"the store {address} is closed") from error
+                raise closed_error(address) from error
             case sqlite3.SQLITE_FULL | sqlite3.SQLITE_IOERR | sqlite3.SQLITE_READONLY:
                 raise StoreUnavailableError(f"cannot use {address}: {error}") from error
         raise

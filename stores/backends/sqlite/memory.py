@@ -9,12 +9,18 @@ from msgspec.structs import asdict
 
 from ...model.bm25 import K1, B, term_weight
 from ..memory_protocol import SWEEP, StoredRecord
-from .database import Database
+from .database import SqliteDatabase
 
 _COLUMNS = "tenant, key, value, version, written_at, expires_at"
 _LIVE = "(expires_at IS NULL OR expires_at > :now)"
 # No UTF-8 text has the byte FF, so this is a range that the index can serve, with no wildcards.
 _HAS_PREFIX = "key >= :prefix AND key < :prefix || x'ff'"
+
+_DELETE = f"""DELETE FROM memory WHERE tenant = :tenant AND key = :key
+    AND (:version IS NULL OR version = :version) AND {_LIVE}"""
+# One lower bound, since SQLite would seek to only one of two and scan from there.
+_KEYS = f"""SELECT key FROM memory WHERE tenant = :tenant AND key >= max(:prefix, :after)
+    AND key < :prefix || x'ff' AND key != :after AND {_LIVE} ORDER BY key LIMIT :limit"""
 
 _TERM_COUNTS = f"""
     SELECT term, count(*) FROM memory_terms CROSS JOIN memory ON id = record
@@ -37,7 +43,7 @@ _RANKING = f"""
 class SqliteMemory:
     """A `MemoryBackend`. SQLite has one writer at a time, which is what makes `swap` atomic."""
 
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: SqliteDatabase) -> None:
         self._database = database
 
     async def get(self, tenant: str, key: str, now: float) -> StoredRecord | None:
@@ -53,11 +59,11 @@ class SqliteMemory:
 
     async def delete(self, tenant: str, key: str, version: str | None, now: float) -> bool:
         values = {"tenant": tenant, "key": key, "version": version, "now": now}
-        return await self._database.write(_delete, values)
+        return await self._database.write(lambda db: db.execute(_DELETE, values).rowcount > 0)
 
     async def keys(self, tenant: str, prefix: str, after: str, limit: int, now: float) -> list[str]:
         values = {"tenant": tenant, "prefix": prefix, "after": after, "limit": limit, "now": now}
-        return await self._database.read(_keys, values)
+        return await self._database.read(lambda db: [key for (key,) in db.execute(_KEYS, values)])
 
     async def search(
         self,
@@ -101,30 +107,11 @@ def _put(db: Connection, record: StoredRecord, terms: Mapping[str, int]) -> None
 def _swap(
     db: Connection, record: StoredRecord, terms: Mapping[str, int], version: str | None
 ) -> StoredRecord | None:
-    standing = _get(db, record.tenant, record.key, record.written_at)
-    if version != (None if standing is None else standing.version):
-        return standing
+    current = _get(db, record.tenant, record.key, record.written_at)
+    if version != (None if current is None else current.version):
+        return current
     _put(db, record, terms)
     return record
-
-
-def _delete(db: Connection, values: dict[str, Any]) -> bool:
-    deleted = db.execute(
-        "DELETE FROM memory WHERE tenant = :tenant AND key = :key"
-        f" AND (:version IS NULL OR version = :version) AND {_LIVE}",
-        values,
-    )
-    return deleted.rowcount > 0
-
-
-def _keys(db: Connection, values: dict[str, Any]) -> list[str]:
-    # One lower bound, since SQLite would seek to only one of two and scan from there.
-    rows = db.execute(
-        "SELECT key FROM memory WHERE tenant = :tenant AND key >= max(:prefix, :after)"
-        f" AND key < :prefix || x'ff' AND key != :after AND {_LIVE} ORDER BY key LIMIT :limit",
-        values,
-    )
-    return [key for (key,) in rows]
 
 
 def _search(db: Connection, values: dict[str, Any]) -> list[tuple[StoredRecord, float]]:

@@ -13,13 +13,13 @@ from ...model.vectors import Space, Vector
 from ..protocol import Scored, State
 from ..sql.snapshot import STATE, to_state
 from ..where import EVERYTHING, Where
-from .conditions import SqliteSql
+from .conditions import SqliteBuilder
 
 CACHE_BYTES = 512 * 2**20
 """More vectors than this are read from the file for each search."""
 BLOCK = 4096
 
-_Block = tuple[Any, Any, Any]
+_VectorBlock = tuple[Any, Any, Any]
 """Arrays of keys, documents and vectors."""
 
 
@@ -28,11 +28,11 @@ class VectorIndex:
 
     def __init__(self) -> None:
         self._loading = threading.Lock()
-        self._cached: tuple[int, list[_Block] | None] = (-1, None)
+        self._cached: tuple[int, list[_VectorBlock] | None] = (-1, None)
 
     def rank(self, db: Connection, vector: Vector, where: Where, limit: int) -> list[Scored]:
         if find_spec("numpy") is None:
-            return _rank_plainly(db, vector, where, limit)
+            return _rank_without_numpy(db, vector, where, limit)
         import numpy as np
 
         version, space = state(db)
@@ -54,7 +54,7 @@ class VectorIndex:
 
     def _blocks(
         self, db: Connection, version: int, space: Space, *, load: bool
-    ) -> list[_Block] | None:
+    ) -> list[_VectorBlock] | None:
         """A filtered search uses the cache if it is there, but does not pay to fill it."""
         # A reader that finds another loading reads the file, where it can be cancelled.
         if load and self._cached[0] < version and self._loading.acquire(blocking=False):
@@ -70,7 +70,7 @@ class VectorIndex:
 
 
 def _rows(db: Connection, where: Where) -> Any:
-    sql = SqliteSql(where)
+    sql = SqliteBuilder(where)
     return db.execute(
         f"""SELECT p.key, p.document, vector FROM passages p CROSS JOIN vectors
             ON passage = p.key AND space = (SELECT space FROM state) WHERE {sql}""",
@@ -78,7 +78,7 @@ def _rows(db: Connection, where: Where) -> Any:
     )
 
 
-def _read_blocks(db: Connection, where: Where) -> Iterator[_Block]:
+def _read_blocks(db: Connection, where: Where) -> Iterator[_VectorBlock]:
     import numpy as np
 
     rows = _rows(db, where)
@@ -88,13 +88,13 @@ def _read_blocks(db: Connection, where: Where) -> Iterator[_Block]:
         yield np.array(keys), np.array(documents), matrix
 
 
-def _within(db: Connection, blocks: list[_Block], where: Where) -> Iterator[_Block]:
+def _within(db: Connection, blocks: list[_VectorBlock], where: Where) -> Iterator[_VectorBlock]:
     import numpy as np
 
     if where == EVERYTHING:
         yield from blocks
         return
-    sql = SqliteSql(where)
+    sql = SqliteBuilder(where)
     rows = db.execute(f"SELECT p.key FROM passages p WHERE {sql}", sql.values)
     passing = np.fromiter((key for (key,) in rows), np.int64)
     for keys, documents, matrix in blocks:
@@ -102,7 +102,7 @@ def _within(db: Connection, blocks: list[_Block], where: Where) -> Iterator[_Blo
         yield keys[kept], documents[kept], matrix[kept]
 
 
-def _rank_plainly(db: Connection, vector: Vector, where: Where, limit: int) -> list[Scored]:
+def _rank_without_numpy(db: Connection, vector: Vector, where: Where, limit: int) -> list[Scored]:
     scored = (
         Scored(key, document, sum(map(operator.mul, array("f", blob), vector)))
         for key, document, blob in _rows(db, where)

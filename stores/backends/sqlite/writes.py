@@ -5,7 +5,7 @@ from sqlite3 import Connection
 
 from ...model.vectors import Space, Vector, check_space
 from ..rows import TITLE_REPEATS, DocumentRows
-from ..sql.batch import Batch, Row, folders_of
+from ..sql.batch import RowBatch, TableRow, folders_of
 from .vectors import state
 
 
@@ -91,10 +91,10 @@ def _insert(db: Connection, documents: Sequence[DocumentRows]) -> Collection[int
     """Return the keys of the passages, in order."""
     find = "SELECT key, trail FROM branches WHERE node_id = ? AND tree_id = ?"
     folders = {name: row for name in folders_of(documents) for row in db.execute(find, name)}
-    batch = Batch(documents, db.execute("SELECT last_key FROM state").fetchone()[0], folders)
+    batch = RowBatch(documents, db.execute("SELECT last_key FROM state").fetchone()[0], folders)
     (first,) = db.execute("SELECT ifnull(max(key), 0) + 1 FROM facts").fetchone()
     facts = [(key, *fact) for key, fact in enumerate(batch.facts, first)]
-    tables: dict[str, list[Row]] = {
+    tables: dict[str, list[TableRow]] = {
         **batch.tables,
         "fields": [(key, name, b"" if v is None else v) for key, name, v in batch.fields],
         "facts": facts,

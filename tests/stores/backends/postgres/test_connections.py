@@ -111,7 +111,7 @@ async def test_a_lock_held_too_long_is_reported(store, postgres_url, monkeypatch
 
 async def test_a_writer_that_goes_silent_loses_its_locks(postgres_url, monkeypatch):
     monkeypatch.setattr(database, "LOCK_TIMEOUT", 0.05)
-    pool = database.Database(postgres_url)
+    pool = database.PostgresPool(postgres_url)
     with pytest.raises(StoreUnavailableError):
         async with pool.write():
             await until_sessions(postgres_url, 0, "TRUE")

@@ -9,7 +9,7 @@ import pytest
 
 from frameweave.stores import StoreUnavailableError, open_store
 from frameweave.stores.backends.sqlite import files, full_text, vectors
-from frameweave.stores.backends.sqlite.database import READERS, Database
+from frameweave.stores.backends.sqlite.database import READERS, SqliteDatabase
 from frameweave.testing.store_checks.common import found, note
 
 FOREVER = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i FROM n) SELECT count(*) FROM n"
@@ -54,7 +54,7 @@ async def test_a_cancelled_search_stops_and_frees_its_connection(address, monkey
 
 
 async def test_a_cancelled_write_is_undone(address):
-    database, endless = await Database.open(address), Endless()
+    database, endless = await SqliteDatabase.open(address), Endless()
 
     def write(db):
         db.execute("UPDATE state SET version = 99")
