@@ -1,4 +1,7 @@
-"""Search stores, filters, ingest and memory."""
+"""Search stores, filters, ingest and memory.
+
+Folders import in this order: model, filters, backends, search, trees, memory, core, then the rest.
+"""
 
 from .core.open_store import open_store
 from .core.retriever import Retriever

@@ -6,7 +6,7 @@ from typing import Protocol
 from msgspec import Struct
 
 SWEEP = 16
-"""Expired records that each write removes. It adds only one, so they cannot pile up."""
+"""How many expired records each write removes. A write adds only one, so they cannot pile up."""
 
 
 class StoredRecord(Struct, frozen=True):
@@ -26,23 +26,26 @@ class MemoryBackend(Protocol):
     Each method is one transaction, atomic among all processes, and durable once it returns.
     A record with `expires_at <= now` is absent for every purpose, and may be removed. Keys are
     compared exactly and ordered by code point. `terms` count the words that find a record.
+
+    A method raises `StoreUnavailableError` if the database cannot be used.
     """
 
-    async def get(self, tenant: str, key: str, now: float) -> StoredRecord | None: ...
+    async def get(self, tenant: str, key: str, now: float) -> StoredRecord | None:
+        """Return the record, or None if it is absent or expired."""
 
     async def put(self, record: StoredRecord, terms: Mapping[str, int]) -> None:
-        """Replace whatever has this tenant and key, its terms too."""
+        """Replace the record with this tenant and key, and its terms."""
 
     async def swap(
         self, record: StoredRecord, terms: Mapping[str, int], version: str | None
     ) -> StoredRecord | None:
-        """Put it only if, at `record.written_at`, the key has `version`, or for None is absent.
+        """Write only if the key has `version` at `record.written_at`. None means it is absent.
 
         Either way, return what the key holds at the end of the transaction.
         """
 
     async def delete(self, tenant: str, key: str, version: str | None, now: float) -> bool:
-        """Remove the record, if it has `version` or that is None. Say whether one was removed."""
+        """Remove the record if it has `version`, or that is None. Return whether it was removed."""
 
     async def keys(self, tenant: str, prefix: str, after: str, limit: int, now: float) -> list[str]:
         """The first `limit` keys that start with `prefix` and come after `after`, in order."""

@@ -5,6 +5,9 @@ again. Passages' keys grow in the order they are written, and ties in a ranking 
 key. `frameweave.testing.store_checks` checks a backend.
 
 No method blocks the event loop, and each stops when it is cancelled.
+
+Any method raises `StoreUnavailableError` if the database cannot be used, and `StoreFormatError` if
+it is damaged.
 """
 
 from collections.abc import Collection, Mapping, Sequence
@@ -57,6 +60,8 @@ class Posting(NamedTuple):
 
 
 class Unembedded(NamedTuple):
+    """A passage that needs a vector, and the text to embed for it."""
+
     key: int
     embedding_text: str
 
@@ -64,27 +69,29 @@ class Unembedded(NamedTuple):
 class PassageReader(Protocol):
     """Filters and ranks passages."""
 
-    async def state(self) -> State: ...
+    async def state(self) -> State:
+        """Return the store's version and vector space."""
 
     async def select(self, where: Where, limit: int | None = None) -> list[Scored]:
-        """The first passages by key, each with the score 0."""
+        """Return the first `limit` passages in `where`, by key, each with the score 0."""
 
-    async def totals(self, where: Where) -> Totals: ...
+    async def totals(self, where: Where) -> Totals:
+        """Count the passages in `where`."""
 
     async def sample(self, limit: int) -> list[int]:
         """Keys spread over the store, quickly. A poor sample costs time but changes no result."""
 
     async def rank_text(self, terms: Sequence[str], where: Where, limit: int) -> list[Scored]:
-        """The best by BM25 of those with any term. A repeated term counts each time.
+        """Rank the passages that contain any term by BM25. A repeated term counts each time.
 
         Titles count `rows.TITLE_REPEATS` times. A score is above 0, whatever `where` is.
         """
 
     async def rank_vector(self, vector: Vector, where: Where, limit: int) -> list[Scored]:
-        """The best by dot product of those with a vector. A score does not depend on `where`."""
+        """Rank the passages that have a vector by dot product. Scores do not depend on `where`."""
 
     async def hits(self, keys: Collection[int]) -> dict[int, Hit]:
-        """These passages, each with the score 0."""
+        """Load these passages, each with the score 0."""
 
     async def unembedded(self, space: Space, after: int, limit: int) -> list[Unembedded]:
         """The first passages past the key `after` that have no vector in this space.
@@ -92,16 +99,18 @@ class PassageReader(Protocol):
         `rows.embedding_text` makes the text.
         """
 
-    async def count_embedded(self, space: Space, where: Where) -> int: ...
+    async def count_embedded(self, space: Space, where: Where) -> int:
+        """Count the passages in `where` that have a vector in this space."""
 
 
 class TreeReader(Protocol):
     """Walks trees. A branch is in `where` if a passage below it is."""
 
     async def tree_ids(self, where: Where) -> list[str]:
-        """In order of code points."""
+        """Return the ids of the trees that have a passage in `where`, in code point order."""
 
-    async def find_node(self, tree_id: str, node_id: str) -> int | None: ...
+    async def find_node(self, tree_id: str, node_id: str) -> int | None:
+        """Return the node's key, or None if the tree has no such node."""
 
     async def nodes(self, keys: Collection[int]) -> dict[int, TreeNode]:
         """These nodes, without scores. Only a passage has a citation."""
@@ -114,7 +123,8 @@ class TreeReader(Protocol):
     ) -> list[int]:
         """A page of the children in `where` and not in `skip`: by position, title, then id."""
 
-    async def postings(self, term: str, where: Where) -> list[Posting]: ...
+    async def postings(self, term: str, where: Where) -> list[Posting]:
+        """Return a posting for each passage in `where` that contains `term`."""
 
 
 class Snapshot(PassageReader, TreeReader, Protocol):
@@ -125,18 +135,19 @@ class Snapshot(PassageReader, TreeReader, Protocol):
     ) -> list[Fingerprint]:
         """The first documents with a passage in `where` whose `doc_id` sorts past `after`."""
 
-    async def fingerprints_of(
-        self, where: Where, doc_ids: Collection[str]
-    ) -> list[Fingerprint]: ...
+    async def fingerprints_of(self, where: Where, doc_ids: Collection[str]) -> list[Fingerprint]:
+        """Return the fingerprints of those of these documents that have a passage in `where`."""
 
 
 class Backend(Protocol):
     """An open database. Each write is one transaction."""
 
     @property
-    def memory(self) -> MemoryBackend: ...
+    def memory(self) -> MemoryBackend:
+        """The memory records in the same database."""
 
-    def snapshot(self) -> AbstractAsyncContextManager[Snapshot]: ...
+    def snapshot(self) -> AbstractAsyncContextManager[Snapshot]:
+        """Open a consistent read-only view, for the length of an `async with` block."""
 
     async def put(
         self, documents: Sequence[DocumentRows], space: Space | None, vectors: Sequence[Vector]
@@ -148,7 +159,7 @@ class Backend(Protocol):
         """
 
     async def delete(self, doc_ids: Collection[str]) -> int:
-        """Return how many there were."""
+        """Remove these documents, and return how many of them existed."""
 
     async def put_vectors(self, space: Space, vectors: Mapping[int, Vector]) -> None:
         """Add vectors in any space, by key. Passages that have gone are skipped."""
@@ -156,7 +167,8 @@ class Backend(Protocol):
     async def use_space(self, space: Space) -> None:
         """Search this space from now on, and drop the vectors of every other."""
 
-    async def aclose(self) -> None: ...
+    async def aclose(self) -> None:
+        """Release all connections. Later calls raise `StoreUnavailableError`."""
 
 
 async def read_ancestors(reader: TreeReader, keys: Collection[int]) -> dict[int, int]:

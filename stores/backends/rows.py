@@ -61,7 +61,7 @@ class DocumentRows(Struct, frozen=True):
 
 
 def check_document(document: Document) -> None:
-    """Raise the `InputError` that writing this document would."""
+    """Raise `InputError` if the document cannot be stored, `WrongTypeError` if it is not one."""
     if not isinstance(document, Document):
         raise WrongTypeError(f"expected a Document, not {type(document).__name__}")
     try:
@@ -126,6 +126,7 @@ def _check_text(**texts: object) -> None:
 
 
 def to_rows(document: Document) -> DocumentRows:
+    """Flatten a document and extract its terms. Raises as `check_document` does."""
     check_document(document)
     folders = len(document.path)
     summaries = dict(_summaries(document))
@@ -171,7 +172,7 @@ def to_rows(document: Document) -> DocumentRows:
 
 
 def embedding_text(title: str, headings: tuple[str, ...], text: str) -> str:
-    """What is embedded for a passage."""
+    """Return the text to embed for a passage: its titles, then its own text."""
     titles = _titles(title, headings)
     return text if text == titles else f"{titles}\n{text}".strip()
 
@@ -213,7 +214,7 @@ def _fields(metadata: dict[str, Any]) -> Iterator[tuple[str, str | float | None]
 
 
 def _comparable(value: str | float) -> str | float:
-    """Databases stop at 64 bits. Past that, a whole number compares as a float that is too."""
+    """Databases have 64-bit integers, so convert a larger one to a finite float."""
     if isinstance(value, int) and not -(2**63) <= value < 2**63:
         return float(max(min(value, 10**308), -(10**308)))
     return value

@@ -1,7 +1,7 @@
-"""Conditions as a backend gets them: filters with the scope added and the host's part done.
+"""Conditions as a backend receives them: filters with the scope added and predicates evaluated.
 
 Words have become terms, and predicates, headings and `text(limit=)` have become sets of keys. A
-bare time or place has become a `GraphFilter`. What is left, a database can answer by itself.
+bare time or place has become a `GraphFilter`. A database can evaluate all that remains.
 """
 
 from typing import TypeAlias
@@ -12,18 +12,20 @@ from ..filters import FieldFilter, GraphFilter, TreeFilter
 
 
 class AllOf(Struct, frozen=True):
-    """With no parts, every passage."""
+    """Passages that match every part. With no parts, every passage."""
 
     parts: tuple["Where", ...]
 
 
 class AnyOf(Struct, frozen=True):
-    """With no parts, no passage."""
+    """Passages that match any part. With no parts, no passage."""
 
     parts: tuple["Where", ...]
 
 
 class Not(Struct, frozen=True):
+    """Passages that do not match `part`."""
+
     part: "Where"
 
 
@@ -46,7 +48,7 @@ NOTHING = AnyOf(())
 
 
 def all_of(*parts: Where) -> Where:
-    """The parts as one flat condition."""
+    """Combine the parts with AND, flattening any that is itself an `AllOf`."""
     flat: list[Where] = []
     for part in parts:
         flat += part.parts if isinstance(part, AllOf) else (part,)

@@ -33,6 +33,10 @@ async def open_store(
     A file or schema that is no index, or one of a newer format, raises `StoreFormatError` and is
     left as it was. Other processes may have the same store open.
 
+    Raises `InputError` if the store cannot be opened or created, `StoreUnavailableError` if the
+    server is down, `FilterParseError` for a bad `scope`, and `UsageError` or `WrongTypeError` for
+    any other invalid argument.
+
     Args:
         address: the path of a SQLite file, `":memory:"`, or a `postgresql://` address.
         embedder: embeds passages as they are put, and queries.

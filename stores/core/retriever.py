@@ -32,13 +32,14 @@ _PAYLOAD_NAMES = {
 
 
 class TextStore(Protocol):
-    """Gives a document's page by its id, at once or awaited. A dict will do, or a `Memory`."""
+    """Looks up a document's page by its id. A dict or a `Memory` will do."""
 
-    def get(self, doc_id: str, /) -> Any: ...
+    def get(self, doc_id: str, /) -> Any:
+        """Return text, something with a `text`, or None. The method may be plain or async."""
 
 
 class Pages(list[Any]):
-    """The pages, best first. `truncated` names each candidate store that had more to offer."""
+    """The pages, best first. `truncated` names each candidate store whose list was cut short."""
 
     truncated: tuple[str, ...] = ()
 
@@ -56,6 +57,8 @@ class Retriever:
 
     The store's scope always holds. `mode`, `candidate_stores`, `candidate_limit`, `per_document`
     and `planner` go to `Store.search`. Each function may be plain or async.
+
+    An invalid option raises `UsageError`, `WrongTypeError` or `FilterParseError` at once.
 
     Args:
         text_store: where a hit's text is looked up by `doc_id`. Without an entry it keeps its own.
@@ -130,6 +133,9 @@ class Retriever:
         A payload may hold any of these arguments, also as `question`, `topK`, `top_k`, `filters`
         and `useEmbeddings`, and anything else that `filter_builder` needs. An argument overrides
         the payload's, except that both filters apply.
+
+        Raises `InputError` for a malformed payload, and whatever `Store.search` or the functions
+        raise.
         """
         if isinstance(pages, str):
             raise WrongTypeError("pages must be a list: put this one in [ ]")
@@ -145,9 +151,8 @@ class Retriever:
             return Pages(request.pages)
         default = self._filter
         if self._filter_builder is not None:
-            default = await read_filter(
-                await call_hook(self._filter_builder, request.query, payload)
-            )
+            built = await call_hook(self._filter_builder, request.query, payload)
+            default = await read_filter(built)
         parts = [default, await read_filter(request.filter), await read_filter(filter)]
         return await self._retrieve(request, and_filters(parts) if any(parts) else None)
 
@@ -173,7 +178,7 @@ class Retriever:
         return pages
 
     async def _vector(self, query: str) -> Sequence[float] | None:
-        """None leaves it to the store, which has its own embedder or says what is missing."""
+        """Embed the query, or return None to leave that, and any error, to the store."""
         if self._embedder is None or not query_terms(query):
             return None
         if (stored := await stored_space(self._store)) is None:

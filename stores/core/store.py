@@ -1,4 +1,4 @@
-"""The multi-state store: text, vectors, facts and trees behind one search."""
+"""The store: text, vectors, facts and trees behind one search."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
@@ -28,10 +28,13 @@ FINGERPRINT_PAGE = 1000
 
 
 class Store(Duplex):
-    """Documents to search, got from `open_store`. Any number of tasks may use it at once.
+    """A searchable set of documents, from `open_store`. Any number of tasks may use it at once.
 
     It is also the duplex for `SearchQuery` frames, as `trees` is for `TreeQuery` frames.
     `memory` lives in the same database; it is divided by tenant, and not by the scope.
+
+    Every method that reads or writes raises `StoreUnavailableError` if the database is closed,
+    down, locked or full, and `StoreFormatError` if it is damaged.
     """
 
     kind = "store"
@@ -64,10 +67,15 @@ class Store(Duplex):
 
     @property
     def embedder(self) -> Embedder | None:
+        """The current embedder, or None. Scoped views share it, so all follow `reembed`."""
         return self._root._embedder
 
     def scoped(self, scope: FilterLike) -> "Store":
-        """A view that reads only what is in `scope` as well as in this store's own scope."""
+        """A view that reads only what is in `scope` as well as in this store's own scope.
+
+        Raises `FilterParseError` for a bad filter, and `UsageError` for None or an unknown
+        predicate.
+        """
         if (filter := as_filter(scope)) is None:
             raise UsageError("scoped needs a filter: an empty scope would open everything")
         view = Store(
@@ -91,6 +99,11 @@ class Store(Duplex):
         explain: bool = False,
     ) -> SearchResult:
         """The best `limit` passages among those that pass `filter`, or all if there are fewer.
+
+        Raises `FilterParseError` for a bad filter, `EmbeddingMismatchError` for another model or
+        width, `InputError` for an overlong query or a bad vector, and `UsageError` or
+        `WrongTypeError` for an invalid option, an unknown predicate, or a mode that needs missing
+        vectors.
 
         Args:
             query: only ever text. With no searchable word it finds nothing. With no query at all,
@@ -121,6 +134,7 @@ class Store(Duplex):
         return await self._search(request)
 
     async def handle(self, request: SearchQuery, call: Call) -> SearchResult:
+        """Answer a `SearchQuery`. Bad input raises `CallError` with `invalid_arguments`."""
         try:
             return await self._search(request)
         except (InputError, UsageError, WrongTypeError) as error:
@@ -148,7 +162,7 @@ class Store(Duplex):
             return await search.run()
 
     async def _choose_mode(self, request: SearchQuery) -> tuple[str, Space | None, Vector | None]:
-        """The mode, and the query's vector if it needs one. No snapshot waits on the embedder."""
+        """Return the mode and any query vector. No snapshot is held while embedding."""
         mode = request.mode
         needed = "vector" in (*RANKERS[mode or "text"], *(request.candidate_stores or ()))
         needed = needed or (mode is None and request.vector is not None)
@@ -176,6 +190,9 @@ class Store(Duplex):
         """Add documents, replacing any with the same `doc_id`: all of them, or none.
 
         With an embedder their passages are embedded first. The scope does not restrict writes.
+
+        Raises `InputError` for a document that cannot be stored, `WrongTypeError` for one that is
+        not a `Document`, and `EmbeddingMismatchError` if the index has another model or width.
         """
         if isinstance(documents, Document):
             raise WrongTypeError("put takes several documents: put this one in a list")
@@ -189,7 +206,10 @@ class Store(Duplex):
         return await self._backend.put(rows, *await embed(self.embedder, texts))
 
     async def delete(self, doc_ids: Iterable[str]) -> int:
-        """Remove documents in one transaction, and return how many there were."""
+        """Remove documents in one transaction, and return how many of them existed.
+
+        Raises `WrongTypeError` unless `doc_ids` is a collection of strings.
+        """
         return await self._backend.delete(_ids(doc_ids))
 
     async def reembed(
@@ -200,6 +220,9 @@ class Store(Duplex):
         Searches use the old vectors until the new ones are complete. Passages that have a vector
         from this model keep it, so a run that was stopped resumes. `on_progress(done, total)` is
         called after each batch.
+
+        Raises `WrongTypeError` if `embedder` is not an `Embedder`, and `InputError` if it returns
+        bad vectors. Its own exceptions pass through.
         """
         _check_embedder(embedder)
         space, _ = await embed(embedder, ["How wide is a vector?"])
@@ -230,6 +253,7 @@ class Store(Duplex):
                 on_progress(done, max(done, total))
 
     async def info(self) -> StoreInfo:
+        """Count the documents and passages in scope, and name the trees and the embedding model."""
         async with self._read() as (snapshot, scope):
             space = (await snapshot.state()).space
             totals = await snapshot.totals(scope)
@@ -240,7 +264,10 @@ class Store(Duplex):
         return StoreInfo(totals.documents, totals.passages, trees, model, dimensions, unembedded)
 
     async def fingerprints(self, origin: str | None = None) -> AsyncIterator[Fingerprint]:
-        """Every document, or those of one origin, by `doc_id`. You may write while iterating."""
+        """Yield the fingerprint of each document in scope, or of one `origin`, by `doc_id`.
+
+        It is safe to write while iterating.
+        """
         after = ""
         while True:
             async with self._read() as (snapshot, scope):
@@ -254,7 +281,10 @@ class Store(Duplex):
             after = page[-1].doc_id
 
     async def fingerprints_of(self, doc_ids: Iterable[str]) -> dict[str, Fingerprint]:
-        """Those of these documents that are stored."""
+        """Return the fingerprints of those of these documents that are stored and in scope.
+
+        Raises `WrongTypeError` unless `doc_ids` is a collection of strings.
+        """
         async with self._read() as (snapshot, scope):
             found = await snapshot.fingerprints_of(scope, _ids(doc_ids))
         return {fingerprint.doc_id: fingerprint for fingerprint in found}
@@ -272,7 +302,7 @@ async def stored_space(store: Store) -> Space | None:
 
 
 def _latest_rows(documents: list[Document]) -> list[DocumentRows]:
-    """Of several documents with one id, the last stands, as if they had been put in turn."""
+    """Convert to rows. Of several documents with one id, the last wins."""
     return list({rows.document.doc_id: rows for rows in map(to_rows, documents)}.values())
 
 

@@ -1,4 +1,7 @@
-"""One filter algebra over text, facts, trees and metadata: in code, in a DSL and in JSON."""
+"""One filter algebra over text, facts, trees and metadata: in code, in a DSL and in JSON.
+
+Filters are only values here. Evaluating them belongs in `search` and `backends`.
+"""
 
 from .algebra import (
     AndFilter,

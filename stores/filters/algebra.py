@@ -17,6 +17,9 @@ class Filter(Struct, frozen=True, repr_omit_defaults=True):
 
     Filters are frozen, hashable values, checked and normalised when they are made. Combine them
     with `&`, `|` and `~`. Logic has two values: a passage is selected or not, never "unknown".
+
+    `str(filter)` is its DSL text. Building one raises `UsageError` for an invalid argument or past
+    a size limit, and `WrongTypeError` for an operand that is not a filter.
     """
 
     def __and__(self, other: "Filter | None") -> "Filter":
@@ -81,20 +84,28 @@ Operand: TypeAlias = "Filter | Iterable[Operand] | None"
 
 
 def and_filters(*filters: Operand) -> Filter:
-    """All of these. Lists are flattened and `None` is skipped; nothing restricts nothing."""
+    """Select what all operands select. With no operands, matches every passage.
+
+    Lists are flattened and `None` is skipped. Raises `WrongTypeError` for any other operand that is
+    not a filter, and `UsageError` if the result is too large or too deep.
+    """
     return _combine(AndFilter, filters)
 
 
 def or_filters(*filters: Operand) -> Filter:
-    """Any of these. Lists are flattened and `None` is skipped; nothing matches nothing.
+    """Select what any operand selects. With none, matches nothing, so an empty allow-list denies.
 
-    So an empty allow-list stays shut.
+    Takes operands and raises as `and_filters` does.
     """
     return _combine(OrFilter, filters)
 
 
 def not_filter(filter: Filter) -> Filter:
-    """Every other passage. `None` is refused, since either reading of it would surprise."""
+    """Select every passage that `filter` does not.
+
+    Raises `UsageError` for `None`, which could mean either everything or nothing, or if the result
+    is too deep. Raises `WrongTypeError` for anything else that is not a filter.
+    """
     if filter is None:
         raise UsageError("not_filter needs a filter, not None")
     return filter.filter if isinstance(filter, NotFilter) else NotFilter(filter)
@@ -127,7 +138,7 @@ def _flatten(operands: Iterable[Operand], depth: int) -> Iterator[Filter]:
 
 
 def _check_size(root: Filter) -> None:
-    """Every filter is within the limits, so code that walks one can recurse without care."""
+    """Enforce the limits on depth and size, so that code can safely recurse over any filter."""
     conditions = 0
     pending = [(root, 0)]
     while pending:
@@ -145,14 +156,17 @@ def _check_size(root: Filter) -> None:
 
 
 def too_deep() -> ArgumentError:
+    """The error for a filter nested deeper than `MAX_DEPTH`."""
     return ArgumentError(None, f"a filter may nest at most {MAX_DEPTH} levels deep")
 
 
 def too_many() -> ArgumentError:
+    """The error for a filter with more than `MAX_CONDITIONS` conditions."""
     rule = f"a filter may have at most {MAX_CONDITIONS} conditions"
     return ArgumentError(None, rule, "To allow many values of a field, give one list to 'in'.")
 
 
 def not_a_filter(value: object) -> WrongTypeError:
+    """The error for a value that was given where a filter is needed."""
     hint = ": read it with as_filter() first" if isinstance(value, str | dict) else ""
     return WrongTypeError(f"expected a filter, not {brief(value)}{hint}")

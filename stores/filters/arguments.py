@@ -1,4 +1,7 @@
-"""Checks and normal forms for what goes into a filter, whether from code, the DSL or JSON."""
+"""Checks and normal forms for what goes into a filter, whether from code, the DSL or JSON.
+
+Each `as_*` function returns the normalised value, or raises `ArgumentError` naming the argument.
+"""
 
 import math
 import re
@@ -30,7 +33,7 @@ _YEAR_OR_MONTH = re.compile(r"([0-9]{4})(?:-([0-9]{2}))?")
 
 
 class ArgumentError(UsageError):
-    """A filter cannot be built. The parts let a reader point at the argument and offer a repair."""
+    """An invalid filter argument. A parser uses the fields to point at it and suggest a fix."""
 
     def __init__(
         self,
@@ -60,13 +63,14 @@ def brief(value: object) -> str:
 
 
 def did_you_mean(word: str, choices: Collection[str]) -> str | None:
+    """Suggest the choice closest to `word`, or return None if none is close."""
     by_lower = {choice.lower(): choice for choice in choices}
     close = get_close_matches(word[:64].lower(), by_lower, n=1)
     return f"Did you mean {by_lower[close[0]]!r}?" if close else None
 
 
 def read_number(text: str) -> int | float:
-    """Digits past what `int` will read become infinity, which no filter takes."""
+    """Parse a number. One with too many digits for `int` becomes infinity, which filters reject."""
     try:
         return int(text)
     except ValueError:
@@ -74,6 +78,7 @@ def read_number(text: str) -> int | float:
 
 
 def as_text(name: str, value: object) -> str:
+    """Accept valid Unicode text of at most `MAX_LENGTH` characters."""
     if not isinstance(value, str):
         fix = "Put it in quotes." if isinstance(value, int | float) else None
         raise ArgumentError(name, f"{name} must be text, not {brief(value)}", fix)
@@ -85,18 +90,21 @@ def as_text(name: str, value: object) -> str:
 
 
 def as_name(name: str, value: object) -> str:
+    """Accept text that is not empty."""
     if not (text := as_text(name, value)):
         raise ArgumentError(name, f"{name} must not be empty")
     return text
 
 
 def as_flag(name: str, value: object) -> bool:
+    """Accept only True or False."""
     if not isinstance(value, bool):
         raise ArgumentError(name, f"{name} must be true or false, not {brief(value)}")
     return value
 
 
 def as_choice(name: str, value: object, choices: Collection[str]) -> str:
+    """Accept exactly one of `choices`."""
     if not isinstance(value, str) or value not in choices:
         rule = f"{name} must be one of {', '.join(choices)}, not {brief(value)}"
         fix = did_you_mean(value, choices) if isinstance(value, str) else None
@@ -105,6 +113,7 @@ def as_choice(name: str, value: object, choices: Collection[str]) -> str:
 
 
 def as_limit(name: str, value: object) -> int:
+    """Accept an integer from 1 to `MAX_VALUES`."""
     if isinstance(value, bool) or not isinstance(value, int) or not 1 <= value <= MAX_VALUES:
         rule = f"{name} must be a whole number from 1 to {MAX_VALUES:,}, not {brief(value)}"
         raise ArgumentError(name, rule)
@@ -112,6 +121,7 @@ def as_limit(name: str, value: object) -> int:
 
 
 def as_degrees(name: str, value: object, most: int) -> float:
+    """Accept a number from `-most` to `most`."""
     if isinstance(value, bool) or not isinstance(value, int | float) or not -most <= value <= most:
         rule = f"{name} must be a number from -{most} to {most}, not {brief(value)}"
         raise ArgumentError(name, rule, "x is longitude and y is latitude, in degrees.")
@@ -143,6 +153,7 @@ def _read_time(value: object) -> datetime:
 
 
 def as_scalar(name: str, value: object) -> Scalar:
+    """Accept text, a boolean or a finite 64-bit number. A date becomes its ISO text."""
     if isinstance(value, date):
         return value.isoformat()
     if isinstance(value, str):
@@ -156,6 +167,7 @@ def as_scalar(name: str, value: object) -> Scalar:
 
 
 def as_list(name: str, value: object) -> tuple[Any, ...]:
+    """Accept an iterable of at most `MAX_VALUES` items, other than text, bytes or a mapping."""
     if isinstance(value, str | bytes | Mapping) or not isinstance(value, Iterable):
         raise ArgumentError(name, f"{name} must be a list, not {brief(value)}", "Put it in [ ].")
     items = tuple(item for item, _ in zip(value, range(MAX_VALUES + 1), strict=False))
@@ -165,6 +177,7 @@ def as_list(name: str, value: object) -> tuple[Any, ...]:
 
 
 def as_path(name: str, value: object) -> tuple[str, ...]:
+    """Accept a list of titles, or text with `/` between them."""
     if isinstance(value, str):
         # The root is "/". A blank, such as a setting left unset, must not open the whole tree.
         value = [segment for segment in as_name(name, value).split("/") if segment]

@@ -1,4 +1,4 @@
-"""Functions that make conditions from loose arguments. The classes state the exact rules."""
+"""Functions that build conditions from convenient arguments. The classes state the exact rules."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import date
@@ -22,12 +22,18 @@ from .conditions import (
 
 
 def text_filter(query: str, *, limit: int | None = None) -> TextFilter:
-    """Passages that have every word of `query`; with `limit`, the best so many of them."""
+    """Select passages that contain every word of `query`; with `limit`, only the top `limit`.
+
+    Raises `UsageError` if `query` is not text or `limit` is out of range.
+    """
     return TextFilter(query, limit)
 
 
 def heading_filter(query: str) -> HeadingFilter:
-    """Passages under a heading that has every word of `query`, in any document."""
+    """Passages under a heading that has every word of `query`, in any document.
+
+    Raises `UsageError` if `query` is not text.
+    """
     return HeadingFilter(query)
 
 
@@ -38,7 +44,10 @@ def graph_filter(
     temporal: TemporalFilter | None = None,
     spatial: SpatialFilter | None = None,
 ) -> GraphFilter:
-    """Documents with one fact that meets all of these conditions."""
+    """Documents with one fact that meets all of these conditions.
+
+    Raises `UsageError` if no condition is given, or one is invalid.
+    """
     return GraphFilter(entity, relation, temporal, spatial)
 
 
@@ -52,6 +61,8 @@ def tree_filter(
     """Passages at a node or, with `prefix`, anywhere below it.
 
     A `path` given as text is split at each `/`. Give a list if a title has one in it.
+
+    Raises `UsageError` unless there is a valid `tree_id`, `path` or `node_id`.
     """
     return TreeFilter(tree_id, cast(Any, path), prefix, node_id)
 
@@ -59,7 +70,10 @@ def tree_filter(
 def predicate_filter(
     name: str, *, args: Mapping[str, Any] | Sequence[Any] | None = None
 ) -> PredicateFilter:
-    """Passages that pass the function registered with the store as `name`."""
+    """Passages that pass the function registered with the store as `name`.
+
+    Raises `UsageError` if `name` is empty, or `args` is not a JSON object or list.
+    """
     return PredicateFilter(name, cast(Any, args))
 
 
@@ -69,6 +83,8 @@ def temporal_filter(
     """Documents with any fact at this time. `start` is inclusive and `end` is exclusive.
 
     A bound is a datetime, a date, a year or ISO 8601 text. One without a zone is in UTC.
+
+    Raises `UsageError` for an unreadable bound, an unknown relation, or `end` before `start`.
     """
     return TemporalFilter(cast(Any, start), cast(Any, end), relation)
 
@@ -81,7 +97,10 @@ def spatial_filter(
     *,
     relation: SpaceRelation = "intersects",
 ) -> SpatialFilter:
-    """Documents with any fact in this box. x is longitude; `min_x > max_x` wraps round."""
+    """Documents with any fact in this box. x is longitude; `min_x > max_x` wraps round.
+
+    Raises `UsageError` for a coordinate out of range, `min_y > max_y`, or an unknown relation.
+    """
     return SpatialFilter(min_x, min_y, max_x, max_y, relation)
 
 
@@ -101,6 +120,8 @@ def field_filter(
     """Documents whose metadata passes each comparison given. A date stands for its ISO text.
 
     `ne` is the complement of `eq`, so it matches documents that lack the field.
+
+    Raises `UsageError` if there is no comparison, or a value cannot be compared.
     """
     given: dict[Comparison, Any] = {
         "eq": eq,
@@ -129,17 +150,20 @@ def leaf_scope(
     path: str | Sequence[str] | None = None,
     node_id: str | None = None,
 ) -> TreeFilter:
-    """Every passage below a node."""
+    """Every passage below a node. Raises `UsageError` as `tree_filter` does."""
     return tree_filter(tree_id=tree_id, path=path, prefix=True, node_id=node_id)
 
 
 def cites_doc(doc_id: str) -> GraphFilter:
-    """Documents that cite `doc_id`."""
+    """Documents that cite `doc_id`. Raises `UsageError` unless it is non-empty text."""
     return GraphFilter(as_name("doc_id", doc_id), "cites")
 
 
 def written_between(start: Moment | None = None, end: Moment | None = None) -> GraphFilter:
-    """Documents written from `start` up to, but not including, `end`."""
+    """Documents written from `start` up to, but not including, `end`.
+
+    Bounds are read as by `temporal_filter`, and bad ones raise `UsageError`.
+    """
     return GraphFilter(relation="written_at", temporal=temporal_filter(start, end))
 
 
@@ -151,6 +175,9 @@ def located_in(
     *,
     relation: SpaceRelation = "intersects",
 ) -> GraphFilter:
-    """Documents about a place in this box: west, south, east, north."""
+    """Documents about a place in this box: west, south, east, north.
+
+    Raises `UsageError` as `spatial_filter` does.
+    """
     box = SpatialFilter(min_x, min_y, max_x, max_y, relation)
     return GraphFilter(relation="located_in", spatial=box)

@@ -1,4 +1,7 @@
-"""The leaves of a filter. Their docstrings are the rules that every backend must follow."""
+"""The leaves of a filter. Their docstrings are the rules that every backend must follow.
+
+Each class raises `UsageError` when it is built with an invalid argument.
+"""
 
 from collections.abc import Callable, Mapping
 from datetime import datetime
@@ -24,11 +27,11 @@ def _normalise(filter: Filter, read: Callable[[str, object], object], *names: st
 
 
 class TextFilter(Filter, frozen=True):
-    """Passages that have every word of `query`, by the store's own rules for words.
+    """Passages that contain every word of `query`, as `model.terms` splits and stems words.
 
-    The query is only ever text, and one with no searchable word selects nothing. With `limit`,
-    only the best so many of those passages are selected. They are ranked by text score among all
-    passages in the host's scope, whatever other conditions stand beside this one.
+    The query is plain text with no operators, and one with no searchable word selects nothing. With
+    `limit`, only the top `limit` of those passages are selected. They are ranked by text score
+    among all passages in the host's scope, regardless of the filter's other conditions.
     """
 
     query: str

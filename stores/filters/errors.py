@@ -12,7 +12,7 @@ _CONTEXT = 60
 
 
 class FilterErrorLayer(StrEnum):
-    """`SYNTAX`: the text cannot be read. `SEMANTIC`: it can, but it is no valid filter."""
+    """`SYNTAX`: the text cannot be parsed. `SEMANTIC`: it parses, but is not a valid filter."""
 
     SYNTAX = "syntax"
     SEMANTIC = "semantic"
@@ -27,13 +27,13 @@ class ErrorLocation(Struct, frozen=True):
 
 
 class FilterParseError(InputError):
-    """DSL or JSON is no valid filter. Its string is the whole of `format()`.
+    """DSL text or JSON is not a valid filter. `str(error)` is the same as `error.format()`.
 
     Attributes:
-        layer: how far the reading got.
+        layer: whether the syntax or the meaning is wrong.
         location: where in the text. None for a mistake in decoded JSON, which has a `path`.
-        expected: what could have stood there, if that can be listed.
-        you_wrote: what stood there. None at the end of the text.
+        expected: what would have been valid there, if that can be listed.
+        you_wrote: the offending text. None at the end of the text.
         rule: the rule that was broken.
         fix: a repair, if one is known.
         path: where in the JSON, such as `$.filters[1].limit`.

@@ -11,7 +11,11 @@ from .arguments import ArgumentError, brief, did_you_mean
 
 
 class Form(Struct, frozen=True):
-    """The first `positional` of `arguments` may go unnamed; the first `required` must be given."""
+    """A named condition and its builder.
+
+    The first `positional` of `arguments` may be given without names. The first `required` must be
+    given.
+    """
 
     build: Callable[..., Filter]
     arguments: tuple[str, ...]
@@ -43,7 +47,10 @@ _SYNONYMS |= {"andfilters": "and", "orfilters": "or"}
 
 
 def find_name(word: object, choices: Collection[str], what: str) -> str:
-    """Which of `choices` is meant. Case and underscores do not count: `treeId` is `tree_id`."""
+    """Return the choice that `word` means, or raise `ArgumentError`.
+
+    Case and underscores are ignored, so `treeId` is `tree_id`.
+    """
     if not isinstance(word, str):
         raise ArgumentError(None, f"{brief(word)} is not {what}", expected=tuple(choices))
     folded = word.replace("_", "").lower()
@@ -56,9 +63,9 @@ def find_name(word: object, choices: Collection[str], what: str) -> str:
 
 
 def build(name: str, entries: Iterable[tuple[Any, Any]]) -> Filter:
-    """Make the form `name` from named arguments. None stands for one that was left out.
+    """Build the form `name` from `(argument, value)` pairs, skipping values that are None.
 
-    The `argument` of an `ArgumentError` is spelled as it was in `entries`.
+    Raises `ArgumentError`, whose `argument` is spelled as it was in `entries`.
     """
     form = FORMS[name]
     given: dict[str, Any] = {}

@@ -16,11 +16,12 @@ _NAMES = (*OPERATORS, *FORMS)
 
 
 def read_dsl(text: str) -> Filter:
+    """Parse DSL text of a checked length. Raises `FilterParseError`."""
     return _DslReader(text).filter(read_syntax(text), 0)
 
 
 class _DslReader:
-    """Gives each node its meaning, and knows the text, so that errors can point into it."""
+    """Turns syntax nodes into filters. It keeps the text so that errors can point into it."""
 
     def __init__(self, text: str) -> None:
         self.text = text

@@ -1,4 +1,4 @@
-"""A filter as DSL text."""
+"""Quoting and formatting for the DSL. Each filter class uses these in its own `__str__`."""
 
 import json
 from collections.abc import Mapping
@@ -8,6 +8,7 @@ from .arguments import MAX_LENGTH
 
 
 def format_call(form: str, /, *values: object, **named: object) -> str:
+    """Return `form(value, name=value)` in the DSL, leaving out named values that are None."""
     pairs = [f"{key}={_format_value(value)}" for key, value in named.items() if value is not None]
     return f"{form}({', '.join([*map(_format_value, values), *pairs])})"
 
@@ -29,7 +30,7 @@ def _format_value(value: object) -> str:
 
 
 def quote(text: str) -> str:
-    """A JSON string that keeps letters of every script, and escapes what a terminal might obey."""
+    """Return a JSON string that keeps letters of every script and escapes control characters."""
     quoted = json.dumps(text, ensure_ascii=False)
     return "".join(c if c.isprintable() else json.dumps(c)[1:-1] for c in quoted)
 

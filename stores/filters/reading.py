@@ -1,4 +1,4 @@
-"""The ways in for a filter that comes from outside the program."""
+"""The entry points that read a filter from DSL text or JSON."""
 
 import json
 from collections.abc import Mapping
@@ -34,7 +34,7 @@ and(a, b, ...), or(a, b, ...) and not(a) combine filters"""
 
 
 def parse_filter(text: str) -> Filter:
-    """Read the DSL. Whatever the text, the only error is `FilterParseError`."""
+    """Parse the DSL. Raises `FilterParseError` for any bad text, `WrongTypeError` for non-text."""
     from .parser import read_dsl  # Lark takes a while to load
 
     if not isinstance(text, str):
@@ -44,7 +44,7 @@ def parse_filter(text: str) -> Filter:
 
 
 def filter_from_json(data: Mapping[str, Any] | str) -> Filter:
-    """Read a JSON object or its text. Whatever the data, the only error is `FilterParseError`.
+    """Read a filter from a JSON object or its text. Any bad input raises `FilterParseError`.
 
     Unknown and repeated keys are refused: a condition that was ignored would select too much.
     """
@@ -56,7 +56,10 @@ def as_filter(filter: FilterLike) -> Filter: ...
 @overload
 def as_filter(filter: None) -> None: ...
 def as_filter(filter: FilterLike | None) -> Filter | None:
-    """A filter from any of its forms. Only None means no filter: `""` and `{}` are errors."""
+    """Convert a filter, DSL text or JSON to a `Filter`. Raises `FilterParseError` for bad input.
+
+    Only None means no filter: `""` and `{}` are errors.
+    """
     if filter is None or isinstance(filter, Filter):
         return filter
     if isinstance(filter, str) and not filter.lstrip("\ufeff \t\r\n").startswith("{"):
@@ -65,7 +68,7 @@ def as_filter(filter: FilterLike | None) -> Filter | None:
 
 
 async def read_filter(filter: FilterLike | None) -> Filter | None:
-    """`as_filter` in a thread: loading Lark, or the longest text, would hold up the event loop."""
+    """Run `as_filter` in a thread, since loading Lark or parsing long text would block."""
     if filter is None or isinstance(filter, Filter):
         return filter
     return await to_thread.run_sync(as_filter, filter)

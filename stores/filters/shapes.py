@@ -53,7 +53,10 @@ _EXAMPLE = 'Write it like {"source": "text", "query": "..."} or {"op": "and", "f
 
 
 def filter_to_json(filter: Filter) -> dict[str, Any]:
-    """Plain data, ready for `json.dumps`, which `filter_from_json` reads back as it was."""
+    """Return plain data for `json.dumps`, which `filter_from_json` reads back as an equal filter.
+
+    Raises `WrongTypeError` for anything but the built-in filter classes.
+    """
     match filter:
         case AndFilter(filters) | OrFilter(filters):
             op = "and" if isinstance(filter, AndFilter) else "or"
@@ -88,6 +91,7 @@ def _plain(value: object) -> Any:
 
 
 def read_shape(data: object) -> Filter:
+    """Read a filter from decoded JSON. Raises `FilterParseError` with the path of the mistake."""
     return _JsonReader().filter(data, "$", 0)
 
 

@@ -33,7 +33,7 @@ _TERMINALS = {
 }
 _QUOTE_IT = 'Put text and dates in double quotes, as in text("a b") or start="1975-01-01".'
 _COMBINE = "Combine filters with and(a, b), or(a, b) and not(a)."
-# The habits of other query languages, known by the text at which reading stops.
+# Syntax borrowed from other query languages, recognised by the text where parsing stops.
 _COMMON_MISTAKES = (
     (r"(?i)(and|or|not)\b|[&|~]|!(?!=)", _COMBINE),
     (r"[<>=]|!=", 'Write a comparison like field("year", gte=1975) or field("status", ne="x").'),
@@ -81,13 +81,15 @@ class _NodeBuilder(Transformer[Token, SyntaxNode]):
 @cache
 def _lark() -> Lark:
     grammar = files(__package__).joinpath("grammar.lark").read_text("utf-8")
-    return Lark(
-        grammar, parser="lalr", lexer="basic", keep_all_tokens=True, transformer=_NodeBuilder()
-    )
+    builder = _NodeBuilder()
+    return Lark(grammar, parser="lalr", lexer="basic", keep_all_tokens=True, transformer=builder)
 
 
 def read_syntax(text: str) -> SyntaxNode:
-    """Feed tokens one by one, so that nesting is refused as soon as it passes the limit."""
+    """Parse text into a syntax tree, or raise `FilterParseError`.
+
+    Tokens are fed one at a time, so deep nesting is rejected as soon as it passes the limit.
+    """
     parser: Any = _lark().parse_interactive(text)  # Lark leaves its methods untyped
     unclosed: list[str] = []
     try:
@@ -148,7 +150,10 @@ def _repair(text: str, span: tuple[int, int], accepted: set[str]) -> str | None:
 
 
 def read_string(text: str, node: SyntaxNode) -> str:
-    """The text inside either kind of quotes, with JSON's escapes and `\\'`."""
+    """Unquote a string node, with JSON's escapes and escaped single quotes.
+
+    Raises `FilterParseError` for an unknown escape.
+    """
     swaps = {"\\'": "'", '"': '\\"'}
     body = re.sub(r'(?s)\\.|"', lambda found: swaps.get(found[0], found[0]), node.value[1:-1])
     try:

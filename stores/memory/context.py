@@ -19,24 +19,31 @@ _ENTRY_OVERHEAD = 200
 
 
 class ContextCache(Protocol):
-    """Bytes by key. It may forget anything at any time, but an outage must raise."""
+    """Stores bytes by key. It may evict anything at any time, but an outage must raise."""
 
-    async def get(self, key: str) -> bytes | None: ...
+    async def get(self, key: str) -> bytes | None:
+        """Return the value, or None on a miss."""
 
-    async def put(self, key: str, value: bytes) -> None: ...
+    async def put(self, key: str, value: bytes) -> None:
+        """Store the value, replacing any under the same key."""
 
 
 class LocalCache:
-    """A cache in this process. Past `max_bytes`, what was used longest ago goes first."""
+    """An in-process `ContextCache`. Past `max_bytes`, the least recently used entries go first.
+
+    Raises `UsageError` or `WrongTypeError` unless `max_bytes` is a positive integer.
+    """
 
     def __init__(self, *, max_bytes: int = 32 << 20) -> None:
         self.max_bytes = check_count("max_bytes", max_bytes)
         self._entries: LruCache[str, bytes] = LruCache(max_bytes)
 
     async def get(self, key: str) -> bytes | None:
+        """Return the value, or None on a miss."""
         return self._entries.get(key)
 
     async def put(self, key: str, value: bytes) -> None:
+        """Store the value, unless it alone is larger than `max_bytes`."""
         self._entries.capacity = self.max_bytes  # A public attribute, which may have been changed.
         self._entries.put(key, value, len(key) + len(value) + _ENTRY_OVERHEAD)
 
@@ -55,7 +62,11 @@ class Context:
         self._prefix = f"{quote(memory.tenant, safe='')}:{quote(session, safe='')}:"
 
     async def load(self, key: str, shape: type[T]) -> T | None:
-        """The record, or None. A miss, or a damaged copy, is made good from memory."""
+        """Return the record as `shape`, or None. A miss or a damaged copy is reloaded from memory.
+
+        Raises `StoreFormatError` if the record does not fit `shape`. Errors of the memory and the
+        cache pass through.
+        """
         if (cached := await self._cache.get(self._prefix + key)) is not None:
             with suppress(ValueError, RecursionError):
                 return msgspec.json.decode(cached, type=shape)
@@ -63,7 +74,10 @@ class Context:
         return None if record is None else await self._keep(key, record.value, shape)
 
     async def commit(self, key: str, value: T) -> T:
-        """Write the record unless there is one, and return the one that stands. Racers agree."""
+        """Write the record unless it exists, and return the stored one: the same for all racers.
+
+        Raises as `Memory.write` and `load` do.
+        """
         record = await self.memory.write_once(key, value, text="")
         return await self._keep(key, record.value, type(value))
 

@@ -49,6 +49,10 @@ class Memory:
     Each call is atomic among all processes that share the store, and a write is durable once it
     returns. One that is cancelled happens whole or not at all. An expired record is as if absent.
 
+    Every method raises `InputError` for an empty, oversized or malformed key or tenant,
+    `WrongTypeError` for an argument of the wrong type, and `StoreUnavailableError` if the database
+    cannot be used.
+
     Args:
         clock: gives seconds since the epoch. Records are dated, and expire, by it.
     """
@@ -70,6 +74,7 @@ class Memory:
         return Memory(self.backend, tenant=tenant, clock=self.clock)
 
     async def get(self, key: str) -> MemoryRecord | None:
+        """Return the key's record, or None if it is absent or expired."""
         stored = await self.backend.get(self.tenant, _check_name("key", key), self.clock())
         return None if stored is None else _read(stored)
 
@@ -77,6 +82,9 @@ class Memory:
         self, key: str, value: object, *, ttl: float | None = None, text: str | None = None
     ) -> MemoryRecord:
         """Replace the key's record, with its expiry and its searchable text.
+
+        Raises `EncodeError` if the value is not JSON data, `InputError` if it is too large or too
+        deep, and `UsageError` for a `ttl` out of range.
 
         Args:
             value: JSON data, or anything that msgspec can turn into it, such as a dataclass.
@@ -101,6 +109,8 @@ class Memory:
 
         Returns the new record, or None if nothing was written. Of several callers that give the
         same version, at most one succeeds.
+
+        Raises as `write` does.
         """
         _check_version(version)
         record, counts = await self._prepare(key, value, ttl, text)
@@ -113,6 +123,8 @@ class Memory:
         """Write unless the key holds a record, and return the one that it then holds.
 
         Callers that race all get the winner's record, which is what a checkpoint needs.
+
+        Raises as `write` does.
         """
         record, counts = await self._prepare(key, value, ttl, text)
         current = await self.backend.swap(record, counts, None)
@@ -120,7 +132,7 @@ class Memory:
         return _read(current)
 
     async def delete(self, key: str, *, version: str | None = None) -> bool:
-        """Remove the record, only if it has `version` when one is given. Say whether it went."""
+        """Remove the record, only if it has `version` when given. Return whether it was removed."""
         _check_name("key", key)
         _check_version(version)
         return await self.backend.delete(self.tenant, key, version, self.clock())
@@ -142,6 +154,9 @@ class Memory:
         """The records that best match any word of `query`, best first.
 
         `keys` and `prefix` narrow the search before it is ranked. An empty `keys` allows nothing.
+
+        Raises `UsageError` for a `limit` out of range, and `InputError` if the query is too long or
+        there are too many `keys`.
         """
         if not isinstance(query, str):
             raise WrongTypeError(f"query must be text, not {type(query).__name__}")

@@ -15,12 +15,14 @@ from ..model.errors import StoreUnavailableError
 class RedisCache:
     """Connects when first used. An outage raises `StoreUnavailableError`, and is never a miss.
 
+    A malformed `url` raises `UsageError`. Without the `redis` extra, the error names the extra.
+
     Args:
         url: a `redis://`, `rediss://` or `unix://` address.
         ttl: seconds that an entry is kept.
         timeout: seconds for a connection, or for an answer.
         max_concurrency: how many connections may be open.
-        prefix: stands before every key.
+        prefix: is prepended to every key.
     """
 
     def __init__(
@@ -50,7 +52,7 @@ class RedisCache:
                 timeout=timeout,
                 socket_timeout=timeout,
                 socket_connect_timeout=timeout,
-                # One more try, as an idle connection may have outlived a restart of the server.
+                # Retry once, as an idle connection may have outlived a restart of the server.
                 retry=Retry(NoBackoff(), 1, (ConnectionError,)),
             )
             pool.make_connection()  # type: ignore[no-untyped-call]  # Checks the URL's options.
@@ -60,14 +62,17 @@ class RedisCache:
         self._client = Redis.from_pool(pool)
 
     async def get(self, key: str) -> bytes | None:
+        """Return the value, or None on a miss. Raises `StoreUnavailableError` in an outage."""
         with self._translate_errors():
             return cast(bytes | None, await self._client.get(self._prefix + key))
 
     async def put(self, key: str, value: bytes) -> None:
+        """Store the value for `ttl` seconds. Raises `StoreUnavailableError` in an outage."""
         with self._translate_errors():
             await self._client.set(self._prefix + key, value, px=self._milliseconds)
 
     async def aclose(self) -> None:
+        """Close the connections. Entries stay in Redis until they expire."""
         await self._client.aclose()
 
     async def __aenter__(self) -> Self:

@@ -1,4 +1,4 @@
-"""The values that stores take and give: documents, results, terms and vectors.
+"""The values that stores take and return, and pure helpers: terms, BM25 and an LRU cache.
 
-Nothing here does I/O.
+Nothing here touches a database or imports another folder of `stores`.
 """

@@ -16,7 +16,7 @@ ROOT = "/"
 
 
 def as_utc(moment: datetime) -> datetime:
-    """The same moment in UTC. A naive value is read as UTC."""
+    """Convert to UTC, reading a naive value as UTC. Raises `InputError` if out of range."""
     try:
         return moment.replace(tzinfo=UTC) if moment.utcoffset() is None else moment.astimezone(UTC)
     except OverflowError:
@@ -24,7 +24,10 @@ def as_utc(moment: datetime) -> datetime:
 
 
 class Period(Struct, frozen=True):
-    """A stretch of time in UTC. `start` is inclusive, `end` is exclusive, and None is open."""
+    """A time range in UTC. `start` is inclusive, `end` is exclusive, and None is unbounded.
+
+    Raises `InputError` if a bound is not a datetime, or `end` is not after `start`.
+    """
 
     start: datetime | None = None
     end: datetime | None = None
@@ -40,7 +43,7 @@ class Period(Struct, frozen=True):
 
     @classmethod
     def at(cls, moment: datetime) -> Self:
-        """An instant: the microsecond that starts at `moment`."""
+        """Return the microsecond that starts at `moment`. Raises `InputError` for a bad one."""
         if not isinstance(moment, datetime):
             raise InputError(f"an instant must be a datetime, not {moment!r}")
         if (start := as_utc(moment)) == as_utc(datetime.max):
@@ -49,7 +52,10 @@ class Period(Struct, frozen=True):
 
 
 class Box(Struct, frozen=True):
-    """An area, edges included. x is longitude, and `min_x > max_x` wraps the antimeridian."""
+    """An area, edges included. x is longitude, and `min_x > max_x` wraps the antimeridian.
+
+    Raises `InputError` for a coordinate that is out of range, or if `min_y > max_y`.
+    """
 
     min_x: float
     min_y: float
@@ -67,12 +73,12 @@ class Box(Struct, frozen=True):
 
     @classmethod
     def at(cls, *, lon: float, lat: float) -> Self:
-        """A point."""
+        """Return a point: a box with no area. Raises `InputError` if it is out of range."""
         return cls(lon, lat, lon, lat)
 
 
 class Fact(Struct, frozen=True):
-    """Something known of a document, such as `Fact("cites", "doc:1")`."""
+    """A statement about a document, such as `Fact("cites", "doc:1")`, that filters can match."""
 
     relation: str
     entity: str | None = None
@@ -81,7 +87,7 @@ class Fact(Struct, frozen=True):
 
 
 class Passage(Struct, frozen=True):
-    """The text that a search finds and cites. Lines and pages count from 1; both ends count."""
+    """The text that a search finds and cites. Lines and pages start at 1; ranges are inclusive."""
 
     text: str
     start_line: int | None = None
@@ -90,7 +96,7 @@ class Passage(Struct, frozen=True):
 
 
 class Section(Struct, frozen=True):
-    """A heading and what stands under it, in reading order."""
+    """A heading and its contents, in reading order."""
 
     title: str
     children: tuple["Section | Passage", ...] = ()
@@ -99,6 +105,8 @@ class Section(Struct, frozen=True):
 
 class Document(Struct, frozen=True):
     """The unit that is written, replaced and deleted. One with no passage gets an empty one.
+
+    Raises `InputError` unless `doc_id` is a non-empty string. `Store.put` checks the rest.
 
     Args:
         doc_id: unique in the store. Other documents' `cites` facts name it.
@@ -154,12 +162,12 @@ class PlacedPassage(Struct, frozen=True):
 
 
 def folder_id(folders: tuple[str, ...]) -> str:
-    """A folder's node id. It ends in a slash, as no id of a document's node does."""
+    """Return a folder's node id. Only the ids of folders and the root end in a slash."""
     return ROOT + "".join(quote(name, safe=" ") + "/" for name in folders)
 
 
 def place_passages(document: Document) -> Iterator[PlacedPassage]:
-    """Every passage in reading order, and at least one.
+    """Yield every passage in reading order, or one empty passage if the document has none.
 
     Nodes are numbered in reading order, the document being `DOC_ID#0`, so ids are the same on
     every backend and each time the same document is written.

@@ -1,4 +1,4 @@
-"""What can go wrong with a store."""
+"""The exceptions that stores raise."""
 
 from frameweave.frames import CallError, InputError
 
@@ -12,7 +12,10 @@ class EmbeddingMismatchError(InputError):
 
 
 class StoreUnavailableError(CallError):
-    """The database cannot do this now: it is closed, down, locked, full or read-only."""
+    """The database cannot do this now: it is closed, down, locked, full or read-only.
+
+    `retryable` is true if the same call may succeed later.
+    """
 
     def __init__(self, message: str, retryable: bool = False) -> None:
         super().__init__("unavailable", message, retryable)
@@ -28,7 +31,10 @@ def closed_error(address: str) -> StoreUnavailableError:
 
 
 def check_format(address: str, found: int, known: int, elsewhere: str) -> None:
-    """Refuse an index of another format. `elsewhere` is where to index again if it is older."""
+    """Raise `StoreFormatError` unless the format version `found` is the `known` one.
+
+    For an older format, the message advises indexing into `elsewhere`.
+    """
     if found != known:
         fix = "upgrade frameweave" if found > known else f"index into {elsewhere}"
         raise StoreFormatError(

@@ -1,4 +1,4 @@
-"""What a store answers with, and the frames that carry a search."""
+"""Search results, and the frames that carry a search."""
 
 from collections.abc import Mapping
 from typing import Any, Literal
@@ -32,11 +32,12 @@ class Hit(Struct, frozen=True):
 
     @property
     def citation(self) -> Citation:
+        """The passage's source, with its lines or page."""
         return Citation(self.source, self.start_line, self.end_line, self.page)
 
 
 class PlanStep(Struct, frozen=True):
-    """One thing a search did, and how many passages in scope came of it."""
+    """One step of a search, and how many passages in scope it produced."""
 
     action: str
     detail: str
@@ -44,7 +45,7 @@ class PlanStep(Struct, frozen=True):
 
 
 class Plan(Struct, frozen=True):
-    """How a search was run. It says nothing of the scope, or of passages outside it."""
+    """How a search was run. It reveals neither the scope nor any passage outside it."""
 
     mode: str
     terms: tuple[str, ...]
@@ -57,7 +58,7 @@ class Plan(Struct, frozen=True):
 
 
 class SearchResult(Struct, frozen=True):
-    """The hits, best first. `truncated` names each candidate store that had more to offer."""
+    """The hits, best first. `truncated` names each candidate store whose list was cut short."""
 
     hits: tuple[Hit, ...]
     truncated: tuple[str, ...] = ()
@@ -80,7 +81,7 @@ class SearchReply(Reply[SearchResult], frozen=True):
 
 
 class SearchQuery(Request[SearchReply], frozen=True):
-    """Asks a store for `search` with these arguments.
+    """A request to run `Store.search` with these arguments.
 
     To cross a wire, `filter` must be DSL text or a JSON shape.
     """

@@ -16,7 +16,7 @@ from frameweave.frames import InputError
 MAX_QUERY_LENGTH = 10_000
 MAX_TERM_LENGTH = 64
 MAX_REPEATS = 5
-"""How often one word of a query counts. Ranking takes time by the square of it."""
+"""How many times a repeated query word counts. Ranking time grows with the square of this."""
 
 # Thai, Lao, Burmese, Khmer, kana, Han and Hangul, whose particles are joined to the word.
 _UNSPACED = (
@@ -59,22 +59,28 @@ _stem = Stemmer.Stemmer("english", 0).stemWord
 
 @lru_cache(maxsize=65_536)
 def term_of(word: str) -> str:
-    """The index term for one of the words that `query_words` gives."""
+    """Return the index term (the stem) of a word from `query_words`."""
     return str(_stem(word))
 
 
 def terms(text: str) -> list[str]:
-    """The terms to index, with repeats."""
+    """Return the terms to index for `text`, in order and with repeats."""
     return [term_of(word) for word in _words(text, singles=True)]
 
 
 def required_terms(query: str) -> list[str]:
-    """The terms that a passage must have to hold every word of the query."""
+    """Return the distinct terms that a passage needs in order to contain every query word.
+
+    Raises `InputError` if the query is too long.
+    """
     return list(dict.fromkeys(map(term_of, _words(check_query(query), singles=False))))
 
 
 def query_words(query: str) -> list[str]:
-    """The words to rank by, with repeats. Stop words count only when there is nothing else."""
+    """Return the words to rank by, with repeats. Raises `InputError` if the query is too long.
+
+    Stop words are kept only when the query has no other words.
+    """
     words = _words(check_query(query), singles=False)
     seen: Counter[str] = Counter()
     kept = []
@@ -86,12 +92,15 @@ def query_words(query: str) -> list[str]:
 
 
 def query_terms(query: str) -> list[str]:
-    """The terms to rank by, with repeats."""
+    """Return the terms of `query_words`. Raises `InputError` if the query is too long."""
     return [term_of(word) for word in query_words(query)]
 
 
 def find_matches(text: str, query: str) -> list[tuple[int, int]]:
-    """The start and end of each stretch of `text` that matches a word of the query."""
+    """Return the `(start, end)` spans of `text` that match a query word, merged and in order.
+
+    Raises `InputError` if the query is too long.
+    """
     wanted = set(query_terms(query))
     spans: list[tuple[int, int]] = []
     for word in _AS_WRITTEN.finditer(text):
@@ -109,6 +118,7 @@ def find_matches(text: str, query: str) -> list[tuple[int, int]]:
 
 
 def check_query(query: str) -> str:
+    """Return `query`, or raise `InputError` if it is longer than `MAX_QUERY_LENGTH`."""
     if len(query) > MAX_QUERY_LENGTH:
         raise InputError(
             f"the query has {len(query):,} characters, and the limit is {MAX_QUERY_LENGTH:,}"

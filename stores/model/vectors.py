@@ -22,14 +22,14 @@ else:
 
 
 class Space(NamedTuple):
-    """Vectors compare only within one space."""
+    """An embedding model and its width. Only vectors of the same space can be compared."""
 
     model: str
     dimensions: int
 
 
 def check_space(stored: Space | None, model: str, dimensions: int | None = None) -> None:
-    """Refuse another model, or another width once that is known."""
+    """Raise `EmbeddingMismatchError` if `stored` has another model or, when given, width."""
     if stored is None or (stored.model == model and dimensions in (None, stored.dimensions)):
         return
     width = "" if dimensions is None else f" ({dimensions} wide)"
@@ -41,6 +41,7 @@ def check_space(stored: Space | None, model: str, dimensions: int | None = None)
 
 
 def to_vector(values: Sequence[float]) -> Vector:
+    """Normalise to unit length. Raises `InputError` for a bad width or a non-finite value."""
     try:
         width, norm = len(values), math.hypot(*values)
     except (TypeError, OverflowError):
@@ -53,7 +54,11 @@ def to_vector(values: Sequence[float]) -> Vector:
 
 
 async def embed(embedder: Embedder, texts: Sequence[str]) -> tuple[Space, list[Vector]]:
-    """A vector for each of at least one text. What the embedder returns is checked."""
+    """Embed one or more texts in batches, and return their space and normalised vectors.
+
+    Raises `InputError` if the embedder returns the wrong number of vectors, mixed widths or bad
+    values. The embedder's own exceptions pass through.
+    """
     vectors: list[Vector] = []
     for start in range(0, len(texts), EMBED_BATCH):
         batch = texts[start : start + EMBED_BATCH]

@@ -24,6 +24,7 @@ RANKERS = {"text": ("text",), "vector": ("vector",), "hybrid": ("text", "vector"
 
 
 def check_search(request: SearchQuery) -> None:
+    """Raise `UsageError` or `WrongTypeError` for an invalid option. The filter is not checked."""
     if not isinstance(request.query, str):
         raise WrongTypeError(f"query must be text, not {type(request.query).__name__}")
     if request.mode is not None:
@@ -40,7 +41,7 @@ def check_search(request: SearchQuery) -> None:
 
 
 class Search:
-    """`mode` is `"filter"` when there is nothing to rank by: passages then come as stored."""
+    """One search of one snapshot. In the mode `"filter"`, passages come in stored order."""
 
     def __init__(
         self,
@@ -69,6 +70,7 @@ class Search:
         self._steps: list[PlanStep] = []
 
     async def run(self) -> SearchResult:
+        """Rank candidates, and fetch more until `limit` is filled or no more may be fetched."""
         request = self._request
         plain = len(self._ranked_by) == 1 and self._sources == self._ranked_by
         depth = request.limit * (4 if request.per_document else 1)
@@ -82,7 +84,7 @@ class Search:
         hits = await self._reader.hits([row.key for row in best])
         return SearchResult(
             tuple(replace(hits[row.key], score=row.score) for row in best),
-            # One ranking, read as far as the limit asks, has left out nothing that was wanted.
+            # A single ranking that is read up to `limit` has omitted nothing that was requested.
             () if plain and not request.candidate_limit else cut,
             await self._plan(len(best)) if request.explain else None,
         )

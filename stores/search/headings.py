@@ -1,4 +1,4 @@
-"""Finds the passages under a heading, with what every backend can already do."""
+"""Finds the passages under a heading, using only the backend protocol."""
 
 import asyncio
 from collections.abc import Iterable, Mapping

@@ -1,4 +1,4 @@
-"""Finds the best passages that pass a filter, by the cheaper of two ways that agree exactly.
+"""Finds the best passages that pass a filter, by the cheaper of two equivalent strategies.
 
 A narrow filter is evaluated first, starting from its narrowest condition, and only its passages
 are ranked. A broad one would cost more to evaluate than the ranking itself, so it is checked on a
@@ -40,6 +40,7 @@ class Planner:
         self._where: Where | None = None
 
     async def prepare(self) -> None:
+        """Resolve the scope and filter, and estimate their selectivity. Call this first."""
         self._scope = await self._resolver.scope()
         for part in self._filters:
             if not has_predicate(part):
@@ -71,13 +72,13 @@ class Planner:
         return keys_of(await self._reader.select(all_of(keys, where)))
 
     async def best(self, rank: RankFunction, limit: int) -> tuple[list[Scored], str]:
-        """The first `limit` of a ranking that pass, and in words how they were found."""
+        """Return the top `limit` passages that pass, and a description of the strategy used."""
         if not self._filters and self._scope == EVERYTHING:
             return await rank(EVERYTHING, limit), "all passages"
         if self._share >= BROAD and self._where is None:
             size = round((1.5 * limit + 8) / self._share) * (4 if self._late else 1)
             shortlist = await rank(EVERYTHING, size)
-            likely = 2 * size // 3  # Most times these are enough.
+            likely = 2 * size // 3  # These are usually enough.
             best = await self._passing(shortlist[:likely])
             if len(best) < limit:
                 best += await self._passing(shortlist[likely:])
@@ -105,7 +106,7 @@ class Planner:
         return await self._resolver.narrow(early, self._late)
 
     async def explain(self) -> list[PlanStep]:
-        """Exact counts, which a search that is not explained never works out."""
+        """Return the filter's steps with exact counts. Only `explain=True` pays for these."""
 
         async def count(where: Where) -> int:
             return (await self._reader.totals(where)).passages

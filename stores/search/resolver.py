@@ -1,4 +1,4 @@
-"""Turns filters into conditions for a backend, doing the parts that only the host can."""
+"""Turns filters into backend conditions, evaluating the parts that a database cannot."""
 
 import asyncio
 import inspect
@@ -43,7 +43,7 @@ class Resolver:
         self._resolved_scope: Where | None = None
 
     async def scope(self) -> Where:
-        """The passages in scope. Each narrowing of a scope sees only those before it."""
+        """Return the condition for the scope. Each nested scope is resolved within the outer."""
         if self._resolved_scope is None:
             self._resolved_scope = EVERYTHING
             if self._scope:
@@ -59,7 +59,10 @@ class Resolver:
         return where
 
     async def resolve(self, filter: Filter, among: Where) -> Where:
-        """A condition that agrees with `filter` on the passages in `among`."""
+        """A condition that agrees with `filter` on the passages in `among`.
+
+        Raises `UsageError` for an unknown filter class. A predicate's exceptions pass through.
+        """
         match filter:
             case AndFilter(parts) | OrFilter(parts):
                 resolved = tuple([await self.resolve(part, among) for part in parts])
@@ -103,21 +106,24 @@ class Resolver:
 
 
 def keys_of(rows: Sequence[Scored]) -> Keys:
+    """Return the condition that selects exactly these passages."""
     return Keys(frozenset(row.key for row in rows))
 
 
 def conjuncts(filter: Filter | None) -> list[Filter]:
+    """Flatten nested ANDs into a list of filters that must all hold."""
     if isinstance(filter, AndFilter):
         return [leaf for part in filter.filters for leaf in conjuncts(part)]
     return [] if filter is None else [filter]
 
 
 def has_predicate(filter: Filter) -> bool:
+    """Whether the filter has a predicate at any depth."""
     return any(True for _ in _predicates_in(filter))
 
 
 def check_predicates(filter: Filter | None, predicates: Predicates) -> None:
-    """Refuse an unknown name or wrong arguments, also where no passage would have reached it."""
+    """Raise `UsageError` for an unknown predicate or wrong arguments, without calling any."""
     for part in _predicates_in(filter):
         if part.name not in predicates:
             known = f"Registered: {', '.join(sorted(predicates)) or 'none'}."

@@ -20,6 +20,9 @@ class TreeClient:
     A `node_id` of None is the root. With a `query`, nodes are scored and children come best
     first. A failure, such as an unknown node, raises `CallError`.
 
+    Invalid arguments to the constructor raise `WrongTypeError` or `UsageError`. Using a client that
+    is not open, or opening it twice, raises `UsageError`.
+
     Args:
         store: a store, or any duplex that answers `TreeQuery`, which `async with` opens; or a
             connection to one, which is ready to use and is left open.
@@ -65,7 +68,7 @@ class TreeClient:
         limit: int = PAGE,
         cursor: str | None = None,
     ) -> TreePage:
-        """Send one `TreeQuery`, and return its page."""
+        """Send one `TreeQuery` and return its page. An error reply raises `CallError`."""
         if self._connection is None:
             raise UsageError(
                 "the tree client is not open: use `async with TreeClient(...) as tree`"
@@ -74,16 +77,17 @@ class TreeClient:
         return (await self._connection.call(request)).unwrap()
 
     async def node(self, node_id: str | None = None, *, query: str | None = None) -> TreeNode:
+        """Return one node, or raise `CallError` if it is unknown or out of scope."""
         return (await self.query("node", node_id, query=query)).nodes[0]
 
     async def path(self, node_id: str | None) -> tuple[TreeNode, ...]:
-        """The nodes from the root to this one, with both."""
+        """Return the nodes from the root to this one, inclusive. Raises as `node` does."""
         return (await self.query("path", node_id)).nodes
 
     async def children(
         self, node_id: str | None = None, *, query: str | None = None
     ) -> AsyncIterator[TreeNode]:
-        """Every child, fetched a page at a time as you read."""
+        """Yield every child, fetching a page at a time. Raises as `node` does."""
         cursor = None
         while True:
             page = await self.query("children", node_id, query=query, cursor=cursor)

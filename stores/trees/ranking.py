@@ -1,8 +1,8 @@
-"""Ranks a whole tree for one question, so that each step of a walk is only a look-up.
+"""Ranks a whole tree for one question, so that each step of a walk is only a lookup.
 
 A passage is scored by its own words and by those of its section: a question's words are often
-spread over the passages under one heading. The best passages are then read, to see where those
-words stand. Every statistic comes from the passages in scope.
+spread over the passages under one heading. The top passages are then reranked by where those words
+appear. Every statistic comes from the passages in scope.
 """
 
 import asyncio
@@ -21,7 +21,7 @@ from ..model.vectors import Vector
 from .rerank import FILLER_TERMS, SENTENCE_WEIGHT, PassageText, Reranker
 
 RANKED_PASSAGES = 5000
-"""A branch with none of the best so many passages below it counts as not matching."""
+"""Only this many top passages are kept. A branch with none of them counts as not matching."""
 
 UNSEEN_PASSAGES = 100
 """Added to a tree's size in an IDF, or in a small tree one chance word outweighs all the rest."""
@@ -31,14 +31,14 @@ FILLER_SHARE = 0.7
 PHRASE_WEIGHT = 0.3
 LITERAL_WEIGHT = 0.5
 RERANKED_PASSAGES = 20
-"""The index holds no positions, so only the best so many passages are read."""
+"""The index holds no positions, so only this many top passages are loaded and reranked."""
 RERANKED_FOR_SHORT_QUESTION = 100
 """One or two words leave many passages with much the same score."""
 
 
 @dataclass(slots=True)
 class Match:
-    """What one passage has of the question."""
+    """One passage's score, and which of the question's words it matched."""
 
     key: int
     score: float = 0.0
@@ -63,6 +63,10 @@ class Ranking:
 async def rank_tree(
     snapshot: Snapshot, tree: Where, totals: Totals, query: str, vector: Vector | None
 ) -> Ranking:
+    """Rank the passages in `tree`, and order each node's children by their best passage.
+
+    `totals` must be those of `tree`. Raises `InputError` if the query is too long.
+    """
     words = query_words(query)
     repeats = Counter(map(term_of, words))
     spelling = {term_of(word): word for word in reversed(words)}
@@ -146,7 +150,7 @@ async def _load_texts(snapshot: Snapshot, matches: list[Match]) -> list[PassageT
 def _add_bonuses(
     matches: list[Match], texts: list[PassageText], reranker: Reranker, passages: int
 ) -> None:
-    """Add the reranker's bonuses. None is negative, so these stay ahead of all other matches."""
+    """Add the reranker's bonuses. They are never negative, so these matches stay in the lead."""
     phrases = list(map(reranker.phrases_in, texts))
     literals = list(map(reranker.literals_in, texts))
     holding = Counter(item for found in (*phrases, *literals) for item in found)
@@ -163,7 +167,7 @@ async def _blend(
 ) -> list[Match]:
     """Mix in cosines. `reference_score` is the score of an average passage with each word once.
 
-    Neither side is stretched to make its best 1, so a side that has found little counts for little.
+    Neither side is stretched to make its best 1, so a side with weak matches has little effect.
     """
     by_key = {match.key: match for match in matches}
     near = await snapshot.rank_vector(vector, tree, RANKED_PASSAGES)
@@ -186,7 +190,7 @@ async def _blend(
 
 
 def _propagate_up(ranking: Ranking, matches: list[Match], parents: Mapping[int, int]) -> None:
-    """Carry each match up until it meets a node that a better one has reached."""
+    """Assign each match to its ancestors, stopping at the first that has a better one."""
     for match in matches:
         key: int | None = match.key
         while key is not None and key not in ranking.best:

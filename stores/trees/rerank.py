@@ -1,4 +1,4 @@
-"""A second, closer look at the passages that rank best for a question.
+"""Reranks the top passages for a question by where its words appear.
 
 The index knows which words a passage has, but not where. A passage that answers tends to have the
 question's words side by side, in one sentence or table row, or in the heading right above it.
@@ -50,7 +50,7 @@ class PassageText(NamedTuple):
 
 
 def split_sentences(text: str) -> list[str]:
-    """At least one. A table row and a list item each stand alone, like a sentence."""
+    """Split text into one or more sentences. A table row or a list item counts as a sentence."""
     return _SENTENCE_END.split(text[:MAX_QUERY_LENGTH])
 
 
@@ -67,15 +67,16 @@ class Reranker:
         self._literals = _literals(query)
 
     def phrases_in(self, passage: PassageText) -> Counter[tuple[str, str]]:
-        """The question's neighbouring words, with stop words left out on both sides."""
+        """Count the question's adjacent word pairs in the passage, ignoring stop words in both."""
         words = query_terms(passage.text[:MAX_QUERY_LENGTH]) if self._phrases else []
         return Counter(filter(self._phrases.__contains__, pairwise(words)))
 
     def literals_in(self, passage: PassageText) -> list[str]:
+        """Return the question's code-like words that appear verbatim in the text or heading."""
         return [x for x in self._literals if x in passage.text or x in passage.heading]
 
     def bonus(self, passage: PassageText) -> float:
-        """What to add to the passage's BM25. It is never negative."""
+        """Return the amount to add to the passage's BM25 score. It is never negative."""
         sentences = [terms(sentence) for sentence in split_sentences(passage.text)]
         heading = terms(passage.heading)
         in_heading = self._weigh(passage.in_titles.intersection(heading))

@@ -1,4 +1,4 @@
-"""Summary trees: documents whose every heading says what stands below it."""
+"""Summary trees: documents in which every section has a summary of its contents."""
 
 import asyncio
 import inspect
@@ -32,10 +32,13 @@ async def build_tree(
     Summaries that are there already are kept. If `summarize` raises, the calls still running are
     cancelled and its exception is raised.
 
+    Raises `InputError` if the document could not be stored, `UsageError` or `WrongTypeError` for an
+    invalid option, and `WrongTypeError` if `summarize` does not return text.
+
     Args:
         summarize: gets the texts and summaries of a node's children, in order. A plain function
             is run in a thread.
-        fanout: a run of more passages than this is gathered into untitled sections of this size,
+        fanout: a longer sequence of passages is grouped into untitled sections of this size,
             and so on upwards, which makes a tree of flat text.
         max_concurrency: how many calls of `summarize` may run at once.
     """

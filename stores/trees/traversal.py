@@ -21,7 +21,10 @@ Reason: TypeAlias = Literal["leaf", "stopped", "max_depth"]
 
 
 class TraversalContext(Struct, frozen=True):
-    """Where a walk stands. `children` go with the labels; if `truncated`, the node has more."""
+    """The current position of a walk.
+
+    `children` are in the same order as the labels. If `truncated`, the node has more children.
+    """
 
     path: tuple[TreeNode, ...]
     children: tuple[TreeNode, ...]
@@ -29,6 +32,7 @@ class TraversalContext(Struct, frozen=True):
 
     @property
     def node(self) -> TreeNode:
+        """The node that the walk has reached."""
         return self.path[-1]
 
     @property
@@ -96,6 +100,10 @@ async def traverse_tree(
     ranked: bool = True,
 ) -> Traversal:
     """Walk down from the root, and never back up. Each function may be plain or async.
+
+    Raises `CallError` if the store fails or has no such tree, and `UsageError` or `WrongTypeError`
+    for an invalid argument or a function's invalid result. The functions' own exceptions pass
+    through.
 
     Args:
         store: a store, a duplex that answers `TreeQuery`, or a connection to one.

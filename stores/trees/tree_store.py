@@ -29,7 +29,7 @@ Embed: TypeAlias = Callable[[str], Awaitable[tuple[Space | None, Vector | None]]
 
 
 class TreeStore(Duplex):
-    """A store's trees, as `store.trees`.
+    """A store's trees, as `store.trees`: the duplex that answers `TreeQuery`.
 
     A node with no passage in scope below it is `not_found`, like one that does not exist. A
     summary is shown only if every passage below it is in scope, since it may tell of any of them.
@@ -47,6 +47,7 @@ class TreeStore(Duplex):
         self._totals: tuple[int, Where, Totals] | None = None
 
     async def handle(self, request: TreeQuery, call: Call) -> TreePage:
+        """Return one page, or raise `CallError`, such as `not_found` or `invalid_arguments`."""
         try:
             return await self._answer(request)
         except (InputError, UsageError, WrongTypeError) as error:
@@ -74,7 +75,7 @@ class TreeStore(Duplex):
         query: str,
         embedded: tuple[Space | None, Vector | None] | None,
     ) -> Ranking | None:
-        """None if the question is new and has yet to be embedded."""
+        """Return a cached or new ranking, or None if the question must be embedded first."""
         version, stored = await snapshot.state()
         cache_key = (version, tree, query)
         if ranking := self._rankings.get(cache_key):
@@ -92,7 +93,7 @@ class TreeStore(Duplex):
 
 
 def _check(request: TreeQuery) -> int:
-    """Return the offset that the cursor stands for."""
+    """Validate the request, and return the offset that its cursor encodes."""
     check_choice("op", request.op, ("node", "children", "path"))
     if check_count("limit", request.limit) > MAX_PAGE:
         raise UsageError(f"limit must be at most {MAX_PAGE:,}: follow the cursor for more")

@@ -1,4 +1,4 @@
-"""The backend protocols, met by transactions on a pool of connections."""
+"""The backend protocols, implemented by transactions on a pool of connections."""
 
 import asyncio
 from collections.abc import AsyncIterator, Collection, Mapping, Sequence
@@ -15,6 +15,8 @@ from .snapshot import PostgresSnapshot
 
 
 class PostgresBackend:
+    """A `Backend` in one schema of a PostgreSQL database."""
+
     def __init__(self, database: PostgresPool) -> None:
         self._database = database
         self._writing = asyncio.Lock()
@@ -22,6 +24,7 @@ class PostgresBackend:
 
     @classmethod
     async def open(cls, address: str, *, create: bool = True) -> Self:
+        """Connect, and create the tables if need be. Raises as `schema.prepare` does."""
         database = PostgresPool(address)
         try:
             await schema.prepare(database, create=create)
@@ -58,7 +61,7 @@ class PostgresBackend:
 
     @asynccontextmanager
     async def _write(self) -> AsyncIterator[Transaction]:
-        """Writers take turns: first here, so that those who wait leave connections to readers."""
+        """Serialise writers. They queue here first, so that waiting ones hold no connection."""
         async with self._writing, self._database.write() as transaction:
             await transaction.execute("SELECT FROM state FOR UPDATE")
             yield transaction

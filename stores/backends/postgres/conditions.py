@@ -7,12 +7,14 @@ from ...filters import FieldFilter
 from ..sql.conditions import OPERATORS, SqlBuilder
 
 INDEXED_BYTES = 600
-"""Of any text, as in schema.sql. Shorter text compares with that much just as with the whole."""
+"""The indexed prefix of a text, as in schema.sql. Shorter texts can be compared with it alone."""
 _JOINS = 6
 """Planning time grows steeply with joins, so further conditions are kept from becoming one."""
 
 
 class PostgresBuilder(SqlBuilder):
+    """Builds PostgreSQL conditions. Indexes hold only the first `INDEXED_BYTES` of a text."""
+
     _subqueries = 0
 
     def among(self, column: str, keys: Collection[int]) -> str:

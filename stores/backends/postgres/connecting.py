@@ -37,7 +37,7 @@ _PERMANENT_FAILURE = re.compile(
 
 
 class Server:
-    """Where to connect. `name` is safe to print."""
+    """A server's connection options. `name` is safe to print. A bad address raises `InputError`."""
 
     def __init__(self, address: str) -> None:
         self.name = shown(address)
@@ -46,6 +46,11 @@ class Server:
             self._options.setdefault("connect_timeout", CONNECT_TIMEOUT)
 
     async def connect(self) -> PgConnection:
+        """Open a connection.
+
+        Raises `InputError` if retrying cannot help, as with a wrong password, and otherwise
+        `StoreUnavailableError`.
+        """
         try:
             connection = await PgConnection.connect(
                 autocommit=True,
@@ -67,7 +72,11 @@ class Server:
 
     @contextmanager
     def translate_errors(self) -> Iterator[None]:
-        """Say what is wrong with the server. A fault in our own SQL stays as it is."""
+        """Turn server failures into store errors. Bugs in our own SQL pass through.
+
+        Missing or corrupt tables raise `StoreFormatError`; invalid text, `InputError`; and outages,
+        lock timeouts and missing privileges, `StoreUnavailableError`.
+        """
         try:
             yield
         except UnicodeEncodeError:

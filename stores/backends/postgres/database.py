@@ -1,4 +1,4 @@
-"""A pool of connections, lent out one transaction at a time.
+"""A pool of connections, each used for one transaction at a time.
 
 psycopg's own pool connects in the background and backs off. Its callers would wait out a timeout
 without learning why the server is away, and go on waiting after it is back.
@@ -28,7 +28,7 @@ ROWS_AT_ONCE = 2000
 
 
 class Transaction:
-    """Each statement runs as a task of its own, so that it can be stopped in good order.
+    """Runs each statement in its own task, so that it can be cancelled cleanly.
 
     psycopg needs to await in order to cancel a query, which a cancelled scope does not allow.
     """
@@ -45,9 +45,11 @@ class Transaction:
         return (await self._run(self.connection.execute(query, bound))).rowcount
 
     async def fetch(self, query: str, *values: object) -> list[tuple[Any, ...]]:
+        """Run a query and return all its rows."""
         return await self.fetch_as(lambda *row: row, query, *values)
 
     async def fetch_as(self, make: Callable[..., T], query: str, *values: object) -> list[T]:
+        """Return `make(*row)` for each row, yielding to the event loop between batches."""
         bound = list(map(parameter, values))
         cursor = await self._run(self.connection.execute(query, bound, binary=True))
         found: list[T] = []
@@ -97,9 +99,9 @@ class Transaction:
 
 
 class PostgresPool:
-    """Connects when it needs to, up to `CONNECTIONS`. Other callers wait their turn.
+    """Opens connections on demand, up to `CONNECTIONS`. Further callers wait.
 
-    No setting outlasts a transaction, so that a pooler may stand before the server.
+    No setting outlasts a transaction, so that a pooler may sit in front of the server.
     """
 
     def __init__(self, address: str) -> None:
@@ -182,6 +184,7 @@ class PostgresPool:
         await _wait_shielded(tasks)
 
     async def aclose(self) -> None:
+        """Close every connection, and roll back the transactions in progress."""
         self._closed = True
         while self._idle:
             await self._idle.pop().close()

@@ -11,7 +11,7 @@ import msgspec
 
 
 def parameter(value: object) -> object:
-    """A `frozenset` of keys needs the cast `::bigint[]`, and a vector `::vector`."""
+    """Encode a bound value. A `frozenset` needs the cast `::bigint[]`, and a vector `::vector`."""
     match value:
         case str():
             return value.encode()

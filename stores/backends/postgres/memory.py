@@ -30,7 +30,7 @@ _RANKING = f"""
 
 
 class PostgresMemory:
-    """A `MemoryBackend`."""
+    """A `MemoryBackend`. An advisory lock on each key makes `swap` atomic."""
 
     def __init__(self, database: PostgresPool) -> None:
         self._database = database

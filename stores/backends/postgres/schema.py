@@ -23,7 +23,12 @@ _PGVECTOR = "SELECT extnamespace::regnamespace::text FROM pg_extension WHERE ext
 
 
 async def prepare(database: PostgresPool, *, create: bool) -> None:
-    """Check what the database holds, make the tables if need be, and set the search path."""
+    """Check what the database holds, make the tables if need be, and set the search path.
+
+    Raises `StoreFormatError` if the schema is not an index of this format, `StoreUnavailableError`
+    if the server is down, and `InputError` if it rejects the login, is too old or lacks pgvector,
+    or if the index is missing and `create` is false.
+    """
     name = database.server.name
     async with database.read() as transaction:
         if transaction.connection.info.server_version < OLDEST_SERVER * 10_000:

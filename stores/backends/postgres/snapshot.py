@@ -37,6 +37,8 @@ def _and_passes(where: Where, sql: SqlBuilder) -> str:
 
 
 class PostgresSnapshot(SqlSnapshot):
+    """A `Snapshot` that is one repeatable-read transaction."""
+
     dialect = PostgresBuilder
 
     def __init__(self, transaction: Transaction) -> None:

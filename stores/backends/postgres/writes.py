@@ -1,4 +1,7 @@
-"""Changes to documents and vectors. Each is the body of a transaction that has locked `state`."""
+"""Changes to documents and vectors. Each is the body of a transaction that has locked `state`.
+
+The public functions implement the `Backend` methods of the same names.
+"""
 
 import asyncio
 from collections import Counter
@@ -13,7 +16,7 @@ from .database import Transaction
 from .snapshot import PostgresSnapshot
 
 ANALYZE_AFTER = 200
-"""Statistics are renewed after so many rows, or half the store if that is more. Autovacuum looks
+"""Statistics are renewed after this many rows, or half the store if that is more. Autovacuum looks
 only once a minute, and plans made for empty tables can take minutes on full ones."""
 
 _TABLES = "state, documents, branches, passages, texts, postings, fields, facts, spaces, vectors"

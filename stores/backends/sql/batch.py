@@ -11,7 +11,7 @@ TableRow = tuple[Any, ...]
 
 
 def folders_of(documents: Iterable[DocumentRows]) -> set[tuple[str, str]]:
-    """The node id and tree of each root and folder that these documents hang in."""
+    """Return the node id and tree id of each root and folder above these documents."""
     return {
         (branch.node_id, rows.document.tree_id)
         for rows in documents
@@ -20,11 +20,10 @@ def folders_of(documents: Iterable[DocumentRows]) -> set[tuple[str, str]]:
 
 
 class RowBatch:
-    """`tables` are the same in every backend. Each has its own way with the other three lists.
+    """The rows to insert for some documents, with a key assigned to each node.
 
-    Args:
-        last_key: the greatest key that has been given out.
-        folders: the key and trail of each of `folders_of(documents)` that exists.
+    `tables` has the same columns in every backend. Each backend stores `passages`, `fields` and
+    `facts` its own way. A branch's trail is the keys from the root down to it, as in `1/5/9/`.
     """
 
     def __init__(

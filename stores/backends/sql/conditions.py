@@ -11,7 +11,7 @@ OPERATORS = {"eq": "=", "lt": "<", "lte": "<=", "gt": ">", "gte": ">="}
 
 
 class SqlBuilder(ABC):
-    """The text of one statement's condition, and all its values. A subclass is a dialect.
+    """Builds one statement's condition (`str(self)`) and bound values. Subclasses are dialects.
 
     `probe` is a hint that the condition will be tried on passages that are already known.
     """
@@ -25,16 +25,18 @@ class SqlBuilder(ABC):
         return self._text
 
     def value(self, value: object) -> str:
-        """Bind a value, and return what stands for it: `$1` is a name to SQLite, else a place."""
+        """Bind a value and return its placeholder. SQLite reads `$1` as a name, not a position."""
         name = str(len(self.values) + 1)
         self.values[name] = value
         return f"${name}"
 
     @abstractmethod
-    def among(self, column: str, keys: Collection[int]) -> str: ...
+    def among(self, column: str, keys: Collection[int]) -> str:
+        """Return SQL that tests whether `column` is one of these keys."""
 
     @abstractmethod
-    def one_of(self, column: str, texts: Collection[str]) -> str: ...
+    def one_of(self, column: str, texts: Collection[str]) -> str:
+        """Return SQL that tests whether `column` equals one of these texts."""
 
     def compare(self, column: str, operator: str, text: str) -> str:
         """Compare by code point, in a way that the column's index can serve."""
@@ -162,5 +164,5 @@ class SqlBuilder(ABC):
 
 
 def below(branch: str, top: str) -> str:
-    """Whether one branch is another or lies below it. "0" is the character after "/"."""
+    """Return SQL that tests whether `branch` is `top` or lies below it. "0" follows "/"."""
     return f"{branch}.trail >= {top}.trail AND {branch}.trail < rtrim({top}.trail, '/') || '0'"

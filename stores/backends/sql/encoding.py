@@ -8,6 +8,7 @@ _FOREVER = 2**63 - 1
 
 
 def span(start: datetime | None, end: datetime | None) -> tuple[int, int]:
+    """Return a time range in microseconds since the epoch. An open end becomes a 64-bit extreme."""
     tick = timedelta(microseconds=1)
     return (
         -_FOREVER if start is None else (start - _EPOCH) // tick,
@@ -16,16 +17,17 @@ def span(start: datetime | None, end: datetime | None) -> tuple[int, int]:
 
 
 def join_path(path: Iterable[str]) -> str:
-    """A slash ends each segment and stands nowhere else, so a prefix is of whole segments."""
+    """Encode a path. Slashes appear only between segments, so a prefix matches whole segments."""
     return "/" + "".join(name.replace("%", "%25").replace("/", "%2F") + "/" for name in path)
 
 
 def split_path(path: str) -> tuple[str, ...]:
+    """Reverse `join_path`."""
     return tuple(name.replace("%2F", "/").replace("%25", "%") for name in path.split("/")[1:-1])
 
 
 def split_node_id(node_id: str) -> tuple[str, int] | None:
-    """The document and position that an id names, if it is spelled as a store spells it."""
+    """Return the document id and position in a node id, or None if it is not `DOC_ID#NUMBER`."""
     doc_id, _, number = node_id.rpartition("#")
     if number.isdecimal() and len(number) < 12 and str(int(number)) == number:
         return doc_id, int(number)

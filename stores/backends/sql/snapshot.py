@@ -27,7 +27,7 @@ _FINGERPRINTS = "SELECT doc_id, origin, source, fingerprint FROM documents d"
 
 
 class SqlSnapshot(ABC):
-    """A `Snapshot` but for `rank_text`, `rank_vector` and `postings`."""
+    """Implements `Snapshot`, except for `rank_text`, `rank_vector` and `postings`."""
 
     dialect: ClassVar[type[SqlBuilder]]
 
@@ -148,6 +148,7 @@ class SqlSnapshot(ABC):
 
 
 def to_state(version: int, model: str | None, dimensions: int) -> State:
+    """Convert a row of the `STATE` query."""
     return State(version, None if model is None else Space(model, dimensions))
 
 

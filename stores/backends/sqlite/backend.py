@@ -1,4 +1,4 @@
-"""The backend protocols, met by running plain queries on the database's threads."""
+"""The backend protocols, implemented by running queries on the database's threads."""
 
 from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
 from contextlib import asynccontextmanager
@@ -21,6 +21,8 @@ T = TypeVar("T")
 
 
 class SqliteBackend:
+    """A `Backend` in one SQLite file, or in memory."""
+
     def __init__(self, database: SqliteDatabase) -> None:
         self._database = database
         self._vectors = VectorIndex()
@@ -28,6 +30,7 @@ class SqliteBackend:
 
     @classmethod
     async def open(cls, address: str, *, create: bool = True) -> Self:
+        """Open or create the index. Raises as `SqliteDatabase.open` does."""
         return cls(await SqliteDatabase.open(address, create=create))
 
     @asynccontextmanager
@@ -54,6 +57,8 @@ class SqliteBackend:
 
 
 class SqliteSnapshot(SqlSnapshot):
+    """A `Snapshot` that is one SQLite read transaction."""
+
     dialect = SqliteBuilder
 
     def __init__(self, session: ConnectionThread, vectors: VectorIndex) -> None:

@@ -19,6 +19,8 @@ _PROBED_TERMS = 8
 
 
 class SqliteBuilder(SqlBuilder):
+    """Builds SQLite conditions, in the lookup form or the probe form."""
+
     def among(self, column: str, keys: Collection[int]) -> str:
         return f"{column} IN {self._each(sorted(keys))}"
 
@@ -110,7 +112,7 @@ def match_query(terms: Iterable[str], joiner: str) -> str:
 
 
 def can_look_up(where: Where) -> bool:
-    """Whether indexes list the passages that match. None lists those that a `not` leaves."""
+    """Whether an index can list the matching passages. No index serves a `not`."""
     if isinstance(where, AllOf):
         return any(map(can_look_up, where.parts))
     if isinstance(where, AnyOf):

@@ -23,11 +23,11 @@ READERS = 4
 READER_CACHE_MIB = 64
 WRITER_CACHE_MIB = 16
 STEPS_BETWEEN_CHECKS = 20_000
-"""Of SQLite's virtual machine: about a millisecond. Each check needs the interpreter's lock."""
+"""SQLite instructions between checks for cancellation: about 1 ms. Each check takes the GIL."""
 
 
 class ConnectionThread:
-    """One connection and its thread. Jobs run in order, so the next user never meets the last."""
+    """One connection and its thread. Jobs run in order, so a cancelled job ends before the next."""
 
     def __init__(self, address: str, uri: str, cache_mib: int) -> None:
         self._address = address
@@ -39,7 +39,7 @@ class ConnectionThread:
         self._closed = False
 
     async def read(self, job: Callable[[sqlite3.Connection, *Args], T], *args: *Args) -> T:
-        """Run `job` in the read transaction that lasts until the session is given back."""
+        """Run `job` in a read transaction, which stays open until `end_read`."""
 
         def reading(connection: sqlite3.Connection) -> T:
             if not connection.in_transaction:
@@ -49,6 +49,8 @@ class ConnectionThread:
         return await self._run(reading)
 
     async def write(self, job: Callable[[sqlite3.Connection], T]) -> T:
+        """Run `job` in a write transaction. An exception or a cancellation rolls it back."""
+
         def writing(connection: sqlite3.Connection) -> T:
             try:
                 connection.execute("BEGIN IMMEDIATE")
@@ -97,6 +99,7 @@ class ConnectionThread:
             self._connection.execute("ROLLBACK")
 
     def end_read(self) -> None:
+        """End the read transaction, without waiting."""
         if not self._closed:
             self._thread.submit(self._roll_back)
 
@@ -116,6 +119,8 @@ class SqliteDatabase:
     """An open index. Readers see the last commit, and neither wait for a writer nor hold it up.
 
     A job that is cancelled stops within moments. A cancelled write is whole or absent.
+
+    Database failures are raised as `translate_errors` describes.
     """
 
     def __init__(self, address: str, uri: str) -> None:
@@ -134,12 +139,13 @@ class SqliteDatabase:
 
     @classmethod
     async def open(cls, address: str, *, create: bool = True) -> Self:
+        """Open or create the index. Raises as `files.locate` and `translate_errors` do."""
         with translate_errors(address):
             return cls(address, await asyncio.to_thread(files.locate, address, create=create))
 
     @asynccontextmanager
     async def snapshot(self) -> AsyncIterator[ConnectionThread]:
-        """A session whose reads all see the same moment."""
+        """Reserve a connection whose reads all see the same commit."""
         session = await self._readers.get()
         try:
             yield session
@@ -161,6 +167,7 @@ class SqliteDatabase:
             self._writers.put_nowait(session)
 
     async def aclose(self) -> None:
+        """Stop running jobs and close every connection, even if cancelled. Safe to repeat."""
         sessions, self._sessions = self._sessions, []
         if not sessions:
             return
@@ -171,7 +178,11 @@ class SqliteDatabase:
 
 @contextmanager
 def translate_errors(address: str) -> Iterator[None]:
-    """Say what is wrong with the file or the disk. A fault in our own SQL stays as it is."""
+    """Turn failures of the file or disk into store errors. Bugs in our own SQL pass through.
+
+    A damaged file raises `StoreFormatError`; an unreadable file or invalid text, `InputError`; and
+    a closed, locked, full or read-only database, `StoreUnavailableError`.
+    """
     try:
         yield
     except UnicodeEncodeError:

@@ -23,7 +23,11 @@ LOCK_POLL = 0.05
 
 
 def locate(address: str, *, create: bool) -> str:
-    """Check what is at this address, make the index if need be, and return its URI."""
+    """Check what is at this address, make the index if need be, and return its URI.
+
+    Raises `StoreFormatError` for anything but an index of this format, and `InputError` if the
+    index is missing and cannot or may not be created.
+    """
     if address == MEMORY:
         return "file::memory:"
     path = Path(address).expanduser().absolute()
@@ -49,6 +53,7 @@ def locate(address: str, *, create: bool) -> str:
 
 
 def connect(uri: str, cache_mib: int) -> sqlite3.Connection:
+    """Open a connection with durable commits and manual transactions. Raises `sqlite3.Error`."""
     connection = sqlite3.connect(uri, uri=True, timeout=LOCK_POLL, isolation_level=None)
     try:
         if uri == "file::memory:":
@@ -65,10 +70,12 @@ def connect(uri: str, cache_mib: int) -> sqlite3.Connection:
 
 
 def is_busy(error: sqlite3.Error) -> bool:
+    """Whether the error means that another connection holds a lock."""
     return error_code(error) in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_PROTOCOL)
 
 
 def error_code(error: sqlite3.Error) -> int:
+    """Return SQLite's primary result code, or 0 if the error has none."""
     return getattr(error, "sqlite_errorcode", 0) & 0xFF
 
 

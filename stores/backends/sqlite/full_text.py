@@ -10,6 +10,7 @@ from .conditions import SqliteBuilder, can_look_up, match_query
 
 
 def rank_text(db: Connection, terms: Sequence[str], where: Where, limit: int) -> list[Scored]:
+    """Implement `Snapshot.rank_text` with FTS5's built-in BM25."""
     if not terms:
         return []
     if can_look_up(where):
@@ -32,6 +33,7 @@ def rank_text(db: Connection, terms: Sequence[str], where: Where, limit: int) ->
 
 
 def postings(db: Connection, term: str, where: Where) -> list[Posting]:
+    """Implement `Snapshot.postings` from FTS5's table of term instances."""
     sql = SqliteBuilder(where, probe=True)
     rows = db.execute(
         f"""SELECT p.key, in_titles / {TITLE_REPEATS}, times - in_titles,

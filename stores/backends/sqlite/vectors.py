@@ -24,13 +24,14 @@ _VectorBlock = tuple[Any, Any, Any]
 
 
 class VectorIndex:
-    """Shared by the readers of one file."""
+    """Ranks by vector. All readers of a file share it, and its cache of one version's vectors."""
 
     def __init__(self) -> None:
         self._loading = threading.Lock()
         self._cached: tuple[int, list[_VectorBlock] | None] = (-1, None)
 
     def rank(self, db: Connection, vector: Vector, where: Where, limit: int) -> list[Scored]:
+        """Implement `Snapshot.rank_vector`. Safe to call from several threads at once."""
         if find_spec("numpy") is None:
             return _rank_without_numpy(db, vector, where, limit)
         import numpy as np
@@ -111,4 +112,5 @@ def _rank_without_numpy(db: Connection, vector: Vector, where: Where, limit: int
 
 
 def state(db: Connection) -> State:
+    """Read the store's version and vector space."""
     return to_state(*db.execute(STATE).fetchone())

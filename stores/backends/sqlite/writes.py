@@ -1,4 +1,7 @@
-"""Changes to documents and vectors. Each function is the body of one transaction."""
+"""Changes to documents and vectors. Each function is the body of one transaction.
+
+The public functions implement the `Backend` methods of the same names.
+"""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from sqlite3 import Connection
