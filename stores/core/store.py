@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from contextlib import asynccontextmanager
 
-from frameweave.combinators.core.duplex import Call, Duplex
+from frameweave.combinators import Call, Duplex
 from frameweave.frames import CallError, InputError, UsageError, WrongTypeError
 from frameweave.frames.checks import check_plain_function
 

@@ -4,8 +4,7 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack
 from typing import Literal, Self
 
-from frameweave.combinators.core.connection import Connection
-from frameweave.combinators.core.duplex import Duplex
+from frameweave.combinators import Connection, Duplex
 from frameweave.frames import TreeNode, TreePage, TreeQuery, UsageError, WrongTypeError
 from frameweave.frames.checks import check_seconds
 

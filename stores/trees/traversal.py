@@ -6,8 +6,7 @@ from typing import Any, Literal, TypeAlias
 
 from msgspec import Struct, ValidationError, convert
 
-from frameweave.combinators.core.connection import Connection
-from frameweave.combinators.core.duplex import Duplex
+from frameweave.combinators import Connection, Duplex
 from frameweave.combinators.runtime.callbacks import MaybeAwaitable, call_hook
 from frameweave.frames import Citation, TreeNode, TreePage, UsageError, WrongTypeError
 from frameweave.frames.checks import check_callable, check_count

@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 from msgspec.structs import replace
 
-from frameweave.combinators.core.duplex import Call, Duplex
+from frameweave.combinators import Call, Duplex
 from frameweave.frames import CallError, InputError, UsageError, WrongTypeError
 from frameweave.frames.checks import check_choice, check_count
 from frameweave.frames.trees import Evidence, TreeNode, TreePage, TreeQuery
