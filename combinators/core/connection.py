@@ -52,6 +52,9 @@ class Connection:
                 too, the shorter holds.
             on_progress: gets each `Progress` or `Delta`. If it is async, the handler waits for it.
                 If it raises, the call is cancelled and the exception is raised here.
+
+        Raises:
+            WrongTypeError: `request` is not a request, or `timeout` is not a number.
         """
         _check_call(request, timeout)
         return cast(R, await self._dispatcher.call(request, timeout, on_progress))
@@ -62,6 +65,8 @@ class Connection:
         """Send a request, and read what it gives: its progress, then its final reply.
 
         A slow reader holds up this call only. Leaving the block early cancels the call.
+
+        Raises `WrongTypeError` as `call` does.
         """
         _check_call(request, timeout)
         return _Streaming(self._dispatcher, request, timeout)
@@ -71,6 +76,9 @@ class Connection:
 
         A request waits while the queue is full or replies are left unread. `Cancel`, `Abort` and
         `Tick` never wait.
+
+        Raises `WrongTypeError` for any other frame, and `ClosedError` once the connection is
+        closed.
         """
         if not isinstance(frame, Frame) or not (frame.is_control or isinstance(frame, Request)):
             raise WrongTypeError(
@@ -89,10 +97,13 @@ class Connection:
         elif isinstance(frame, TopologyScan):
             dispatcher.outbox.push(replace(frame, path=(*frame.path, dispatcher.duplex.name)))
         else:
-            dispatcher.obey(frame)
+            dispatcher.apply_control(frame)
 
     async def receive(self) -> Frame:
-        """The next frame that answers a `send`. Replies to `call` never show here."""
+        """The next frame that answers a `send`. Replies to `call` never show here.
+
+        Raises `anyio.EndOfStream` once the connection is closed and every reply has been read.
+        """
         return await self._replies.receive()
 
     def __aiter__(self) -> Self:
@@ -102,9 +113,9 @@ class Connection:
         return await anext(self._replies)
 
     def cancel(self, call_id: str) -> bool:
-        """End one call with the error `cancelled`, and say whether it was pending.
+        """End one call with the error `cancelled`, and return whether it was pending.
 
-        If the call has not come yet, it is cancelled when it does.
+        If the call has not arrived yet, it is cancelled when it does.
         """
         return self._dispatcher.cancel(call_id)
 
@@ -116,6 +127,8 @@ class Connection:
         """Take no more calls, give the pending ones `drain` seconds, and end the rest as `closed`.
 
         Replies that were already made can still be read.
+
+        Raises `UsageError` if `drain` is negative.
         """
         check_seconds("drain", drain, zero=True)
         dispatcher = self._dispatcher
@@ -145,6 +158,8 @@ def _check_call(request: object, timeout: object) -> None:
 
 
 class _Streaming:
+    """The block that `Connection.stream` returns."""
+
     def __init__(
         self, dispatcher: Dispatcher, request: Request[Any], timeout: float | None
     ) -> None:

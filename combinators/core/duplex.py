@@ -1,7 +1,8 @@
-"""Duplexes: things that take request frames and give exactly one final reply to each."""
+"""Duplexes, which give exactly one final reply to each request, and the `Call` a handler gets."""
 
 from collections.abc import AsyncIterator, Awaitable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
 from functools import partial
 from time import perf_counter as clock
 from typing import Any, Literal
@@ -62,7 +63,10 @@ class Call:
         return self._pending.remaining(self._dispatcher.tasks.now())
 
     def connection(self, duplex: "Duplex") -> Connection:
-        """The open connection to one of the duplexes that this one `uses`."""
+        """The open connection to one of the duplexes that this one `uses`.
+
+        Raises `UsageError` if it is not listed there.
+        """
         try:
             return self._connections[duplex]
         except KeyError:
@@ -74,6 +78,8 @@ class Call:
         """Have a duplex that this one `uses` answer the request, or another in its place.
 
         Its progress is passed up, and this call's ticks and remaining time are passed down.
+
+        A failure is returned as a reply. Raises `UsageError` if `duplex` is not in `uses`.
         """
         used = dispatcher_of(self.connection(duplex))
         return await used.call(request or self.request, self.remaining, self.emit, self.tick)
@@ -81,7 +87,7 @@ class Call:
     async def progress(
         self, message: str = "", *, done: float | None = None, total: float | None = None
     ) -> None:
-        """Tell the caller how far the call has come."""
+        """Send the caller a `Progress` frame, as `emit` does."""
         request = self.request
         await self.emit(
             Progress(request.call_id, message, done, total, stream_id=request.stream_id)
@@ -92,6 +98,8 @@ class Call:
 
         It gets this call's `call_id` and `stream_id`, so an inner call's frames can be passed on
         as they are. This waits for a slow reader, and does nothing once the call is answered.
+
+        Raises `WrongTypeError` for any other frame.
         """
         if not isinstance(frame, Interim):
             raise WrongTypeError(
@@ -160,6 +168,9 @@ class Duplex(Stage):
         max_queue: how many calls may wait before the next fails as `busy`, under either policy.
         uses: duplexes to open along with this one. A handler reaches them with
             `call.connection(duplex)`, and scans show them.
+
+    Raises:
+        WrongTypeError, UsageError: an argument has the wrong type, or is out of range.
     """
 
     kind = "duplex"
@@ -196,6 +207,7 @@ class Duplex(Stage):
         self.max_queue = None if max_queue is None else check_count("max_queue", max_queue, least=0)
         self.uses = tuple(dict.fromkeys(uses))
         spec = TaskSpec(self.kind, name, partial(serve_as_stage, self.open), subject=self)
+        # Not `origin`, which a subclass may well use for a URL.
         self.made_at = spec.origin
         super().__init__(spec)
 
@@ -213,7 +225,10 @@ class Duplex(Stage):
         yield None
 
     async def opened(self, state: Any, connections: Mapping["Duplex", Connection]) -> None:
-        """Runs before the first call, once `lifespan` and the duplexes in `uses` are open."""
+        """Runs before the first call, once `lifespan` and the duplexes in `uses` are open.
+
+        If it raises, they are closed again and `open` raises the error.
+        """
 
     def describe(self, state: Any = None) -> Capabilities:
         """What `Describe` is answered with. `state` is what `lifespan` yielded, once open."""
@@ -227,31 +242,34 @@ class Duplex(Stage):
 
         When the block ends without an error, calls get `drain` seconds to finish. Those left are
         answered with `closed`, and their handlers get `grace` seconds to clean up.
+
+        Raises `UsageError` for a time that is out of range. Entering the block raises what
+        `lifespan` or `opened` raises, and leaving it what the clean-up of `lifespan` raises.
         """
         check_seconds("drain", drain, zero=True)
         return _OpenDuplex(self, drain, check_seconds("grace", grace))
 
 
+@dataclass(eq=False)
 class _OpenDuplex:
     """The `async with` block that owns a connection, the duplexes it uses and its resources."""
 
-    def __init__(self, duplex: Duplex, drain: float, grace: float) -> None:
-        self._duplex = duplex
-        self._drain = drain
-        self._grace = grace
+    duplex: Duplex
+    drain: float
+    grace: float
 
     async def __aenter__(self) -> Connection:
-        duplex = self._duplex
+        duplex = self.duplex
         connections: dict[Duplex, Connection] = {}
 
         def handle(pending: PendingCall) -> Awaitable[Any]:
             return duplex.handle(pending.request, Call(pending, dispatcher, connections))
 
-        dispatcher = Dispatcher(duplex, handle, self._grace)
+        dispatcher = Dispatcher(duplex, handle, self.grace)
         self._connection = Connection(dispatcher)
         async with AsyncExitStack() as stack:
             for used in duplex.uses:
-                connections[used] = await stack.enter_async_context(used.open(grace=self._grace))
+                connections[used] = await stack.enter_async_context(used.open(grace=self.grace))
             dispatcher.used += map(dispatcher_of, connections.values())
             if type(duplex).lifespan is not Duplex.lifespan:
                 lifespan = Lifespan(dispatcher, duplex.lifespan)
@@ -263,4 +281,4 @@ class _OpenDuplex:
 
     async def __aexit__(self, kind: object, error: object, traceback: object) -> None:
         async with self._stack:
-            await self._connection.aclose(drain=self._drain if error is None else 0)
+            await self._connection.aclose(drain=self.drain if error is None else 0)

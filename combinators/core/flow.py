@@ -1,4 +1,4 @@
-"""Flows and stages: inert descriptions, joined with `|`."""
+"""Flows and stages: descriptions that are joined with `|`, and run later."""
 
 from collections.abc import AsyncIterable, Callable, Iterable, Mapping
 from contextlib import AbstractAsyncContextManager
@@ -37,7 +37,10 @@ class Flow:
         self._outlet = site, branch
 
     def pipe(self, *stages: Stage) -> "Flow":
-        """A new flow that goes on through these stages. `flow | stage` is the same."""
+        """Return a new flow that continues through these stages. `flow | stage` is the same.
+
+        Raises `WrongTypeError` for anything but a stage or an aiostream pipe operator.
+        """
         flow = self
         for stage in stages:
             for spec in _checked(stage)._node_specs:
@@ -55,11 +58,18 @@ class Flow:
         Args:
             name: what scans call the reader.
             grace: seconds that user code gets to clean up when the block is left.
+
+        Raises:
+            UsageError: on entering the block, if a branch is unread or read twice, or a one-shot
+                source has been used. No task has started by then.
         """
         return RunningGraph([self._outlet], name, grace, next)
 
     async def collect(self) -> list[Frame]:
-        """Run the flow to its end, and return all that came out."""
+        """Run the flow to its end, and return every frame that came out.
+
+        Raises the error that stopped the flow, if any, and what `stream` raises.
+        """
         async with self.stream() as out:
             return await read_all(out)
 
@@ -72,6 +82,9 @@ def source(frames: Frames | Callable[[], Frames], *, name: str | None = None) ->
 
     The flow closes it when it stops. A generator or a stream can be run only once; pass the
     function that makes one to get a flow that can be run again.
+
+    Raises `WrongTypeError` for a string, bytes, a mapping, or anything else that is neither
+    iterable nor callable.
     """
     readable = isinstance(frames, Iterable | AsyncIterable) or callable(frames)
     if not readable or isinstance(frames, str | bytes | Mapping):
@@ -88,6 +101,8 @@ def run(*flows: Flow, grace: float = GRACE) -> AbstractAsyncContextManager[tuple
     """Run several outputs of one graph: `async with run(a, b) as (out_a, out_b)`.
 
     Read them in separate tasks. A branch that is not being read stops its tee once it is full.
+
+    Raises as `Flow.stream` does, and `UsageError` if no flow is given.
     """
     if not flows:
         raise UsageError("run() needs at least one flow")

@@ -32,11 +32,13 @@ class Lifespan:
         self._task: Task
 
     async def enter(self) -> None:
+        """Acquire the resources and set `dispatcher.state`, or raise what acquiring them raised."""
         self._task = self._tasks.spawn(self._hold, f"{self._dispatcher.duplex.name} lifespan")
         await self._entered.wait()
         self._raise_failure()
 
     async def leave(self) -> None:
+        """Release the resources within the grace period, and raise what that raised."""
         self._leave.set()
         try:
             if self._entered.is_set():

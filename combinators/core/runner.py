@@ -62,10 +62,10 @@ async def read_all(output: Output) -> list[Frame]:
 
 
 class RunningGraph(Generic[T]):
-    """The block that owns a run.
+    """The `async with` block that starts a graph's tasks, and stops them when it is left.
 
-    It is no generator, since a loop that shuts down closes all open ones at once, and a host's own
-    may then be waiting to close this.
+    This is a class, not a generator. An event loop that shuts down closes all open generators at
+    once, and one of the user's own may then be waiting to close this.
     """
 
     def __init__(

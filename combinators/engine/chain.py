@@ -1,4 +1,4 @@
-"""A run of fused steps and the buffers it ends in: all that the generated loop leaves out."""
+"""Handles control frames, errors and shutdown for one fused loop."""
 
 import inspect
 from collections.abc import Iterator
@@ -14,12 +14,12 @@ from frameweave.frames.errors import wrap_stop_exception
 from ..runtime.tasks import Meter
 from .codegen import FusedLoop, Tail, compiled
 from .nodes import GraphNode
-from .specs import FinalFrames, ForkSpec, NodeSpec, StepState
+from .specs import FinalFrames, NodeSpec, StepState, as_frames
 
 BLOCKING = 0.1
 """Seconds without a yield that count as blocking the event loop."""
 
-# Steps are timed when that is nearly free, because frames are few, and otherwise now and then.
+# Steps are timed in every time slice while frames are few, and otherwise in one slice of 32.
 _FEW_FRAMES = 16
 _SAMPLE_EVERY = 32
 
@@ -35,18 +35,8 @@ class Chain(Meter):
     """Everything that one task does to a frame between taking it and putting it in a buffer."""
 
     __slots__ = (
-        "_loops",
-        "_made",
-        "_slices",
-        "buffers",
-        "data_types",
-        "failed_at",
-        "failure",
-        "fork",
-        "head",
-        "nodes",
-        "timed",
-        "unexplained",
+        "_frames_before", "_loops", "_slices", "buffers", "data_types", "failed_at", "failure",
+        "fork", "head", "nodes", "timed", "unexplained",
     )  # fmt: skip
 
     def __init__(self, head: GraphNode | None) -> None:
@@ -63,7 +53,7 @@ class Chain(Meter):
         self.timed = True
         # The longest block of the event loop while no step was being timed.
         self.unexplained = 0.0
-        self._made = self._slices = 0
+        self._frames_before = self._slices = 0
         self._loops: dict[tuple[int, bool], FusedLoop] = {}
 
     def loop(self, first: int = 0, *, asynchronous: bool = False) -> FusedLoop:
@@ -76,17 +66,18 @@ class Chain(Meter):
         return loop
 
     def ran(self, seconds: float) -> None:
+        """Record a time slice, and decide whether the steps are timed in the next one."""
         Meter.ran(self, seconds)
         if seconds > BLOCKING and not self.timed:
             self.unexplained = max(self.unexplained, seconds)
-        made = self.head.frames_added
+        frames = self.head.frames_added
         self._slices += 1
         self.timed = (
-            made - self._made < _FEW_FRAMES
+            frames - self._frames_before < _FEW_FRAMES
             or self._slices % _SAMPLE_EVERY == 0
             or self.unexplained > 0
         )
-        self._made = made
+        self._frames_before = frames
 
     def is_data_frame(self, value: object) -> bool:
         """Whether this is a data frame. If so, its class skips this check from now on."""
@@ -102,13 +93,13 @@ class Chain(Meter):
             raise StopUpstream(len(self.nodes))
 
     def unread(self) -> bool:
+        """Whether every output has lost its reader."""
         # From the far end, since branches tend to be closed in order.
         return all(buffer.detached for buffer in reversed(self.buffers))
 
     async def expand(self, position: int, result: object) -> None:
-        """Feed on what a step returned in place of one data frame, as room appears."""
-        frames = result if isinstance(result, list | tuple) else (result,)
-        await self.loop(position + 1)(frames)
+        """Pass what a step returned for one data frame to the later steps, waiting for room."""
+        await self.loop(position + 1)(as_frames(result))
         if type(result) is FinalFrames:
             raise StopUpstream(position)
 
@@ -117,7 +108,7 @@ class Chain(Meter):
         if not isinstance(frame, Frame):
             raise self._not_a_frame(first, frame)
         for position in range(first, len(self.nodes)):
-            frame = _visit(frame, self._producer(position).name)
+            frame = _add_to_scan_path(frame, self._producer(position).name)
             try:
                 result = self._step(position).control(frame)
             except BaseException as error:
@@ -128,9 +119,11 @@ class Chain(Meter):
                 if result is not None:
                     await self.expand(position, result)
                 return
-        frame = _visit(frame, self._producer(len(self.nodes)).name)
+        frame = _add_to_scan_path(frame, self._producer(len(self.nodes)).name)
         for branch, buffer in enumerate(self.buffers):
-            copy = frame if self.fork is None else _visit(frame, self._branch_name(branch))
+            copy = (
+                frame if self.fork is None else _add_to_scan_path(frame, self._branch_name(branch))
+            )
             if not buffer.offer(copy):
                 await self.put(buffer, copy)
 
@@ -148,17 +141,18 @@ class Chain(Meter):
                 await self.expand(position, frames)
 
     def choose(self, frame: Frame) -> Buffer:
+        """The buffer of the branch that a route picks for this frame."""
         assert self.fork is not None
-        fork = self.fork.spec
-        assert isinstance(fork, ForkSpec)
-        assert fork.choose is not None
+        fork: Any = self.fork.spec
         try:
-            return self.buffers[fork.choose(frame)]
+            branch: int = fork.choose(frame)
+            return self.buffers[branch]
         except BaseException as error:
             self.fail(self.fork, len(self.nodes), error)
             raise
 
     def blame(self, position: int, error: BaseException) -> None:
+        """Record that the step at `position` consumed a frame and raised `error`."""
         self.nodes[position].frames_removed += 1
         self.fail(self.nodes[position], position, error)
 
@@ -214,7 +208,7 @@ class Chain(Meter):
 _NO_HEAD = NodeSpec("inlet", None)
 
 
-def _visit(frame: Frame, name: str) -> Frame:
+def _add_to_scan_path(frame: Frame, name: str) -> Frame:
     if name and isinstance(frame, TopologyScan):
         return replace(frame, path=(*frame.path, name))
     return frame

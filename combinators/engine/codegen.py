@@ -89,7 +89,7 @@ $next
     "edit": "",
 }
 
-# An empty buffer takes the slower way, which opens a run and wakes the reader.
+# An empty buffer takes the slow path, `offer`, which wakes the reader.
 _TAILS: dict[Tail, str] = {
     "one": """\
 if 0 < len(only_run) < only_capacity:
@@ -114,6 +114,7 @@ if not buffer.offer(frame):
 
 
 def source_code(steps: tuple[type[StepState], ...], tail: Tail, *, asynchronous: bool) -> str:
+    """The Python source of the loop for these steps. `tail` says which buffers get its output."""
     body = "".join(_step_code(n, step) for n, step in enumerate(steps)) + _TAILS[tail]
     return Template(_FRAME).substitute(
         {"for": "async for" if asynchronous else "for"},

@@ -1,4 +1,4 @@
-"""Feedback loops, and knowing when one has come to rest."""
+"""Ends a feedback loop once it is empty and nothing more can enter it."""
 
 from collections.abc import Mapping, Sequence
 
@@ -10,7 +10,7 @@ from .worker import ChainWorker, TaskSpec
 
 
 class FeedbackCycle:
-    """The part of a graph that frames sent back to one channel go round."""
+    """The part of a graph through which the frames sent back to one channel circulate."""
 
     def __init__(self, sender: Sender, entry: GraphNode, exits: Sequence[GraphNode]) -> None:
         self._sender = sender
@@ -31,24 +31,27 @@ class FeedbackCycle:
         self._outside = [worker for worker in upstream if worker not in downstream]
         for worker in upstream:
             for meter in (worker.chain, worker.chain.head.meter):
-                meter.on_rest = (*(meter.on_rest or ()), self._end_if_at_rest)
+                meter.on_suspend = (*(meter.on_suspend or ()), self._end_if_empty)
         back = buffer_of(self._sender)
         if back.error is None:
             back.ended = False  # A close before the run means only that no more come from outside.
-        intercept_close(self._sender, self._end_if_at_rest)
+        intercept_close(self._sender, self._end_if_empty)
 
-    def _end_if_at_rest(self) -> None:
+    def _end_if_empty(self) -> None:
         back = buffer_of(self._sender)
         if back.ended or not (self._outside or is_closed(self._sender)):
             return
         if all(worker.phase != "running" for worker in self._outside) and all(
-            _at_rest(worker) for worker in self._inside
+            _is_idle(worker) for worker in self._inside
         ):
             back.end()
 
 
 def find_cycles(nodes: Sequence[GraphNode]) -> list[FeedbackCycle]:
-    """Add the back edges to a graph."""
+    """Add the back edges to a graph, and return its cycles.
+
+    Raises `UsageError` if a feedback stage writes to a channel that the graph does not read.
+    """
     exits: dict[Sender, list[GraphNode]] = {}
     for node in nodes:
         if isinstance(node.spec, TaskSpec) and isinstance(node.spec.subject, Sender):
@@ -65,7 +68,7 @@ def find_cycles(nodes: Sequence[GraphNode]) -> list[FeedbackCycle]:
     ]
 
 
-def _at_rest(worker: ChainWorker) -> bool:
+def _is_idle(worker: ChainWorker) -> bool:
     if worker.phase != "running":
         return True
     head = worker.chain.head

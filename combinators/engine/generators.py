@@ -22,7 +22,7 @@ def is_aiostream_operator(value: object) -> bool:
 
 
 class _DataFrames:
-    """An operator's input, less the control frames, which go on as they are reached."""
+    """An operator's data frames. Control frames are sent downstream as they are reached."""
 
     def __init__(self, ports: Ports) -> None:
         self._ports = ports
@@ -37,7 +37,7 @@ class _DataFrames:
             ports.node.record(ports.tasks.now() - began)
         if not buffer.frames:
             await checkpoint_if_cancelled()  # As `Receiver` does, for the generator's own scopes.
-        # Taken only once it has gone on, in case the generator is waiting under a timeout.
+        # Taken only after it is emitted, in case the generator is waiting under a timeout.
         while await buffer.wait() and buffer.frames[0].is_control:
             await ports.emit(buffer.frames[0])
             if buffer.frames:
@@ -48,6 +48,11 @@ class _DataFrames:
 
 
 async def run_generator(function: Any, ports: Ports) -> None:
+    """Give `function` the stage's data frames, and emit what it yields.
+
+    Raises `WrongTypeError` if it returns no async iterable, and `UsageError` for an aiostream
+    operator on trio or in a feedback loop.
+    """
     frames = function(_DataFrames(ports))
     if not isinstance(frames, AsyncIterable):
         raise WrongTypeError(
@@ -68,7 +73,7 @@ async def run_generator(function: Any, ports: Ports) -> None:
 async def _from_aiostream(stream: Any, ports: Ports) -> AsyncIterator[Any]:
     if not on_asyncio():
         raise UsageError("aiostream operators need asyncio: on trio, write an async generator")
-    if ports.chain.on_rest is not None:
+    if ports.chain.on_suspend is not None:
         raise UsageError(
             "an aiostream operator cannot stand in a feedback loop, since nothing can tell "
             "whether it still holds frames: write an async generator"

@@ -1,4 +1,4 @@
-"""Turns flow descriptions into nodes, links and workers, without starting anything."""
+"""Turns the outlets of flows into nodes, links and workers, without starting anything."""
 
 from collections.abc import Iterator, Sequence
 from contextvars import ContextVar
@@ -17,7 +17,10 @@ MAX_FUSED = 64
 
 
 class Graph:
-    """One run's worth of state for some flows. `nodes` has each node after those that feed it."""
+    """The state of one execution of some flows. In `nodes`, each node follows those that feed it.
+
+    Raises `UsageError` if an outlet is read twice, or a feedback loop is not closed.
+    """
 
     def __init__(self, outlets: Sequence[Outlet], reader_name: str | None = None) -> None:
         self.nodes: list[GraphNode] = []
@@ -36,6 +39,7 @@ class Graph:
         self.cycles = find_cycles(self.nodes)
 
     def unread_branches(self) -> Iterator[tuple[GraphNode, int]]:
+        """Each fork and branch number that nothing reads."""
         for site, node in self._by_site.items():
             if isinstance(site.spec, ForkSpec):
                 for branch in range(len(site.spec.buffers)):
@@ -43,7 +47,10 @@ class Graph:
                         yield node, branch
 
     def prepare(self) -> None:
-        """Make the state of a run. Anything that can refuse it does so before a task starts."""
+        """Create every stage's state, before any task starts.
+
+        Raises `UsageError` if a branch is unread, or a one-shot source has already been used.
+        """
         for node in self.nodes:
             if isinstance(node.spec, FusedSpec):
                 node.step = node.spec.make()

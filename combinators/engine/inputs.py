@@ -2,7 +2,7 @@
 
 import inspect
 from collections import deque
-from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Iterator
+from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Iterator, Sequence
 from contextlib import AsyncExitStack
 from typing import Any
 
@@ -18,12 +18,13 @@ from frameweave.frames.waiting import Handover
 from ..runtime.recent_keys import RecentKeys
 from .chain import Chain
 from .nodes import GraphNode, reachable
-from .specs import StepState, is_iterator
+from .specs import StepState, as_frames, is_iterator
 
 _SCANS_REMEMBERED = 1024
 
 
 async def read_buffer(buffer: Buffer, chain: Chain) -> None:
+    """Feed a buffer's frames to a chain until it ends, then raise its error if it has one."""
     loop = chain.loop()
     while await buffer.wait():
         await loop(buffer.drain())
@@ -32,7 +33,11 @@ async def read_buffer(buffer: Buffer, chain: Chain) -> None:
 
 
 async def read_source(frames: Any, chain: Chain, cleanup: AsyncExitStack) -> None:
-    """Feed a source that `close_on_exit` has been called on."""
+    """Feed a source to a chain. The caller has already passed it to `close_on_exit`.
+
+    Raises `WrongTypeError` if it is not iterable, and `ClosedError` if it is a channel that its
+    reader closed early.
+    """
     if isinstance(frames, Receiver):
         await read_buffer(buffer_of(frames), chain)
         if buffer_of(frames).closed:
@@ -95,7 +100,7 @@ async def _read_memory_stream(stream: MemoryObjectReceiveStream[Frame], chain: C
 
 
 class Merge:
-    """Takes one frame from each input that has any, round and round."""
+    """Reads the inputs of a join in round-robin order, skipping those that are empty."""
 
     def __init__(self, node: GraphNode, gather: Callable[[], StepState] | None) -> None:
         buffers = self._open = {link.buffer: link.source for link in node.inputs if link.buffer}
@@ -108,6 +113,7 @@ class Merge:
             buffer.ready, buffer.handover = self._ready, self.handover
 
     async def read(self, chain: Chain) -> None:
+        """Feed the chain until every input has ended, then raise the first failure, if any."""
         loop = chain.loop()
         await checkpoint()  # So that every input has started before the first is served.
         while self._open:
@@ -125,7 +131,7 @@ class Merge:
             if not frames:
                 yield from self._ending(buffer)
                 continue
-            # Buffer.take, written out: this runs once for every frame.
+            # Buffer.take, inlined: this runs once for every frame.
             buffer.taken += 1
             if buffer.writers:
                 buffer.writers.popleft().set()
@@ -135,11 +141,12 @@ class Merge:
             if type(frame) is TopologyScan and not self._scans.add(frame.scan_id):
                 continue
             if gatherers:
-                yield from self._gathered(gatherers[buffer], frame)
+                step = gatherers[buffer]
+                yield from as_frames(step.control(frame) if frame.is_control else step.call(frame))
             else:
                 yield frame
 
-    def _ending(self, buffer: Buffer) -> list[Frame]:
+    def _ending(self, buffer: Buffer) -> Sequence[Frame]:
         if self._open.pop(buffer, None) is None:
             return []
         if buffer.error is not None and self._failure is None:
@@ -147,15 +154,13 @@ class Merge:
         return self.gatherers[buffer].finish() if self.gatherers and self._failure is None else []
 
     def _fail(self, error: BaseException) -> None:
-        """Inputs below the node that failed still hold frames from before it. Drop the others."""
+        """Close the inputs that are not downstream of the failed node.
+
+        Those that are still hold frames from before the failure, which must be delivered.
+        """
         self._failure = error
         for buffer, feeder in list(self._open.items()):
             upstream = reachable([feeder], lambda n: (k.source for k in n.inputs if not k.back))
             if not any(n.failure is error for n in upstream):
                 del self._open[buffer]
                 buffer.close()
-
-    @staticmethod
-    def _gathered(step: StepState, frame: Frame) -> list[Frame]:
-        result = step.control(frame) if frame.is_control else step.call(frame)
-        return [result] if isinstance(result, Frame) else result or []

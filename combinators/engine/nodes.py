@@ -1,6 +1,7 @@
-"""The live nodes and links of a run, with the counters that scans read."""
+"""The nodes and links of a running flow, with the counters that scans read."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 
 from frameweave.frames import Receiver
 from frameweave.frames.buffer import Buffer
@@ -13,18 +14,18 @@ from ..runtime.tasks import Meter, Tasks
 from .specs import NodeSpec, SourceSpec, StepState
 
 
+@dataclass(slots=True, eq=False, repr=False)
 class ReaderStats:
-    """What is known of the host's code that reads an output, as of its last wait."""
+    """What is known about the user's code that reads an output, as of its last wait."""
 
-    __slots__ = ("gave_up", "since", "taken", "task", "waiting")
-
-    def __init__(self, now: float) -> None:
-        self.task = current_task()
-        self.since = now
-        self.taken = self.waiting = 0
-        self.gave_up = False
+    since: float
+    task: object = field(default_factory=current_task)
+    taken: int = 0
+    waiting: int = 0
+    gave_up: bool = False
 
 
+@dataclass(slots=True, eq=False, repr=False)
 class GraphNode:
     """The state of one spec in one execution of a flow.
 
@@ -33,36 +34,32 @@ class GraphNode:
     `frames_added`. For any other node, the output count is `frames_added`.
     """
 
-    __slots__ = (
-        "details", "dispatcher", "failure", "frames_added", "frames_removed", "holding", "inputs",
-        "limit", "longest", "meter", "name", "outputs", "reading", "samples", "seconds_total",
-        "spec", "step", "tasks", "work",
-    )  # fmt: skip
-
-    def __init__(self, spec: NodeSpec, name: str) -> None:
-        self.spec = spec
-        self.name = name
-        self.inputs: list[Link] = []
-        self.outputs: list[Link] = []
-        self.step: StepState | None = None
-        self.dispatcher: Dispatcher | None = None
-        self.details: Details | None = None
-        self.reading: ReaderStats | None = None
-        self.tasks: Tasks | None = None
-        self.failure: BaseException | None = None
-        self.frames_added = self.frames_removed = 0
-        # Seconds a frame: a step's from those that were sampled, or an operator's or a reader's.
-        self.samples = 0
-        self.seconds_total = self.longest = 0.0
-        # The tasks that an operator spawns report here.
-        self.meter = Meter()
-        # When each piece of an operator's unfinished work began, and how many it can have at once.
-        self.work: dict[object, float] = {}
-        self.limit = 1
-        # Whether an operator has frames that will go on without any more input.
-        self.holding: Callable[[], bool] | None = None
+    spec: NodeSpec
+    name: str
+    inputs: "list[Link]" = field(default_factory=list)
+    outputs: "list[Link]" = field(default_factory=list)
+    step: StepState | None = None
+    dispatcher: Dispatcher | None = None
+    details: Details | None = None
+    reading: ReaderStats | None = None
+    tasks: Tasks | None = None
+    failure: BaseException | None = None
+    frames_added: int = 0
+    frames_removed: int = 0
+    # Time per frame. A fused step is timed for a sample of its frames only.
+    samples: int = 0
+    seconds_total: float = 0.0
+    longest: float = 0.0
+    # The tasks that an operator spawns report here.
+    meter: Meter = field(default_factory=Meter)
+    # When each piece of an operator's unfinished work began, and how many it can have at once.
+    work: dict[object, float] = field(default_factory=dict)
+    limit: int = 1
+    # Whether an operator has frames that it will emit without any more input.
+    holding: Callable[[], bool] | None = None
 
     def record(self, seconds: float) -> None:
+        """Add one sample of the time that a frame took."""
         self.samples += 1
         self.seconds_total += seconds
         if seconds > self.longest:
@@ -102,6 +99,7 @@ class UniqueNames:
         self._uses = dict.fromkeys(taken, 1)
 
     def claim(self, wanted: str) -> str:
+        """Return `wanted`, with a number added if that name is taken."""
         name = wanted
         while name in self._uses:
             self._uses[wanted] += 1
@@ -113,7 +111,7 @@ class UniqueNames:
 def reachable(
     start: Iterable[GraphNode], onward: Callable[[GraphNode], Iterable[GraphNode]]
 ) -> Iterable[GraphNode]:
-    """These nodes, and all that `onward` leads to from them."""
+    """The `start` nodes, and every node reached from them by following `onward`."""
     seen = dict.fromkeys(start)
     stack = list(seen)
     while stack:

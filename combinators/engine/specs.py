@@ -1,7 +1,8 @@
-"""What flows are made of. A part is inert: all state is made afresh at each run."""
+"""Descriptions of the nodes of a flow. A spec holds no state: each execution makes its own."""
 
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
 from frameweave.frames import Frame, Receiver, WrongTypeError
@@ -33,9 +34,16 @@ def _caller() -> str | None:
 
 
 def name_of(function: object) -> str | None:
-    """A function's own name, which says more in a scan than the stage's kind does."""
+    """A function's name, which tells more in a scan than the stage's kind. None for a lambda."""
     name = getattr(function, "__name__", None)
     return name if isinstance(name, str) and name.isidentifier() else None
+
+
+def as_frames(result: Any) -> Sequence[Any]:
+    """What a user's function returned (a frame, a list of frames or None), as a sequence."""
+    if result is None:
+        return ()
+    return result if isinstance(result, list | tuple) else (result,)
 
 
 def is_iterator(frames: object) -> bool:
@@ -44,7 +52,7 @@ def is_iterator(frames: object) -> bool:
 
 
 class SourceSpec(NodeSpec):
-    """Where frames come from."""
+    """A source of frames: an iterable, or a function that returns one."""
 
     def __init__(self, name: str | None, frames: Any) -> None:
         super().__init__("source", name)
@@ -64,7 +72,7 @@ class SourceSpec(NodeSpec):
 
 
 class StepState:
-    """The state of one synchronous stage in one run.
+    """The state of one synchronous stage in one execution of a flow.
 
     Neighbouring steps are fused into one generated loop. `code` is this step's share of it, and
     sees data frames only. In it, `$step` is this object and `$call` is its `call`.
@@ -84,27 +92,28 @@ class StepState:
     open_turns = 0
 
     def call(self, frame: Frame) -> Any:
+        """Process one data frame."""
         raise NotImplementedError
 
     def control(self, frame: Frame) -> Result:
-        """What goes on in place of a control frame."""
+        """Return the frames to emit in place of a control frame."""
         return frame
 
-    def finish(self) -> list[Frame]:
-        """What goes on when the input has ended cleanly."""
+    def finish(self) -> Sequence[Frame]:
+        """Return the frames to emit when the input has ended cleanly."""
         return []
 
     def flush_on_error(self) -> list[Frame]:
-        """What goes on before a failure from upstream."""
+        """Return the frames to emit before an upstream failure is passed on."""
         return []
 
 
 class FinalFrames(list[Frame]):
-    """A step's final frames: once they have gone on, everything upstream is stopped."""
+    """A step's last frames. Once they are emitted, everything upstream is stopped."""
 
 
 class FusedSpec(NodeSpec):
-    """A stage that never waits."""
+    """A stage that never waits, and so is fused into the loop of the task before it."""
 
     def __init__(self, kind: str, name: str | None, make: Callable[[], StepState]) -> None:
         super().__init__(kind, name)
@@ -112,7 +121,7 @@ class FusedSpec(NodeSpec):
 
 
 class ForkSpec(NodeSpec):
-    """Ends a task's chain with one buffer a branch.
+    """Ends a task's chain with one buffer for each branch.
 
     Data frames go to every branch, or to the one that `choose` names. Control frames go to all.
     """
@@ -137,14 +146,12 @@ class JoinSpec(NodeSpec):
         self.gather = gather
 
 
+@dataclass(slots=True, eq=False, repr=False)
 class Site:
     """One use of a spec in a graph. It is compared by identity, since a stage may be used twice."""
 
-    __slots__ = ("inputs", "spec")
-
-    def __init__(self, spec: NodeSpec, inputs: "tuple[Outlet, ...]" = ()) -> None:
-        self.spec = spec
-        self.inputs = inputs
+    spec: NodeSpec
+    inputs: "tuple[Outlet, ...]" = ()
 
 
 Outlet = tuple[Site, int]

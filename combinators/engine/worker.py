@@ -1,4 +1,4 @@
-"""One task of a flow: it reads its inlet through its chain, and gives each output one ending."""
+"""One task of a flow: it feeds its input to its chain, and ends each output exactly once."""
 
 from collections.abc import AsyncIterable, Awaitable, Callable, Iterable
 from contextlib import AsyncExitStack
@@ -40,6 +40,7 @@ class ChainWorker:
         return self.inlets if channel is None else [channel]
 
     def start(self, tasks: Tasks) -> None:
+        """Spawn the worker's task in `tasks`."""
         head = self.chain.head
         if isinstance(head.spec, JoinSpec):
             self.merge = Merge(head, head.spec.gather)
@@ -62,7 +63,7 @@ class ChainWorker:
             failure = await self._pump(cleanup)
         finally:
             self.task.finishing()
-            await self._wind_up(cleanup, failure)
+            await self._shut_down(cleanup, failure)
 
     async def _pump(self, cleanup: AsyncExitStack) -> BaseException | None:
         """Read to the end, then let the steps release what they hold. Returns the failure."""
@@ -82,7 +83,7 @@ class ChainWorker:
                     if self.task.cancelled:
                         raise
                     self._stray_cancel = chain.failure is None
-                failure, first = self._explain(error), max(chain.failed_at + 1, first or 0)
+                failure, first = self._blame(error), max(chain.failed_at + 1, first or 0)
             for buffer in self.inlets:
                 buffer.close()
 
@@ -108,9 +109,9 @@ class ChainWorker:
         else:
             await read_buffer(self.inlets[0], chain)
         if chain.failure is not None:
-            raise chain.failure  # User code that stood in its way has swallowed it.
+            raise chain.failure  # User code caught it on its way here.
 
-    def _explain(self, error: BaseException) -> BaseException:
+    def _blame(self, error: BaseException) -> BaseException:
         """The error as the reader should get it, blamed on the node that raised it."""
         chain = self.chain
         if chain.failure is None:
@@ -120,11 +121,12 @@ class ChainWorker:
         assert chain.failure is not None
         return chain.failure
 
-    async def _wind_up(self, cleanup: AsyncExitStack, failure: BaseException | None) -> None:
-        """A failure is passed on at once. A clean end waits, in case the clean-up fails.
+    async def _shut_down(self, cleanup: AsyncExitStack, failure: BaseException | None) -> None:
+        """Run the clean-up and end the outputs.
 
-        So does a cancel that was not ours. It may come from a task group that a generator holds
-        across its `yield`, and closing the generator then gives the real error.
+        A failure is passed on at once. A clean end waits, in case the clean-up fails. So does a
+        cancellation that was not ours: it may come from a task group that a generator holds across
+        its `yield`, and closing the generator then raises the real error.
         """
         stopped = self.task.cancelled
         for buffer in self.inlets:
@@ -135,7 +137,7 @@ class ChainWorker:
             error = await _close(cleanup)
             if error is not None and (failure is None or self._stray_cancel):
                 self.chain.failure = None
-                failure = self._explain(error)
+                failure = self._blame(error)
             if error is not None and self.chain.unread():
                 log.warning("the clean-up of %r failed", self.task.name, exc_info=error)
         finally:
@@ -172,10 +174,11 @@ class Ports:
         self.grace = worker.grace
         self.tasks = self.node.tasks = Tasks(worker.grace)
         self.feed = worker.chain.loop()
-        """Send an iterable of frames on, waiting for room as needed."""
+        """Send an iterable of frames downstream, waiting for room as needed."""
         cleanup.push_async_callback(self.tasks.close)
 
     async def emit(self, frame: Frame) -> None:
+        """Send one frame downstream, waiting for room."""
         await self.feed((frame,))
 
     def raise_input_error(self) -> None:
@@ -189,11 +192,12 @@ class Ports:
             await checkpoint()
 
     def spawn(self, job: Job) -> Task:
+        """Start a task that is cancelled when the operator ends."""
         return self.tasks.spawn(job, self.node.name, meter=self.node.meter)
 
 
 class TaskSpec(NodeSpec):
-    """A stage that waits, and so has a task of its own and a buffer in front of it.
+    """An operator: a stage that waits, and so has its own task and a buffer in front of it.
 
     `subject` is whatever `run` needs to know, such as the duplex that it serves. `prepare` is
     called for each run, before any of its tasks starts.

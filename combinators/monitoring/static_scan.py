@@ -9,13 +9,13 @@ from ..core.duplex import Duplex
 from ..core.flow import Flow, Stage, outlet_of
 from ..engine.graph import Graph
 from ..engine.nodes import GraphNode, Link
-from ..engine.specs import FusedSpec
+from ..engine.specs import FusedSpec, Outlet
 from ..stages.basic import DeduplicateById
 from ..topology.builder import TopologyBuilder
 from ..topology.model import Topology
 from ..topology.render.formatting import listing, made
 from ..topology.render.records import Finding, NodeInfo
-from ..topology.snapshot import CALLER, outline
+from ..topology.snapshot import CALLER, describe_graph
 from ..topology.waits import find_actors
 
 # These pass on some of the frames they get, unchanged, and each at most once.
@@ -25,7 +25,11 @@ _NEVER_REPEAT = frozenset(
 
 
 def scan(*flows: Flow | Duplex) -> Topology:
-    """Describe one duplex, or the graph that ends in these flows, without running anything."""
+    """Describe one duplex, or the graph that ends in these flows, without running anything.
+
+    Raises `WrongTypeError` for anything else, and `UsageError` if nothing is given, an output is
+    read twice or a feedback loop is not closed.
+    """
     if not flows:
         raise UsageError("scan() needs at least one flow, or a duplex")
     if len(flows) == 1 and isinstance(flows[0], Duplex):
@@ -33,15 +37,15 @@ def scan(*flows: Flow | Duplex) -> Topology:
         builder.nodes.append(NodeInfo(CALLER, CALLER, "ready"))
         builder.add_unopened(CALLER, flows[0])
         return builder.topology()
-    graph = Graph([outlet_of("scan()", _checked(flow)) for flow in flows])
-    builder = outline(graph, find_actors(graph), 0)
+    graph = Graph([_outlet(flow) for flow in flows])
+    builder = describe_graph(graph, find_actors(graph), 0)
     builder.findings += (*_unread_branches(graph), *_futile_deduplication(graph), *_cycles(graph))
     return builder.topology()
 
 
-def _checked(flow: object) -> Flow:
+def _outlet(flow: object) -> Outlet:
     if isinstance(flow, Flow):
-        return flow
+        return outlet_of("scan()", flow)
     hint = ": put a source in front, as in source([]) | stage" if isinstance(flow, Stage) else ""
     hint = ": call its own scan()" if hasattr(flow, "scan") else hint
     raise WrongTypeError(f"scan() takes flows or one duplex, not {type(flow).__name__}{hint}")

@@ -1,7 +1,7 @@
 """The bookkeeping that gives every request exactly one final reply."""
 
 from collections import OrderedDict
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextvars import ContextVar
 from functools import partial
 from typing import Any, Protocol
@@ -108,7 +108,7 @@ class Dispatcher:
         request = call.request
         if isinstance(request.timeout, _NUMBER) and (timeout is None or request.timeout < timeout):
             timeout = request.timeout
-        error = self.refusal or self._objection(request, timeout)
+        error = self.refusal or self._admission_error(request, timeout)
         if error is not None:
             self._deliver(call, None, error)
             return
@@ -151,6 +151,7 @@ class Dispatcher:
             await call.task.join(self.tasks.grace)
 
     def answer(self, call: PendingCall, value: Any, error: ErrorInfo | None) -> None:
+        """Give the call its final reply, unless it already has one."""
         if call.reply is not None:
             return
         call_id = call.request.call_id
@@ -173,6 +174,7 @@ class Dispatcher:
             self.answer(call, None, error)
 
     def cancel(self, call_id: str) -> bool:
+        """Cancel a call now or when it arrives, and return whether it was pending."""
         call = self.calls.get(call_id)
         if call is not None:
             self.stop(call, CANCELLED)
@@ -180,8 +182,8 @@ class Dispatcher:
             self._cancelled_early.add(call_id)
         return call is not None
 
-    def obey(self, frame: Frame) -> None:
-        """Act on a control frame."""
+    def apply_control(self, frame: Frame) -> None:
+        """Apply a `Cancel`, `Abort` or `Tick`. Other frames are ignored."""
         if isinstance(frame, Cancel):
             self.cancel(frame.call_id)
         elif isinstance(frame, Abort):
@@ -192,7 +194,7 @@ class Dispatcher:
                 call.add_ticks(1)
 
     def end_ticks(self) -> None:
-        """No `Tick` can come any more, so a call that waits for one must not wait for ever."""
+        """Note that no more ticks can arrive, and wake the calls that wait for one."""
         self.ticks_ended = True
         for call in self.calls.values():
             call.add_ticks(0)
@@ -205,27 +207,27 @@ class Dispatcher:
         self._notify()
 
     async def room(self) -> None:
-        """Wait until one more request may be sent without a caller to wait for it.
+        """Wait until there is room for one more request whose reply goes to the outbox.
 
-        Final replies never wait for the outbox, so it is this that bounds them.
+        Final replies are pushed without waiting, so this is what bounds the outbox.
         """
         limit = self.duplex.max_queue
         while self.refusal is None:
             await self.outbox.room()
             if limit is not None or len(self.queue) < CAPACITY:
                 return
-            await self._change()
+            await self._wait_for_change()
 
     async def idle(self) -> None:
+        """Wait until every call has been answered."""
         while self.calls:
-            await self._change()
+            await self._wait_for_change()
 
-    def _in_stream(self, stream_id: str | None) -> Iterator[PendingCall]:
-        for call in list(self.calls.values()):
-            if stream_id is None or call.request.stream_id == stream_id:
-                yield call
+    def _in_stream(self, stream_id: str | None) -> list[PendingCall]:
+        return [call for call in self.calls.values() if stream_id in (None, call.request.stream_id)]
 
-    def _objection(self, request: Request[Any], timeout: float | None) -> ErrorInfo | None:
+    def _admission_error(self, request: Request[Any], timeout: float | None) -> ErrorInfo | None:
+        """The error that the request must be refused with, if any."""
         duplex, call_id = self.duplex, request.call_id
         if call_id in self.calls:
             return ErrorInfo("invalid_arguments", f"the call_id {call_id!r} is still in use")
@@ -241,13 +243,11 @@ class Dispatcher:
             return None
         if not isinstance(request, duplex.accepts):
             return ErrorInfo("invalid_arguments", f"{duplex.name!r} does not take {request.type}")
-        if duplex.max_queue is not None and self._over(duplex.max_queue):
+        # Count calls, not slots: a handler that is only cleaning up must not make a call busy.
+        queue = duplex.max_queue
+        if queue is not None and len(self.calls) >= duplex.max_concurrency + queue:
             return ErrorInfo("busy", f"{duplex.name!r} is already running", retryable=True)
         return None
-
-    def _over(self, max_queue: int) -> bool:
-        """A handler that is only cleaning up holds its slot, but makes no call busy."""
-        return len(self.calls) >= self.duplex.max_concurrency + max_queue
 
     def _describe(self, call: PendingCall) -> None:
         try:
@@ -315,7 +315,7 @@ class Dispatcher:
             self._changed.set()
             self._changed = None
 
-    async def _change(self) -> None:
+    async def _wait_for_change(self) -> None:
         self._changed = self._changed or anyio.Event()
         await self._changed.wait()
 

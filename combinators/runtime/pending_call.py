@@ -1,7 +1,8 @@
 """The state of one call, from its request to its final reply."""
 
 from collections.abc import Awaitable, Callable
-from contextvars import copy_context
+from contextvars import Context, copy_context
+from dataclasses import dataclass, field
 from typing import Any
 
 import anyio
@@ -16,6 +17,7 @@ from .tasks import Task, Timer
 OnProgress = Callable[[Any], object]
 
 
+@dataclass(slots=True, eq=False, repr=False)
 class PendingCall:
     """The record that the dispatcher, scans and telemetry share. A handler gets a `Call` instead.
 
@@ -24,32 +26,20 @@ class PendingCall:
     are on the event loop's clock.
     """
 
-    __slots__ = (
-        "context", "deadline", "details", "on_progress", "outer_tick", "progress_error", "received",
-        "recipient", "reply", "request", "task", "ticked", "ticks", "timers",
-    )  # fmt: skip
-
-    def __init__(
-        self,
-        request: Request[Any],
-        recipient: Wakeup | anyio.Event | Buffer,
-        on_progress: OnProgress | None = None,
-        outer_tick: Callable[[], Awaitable[None]] | None = None,
-    ) -> None:
-        self.request = request
-        self.recipient = recipient
-        self.on_progress = on_progress
-        self.outer_tick = outer_tick
-        self.context = copy_context()
-        self.received = 0.0
-        self.deadline: float | None = None
-        self.reply: Reply[Any] | None = None
-        self.task: Task | None = None
-        self.timers: tuple[Timer, ...] = ()
-        self.progress_error: Exception | None = None
-        self.ticks = 0
-        self.ticked: anyio.Event | None = None
-        self.details: Details | None = None
+    request: Request[Any]
+    recipient: Wakeup | anyio.Event | Buffer
+    on_progress: OnProgress | None = None
+    outer_tick: Callable[[], Awaitable[None]] | None = None
+    context: Context = field(default_factory=copy_context)
+    received: float = 0.0
+    deadline: float | None = None
+    reply: Reply[Any] | None = None
+    task: Task | None = None
+    timers: tuple[Timer, ...] = ()
+    progress_error: Exception | None = None
+    ticks: int = 0
+    ticked: anyio.Event | None = None
+    details: Details | None = None
 
     def remaining(self, now: float) -> float | None:
         """Seconds until the deadline, never negative, or None if there is no deadline."""

@@ -1,4 +1,4 @@
-"""A set with a bounded memory."""
+"""A bounded set of recently seen keys."""
 
 from collections.abc import Hashable
 
@@ -17,7 +17,7 @@ class RecentKeys:
         self.older: set[Hashable] = set()
 
     def add(self, key: Hashable) -> bool:
-        """Remember a key, and say whether it was new."""
+        """Remember a key, and return whether it was new."""
         if key in self.newer:
             return False
         fresh = key not in self.older
@@ -27,6 +27,7 @@ class RecentKeys:
         return fresh
 
     def age(self) -> None:
+        """Forget the older generation, and start a new one."""
         self.older, self.newer = self.newer, set()
 
     def discard(self, key: Hashable) -> None:

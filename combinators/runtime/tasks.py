@@ -28,27 +28,30 @@ Job = Callable[[], Coroutine[Any, Any, None]]
 
 
 class Timer(Protocol):
+    """A scheduled callback that can be cancelled."""
+
     def cancel(self) -> None: ...
 
 
 class Meter:
-    """Learns how long its tasks hold the event loop each time they run."""
+    """Measures how long its tasks hold the event loop each time they run."""
 
-    __slots__ = ("due", "last", "longest", "on_rest", "slice")
+    __slots__ = ("due", "last", "longest", "on_suspend", "slice")
 
     def __init__(self) -> None:
         self.slice = SLICE
         self.due = 0.0
         """When the running task's time slice ends, on `time.perf_counter`."""
         self.last = self.longest = 0.0
-        self.on_rest: tuple[Callable[[], None], ...] | None = None
+        self.on_suspend: tuple[Callable[[], None], ...] | None = None
 
     def ran(self, seconds: float) -> None:
+        """Record that a task ran this long before it suspended, and call `on_suspend`."""
         self.last = seconds
         if seconds > self.longest:
             self.longest = seconds
-        if self.on_rest is not None:
-            for callback in self.on_rest:
+        if self.on_suspend is not None:
+            for callback in self.on_suspend:
                 callback()
 
 
@@ -102,11 +105,11 @@ class Task:
         if self.started and self.native is not asyncio.current_task():
             self._interrupt()
         else:
-            # Now would skip the job's `finally`, or land in the middle of it.
+            # Cancelling right now would skip the job's `finally`, or interrupt it.
             self.native.get_loop().call_soon(self._interrupt)
 
     def finishing(self) -> None:
-        """Say that the job is now cleaning up, which only the end of its grace may interrupt."""
+        """Mark the job as cleaning up, which only the end of its grace period may interrupt."""
         self._finishing = True
         if self._scopes is None:
             self._start_grace()
@@ -115,14 +118,14 @@ class Task:
             self._scopes[1].deadline = self._group.now() + self._group.grace
 
     def force(self) -> None:
-        """Cancel a job that has had its time to stop."""
+        """Cancel a job again, with a warning, because its grace period has run out."""
         if not self._forced:
             self._forced = True
             log.warning("%r did not stop within %g s", self.name, self._group.grace)
         (self.native if self._scopes is None else self._scopes[1]).cancel()
 
     async def join(self, seconds: float) -> bool:
-        """Wait for the job to end, even if the waiter is cancelled meanwhile."""
+        """Wait for the job to end, and return whether it did. Cancellation waits for this too."""
         if not self.done:
             self._over = self._over or anyio.Event()
             await _wait_shielded(self._over, seconds)
@@ -143,7 +146,7 @@ class Task:
             log.exception("task %r failed, with nobody left to tell", self.name)
         finally:
             self.done = True
-            self._group.discard(self)
+            del self._group.running[self]
             if self._deadline is not None:
                 self._deadline.cancel()
             if self._over is not None:
@@ -171,6 +174,7 @@ class Tasks:
     def spawn(
         self, job: Job, name: str, *, meter: Meter | None = None, context: Context | None = None
     ) -> Task:
+        """Start `job` in a new task. It never starts before this returns."""
         task = Task(self, name)
         self.running[task] = None
         if self._loop is not None:
@@ -190,6 +194,7 @@ class Tasks:
         return task
 
     def call_later(self, seconds: float, callback: Callable[[], None]) -> Timer:
+        """Call `callback` after `seconds`, unless the timer is cancelled first."""
         if self._loop is not None:
             return self._loop.call_later(seconds, callback)
         deadline = self.now() + seconds
@@ -202,16 +207,10 @@ class Tasks:
         timer = self.spawn(wait_then_call, "timer")
         return timer
 
-    def discard(self, task: Task) -> None:
-        del self.running[task]
-
-    def cancel(self) -> None:
-        for task in list(self.running):
-            task.cancel()
-
     async def close(self) -> None:
         """Cancel every task and wait for its clean-up, even if the caller is cancelled."""
-        self.cancel()
+        for task in list(self.running):
+            task.cancel()
         try:
             await self._join_all(self.grace)
         finally:
@@ -235,6 +234,7 @@ class Tasks:
 
 
 def on_asyncio() -> bool:
+    """Whether the caller runs on asyncio, as opposed to trio."""
     return _asyncio_loop() is not None
 
 

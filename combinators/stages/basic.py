@@ -24,7 +24,9 @@ def transform(
 ) -> Stage:
     """Replace each data frame with what `fn` returns: a frame, a list of frames, or None.
 
-    Control frames pass by themselves. A list is fed on as room appears.
+    Control frames pass by themselves. A list is emitted frame by frame, as room appears.
+
+    Raises `WrongTypeError` unless `fn` is a plain function. If it raises, the flow fails.
     """
     check_plain_function("fn", fn, "use map_async() for a function that awaits")
     return Stage(FusedSpec("transform", name or name_of(fn), partial(_Transform, fn)))
@@ -36,7 +38,10 @@ class _Keep(_Transform):
 
 
 def keep(predicate: Callable[[Any], object], *, name: str | None = None) -> Stage:
-    """Pass the data frames for which `predicate` is true, and all control frames."""
+    """Pass the data frames for which `predicate` is true, and all control frames.
+
+    Raises `WrongTypeError` unless `predicate` is a plain function. If it raises, the flow fails.
+    """
     check_plain_function("predicate", predicate, "use map_async() and return None to drop a frame")
     return Stage(FusedSpec("keep", name or name_of(predicate), partial(_Keep, predicate)))
 
@@ -47,7 +52,10 @@ class _Tap(_Transform):
 
 
 def tap(fn: Callable[[Any], object], *, name: str | None = None) -> Stage:
-    """Show each data frame to `fn`, and pass it on unchanged."""
+    """Show each data frame to `fn`, and pass it on unchanged.
+
+    Raises `WrongTypeError` unless `fn` is a plain function. If it raises, the flow fails.
+    """
     check_plain_function("fn", fn, "use map_async() and return the frame")
     return Stage(FusedSpec("tap", name or name_of(fn), partial(_Tap, fn)))
 
@@ -56,9 +64,9 @@ _ENDINGS = tuple(f"{n:02x}" for n in range(256))
 
 
 class _StampStep(StepState):
-    """Making a UUID costs more than all else here, so one serves for a series of frames.
+    """Creating a UUID costs more than the rest of this step, so one serves a series of frames.
 
-    Its last two digits, which are random, count up instead. A series ends with the task's time
+    Its last two digits, normally random, count up instead. A series ends with the task's time
     slice, so the time in an id is still right to the millisecond, and ids still sort by age.
     """
 
@@ -90,7 +98,9 @@ def stamp(*, name: str | None = None) -> Stage:
 
 
 class DeduplicateById(StepState):
-    # RecentKeys.add, written out.
+    """Drops frames whose `id` was seen recently."""
+
+    # RecentKeys.add, inlined.
     code = """
         key = frame.id
         seen = $step.seen
@@ -130,6 +140,8 @@ def deduplicate(
 
     It remembers at least the last `window` distinct keys, and at most twice as many. Control
     frames are always compared by `id`.
+
+    Raises `WrongTypeError` or `UsageError` for a bad argument.
     """
     check_count("window", window)
     if key is None:
@@ -150,5 +162,8 @@ class _Take(StepState):
 
 
 def take(count: int, *, name: str | None = None) -> Stage:
-    """Pass `count` data frames, then end, and stop whatever feeds only this stage."""
+    """Pass `count` data frames, then end, and stop whatever feeds only this stage.
+
+    Raises `UsageError` if `count` is below 1.
+    """
     return Stage(FusedSpec("take", name, partial(_Take, check_count("count", count))))

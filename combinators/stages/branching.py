@@ -34,6 +34,9 @@ def tee(
         overflow: what a full buffer does, likewise. `"block"` makes the source wait,
             `"drop_oldest"` and `"drop_newest"` drop a data frame and count it, and `"fail"` ends
             that branch with `BufferOverflowError`.
+
+    Raises:
+        WrongTypeError, UsageError: an argument has the wrong type, or is out of range.
     """
     outlet = outlet_of("tee()", flow)
     return _branches(
@@ -52,6 +55,8 @@ def route(
 
     A condition is a frame class, a union of them, or a predicate. A data frame takes the first
     branch whose condition it meets, and control frames take all. Buffers are as in `tee`.
+
+    Raises `WrongTypeError` or `UsageError` for a bad argument.
     """
     outlet = outlet_of("route()", flow)
     if not conditions:
@@ -64,15 +69,17 @@ def route(
                 return branch
         return len(tests)
 
-    return _branches(
-        outlet, ForkSpec("route", name, _buffers(len(tests) + 1, capacity, overflow), choose)
-    )
+    buffers = _buffers(len(tests) + 1, capacity, overflow)
+    return _branches(outlet, ForkSpec("route", name, buffers, choose))
 
 
 def buffer(
     capacity: int = CAPACITY, *, overflow: Overflow = "block", name: str | None = None
 ) -> Stage:
-    """Put a buffer of your own size and policy here. The stages after it get their own task."""
+    """Put a buffer of your own size and policy here. The stages after it get their own task.
+
+    `overflow` is as in `tee`. Raises `WrongTypeError` or `UsageError` for a bad argument.
+    """
     return Stage(ForkSpec("buffer", name, _buffers(1, capacity, overflow)))
 
 
@@ -88,6 +95,8 @@ def join(
 
     It ends when all have ended, and fails when one fails. With `whole_turns`, each turn is held
     until its `End` and then goes on in one piece; the two limits then hold for each input.
+
+    Raises `WrongTypeError` unless `flows` is an iterable of flows, and `UsageError` if it is empty.
     """
     if not isinstance(flows, Iterable):
         raise WrongTypeError(f"join() takes a list of flows, not {type(flows).__name__}")
@@ -99,6 +108,7 @@ def join(
 
 
 def as_predicate(name: str, condition: Any) -> Callable[[Frame], object]:
+    """Turn a `Condition` into a function of a frame, or raise a `WrongTypeError` naming `name`."""
     if isinstance(condition, type | tuple | UnionType):
         kinds = condition if isinstance(condition, tuple) else getattr(condition, "__args__", None)
         for kind in kinds or (condition,):

@@ -1,7 +1,7 @@
 """Stages of your own: from an async generator, a stateful class, or an aiostream operator."""
 
 import inspect
-from collections.abc import AsyncIterable, AsyncIterator, Callable
+from collections.abc import AsyncIterable, AsyncIterator, Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -10,7 +10,7 @@ from frameweave.frames.checks import check_callable, check_plain_function
 
 from ..core.flow import Stage
 from ..engine.generators import run_generator
-from ..engine.specs import FusedSpec, StepState, name_of
+from ..engine.specs import FusedSpec, StepState, as_frames, name_of
 from ..engine.worker import TaskSpec
 
 
@@ -28,6 +28,8 @@ def stage(
       `transform` may. Its `finish()`, if it has one, does the same when the input ends cleanly;
     - an aiostream pipe operator, such as `aiostream.pipe.skip(2)`, on asyncio. A list or tuple that
       it gives becomes a `Batch`.
+
+    Raises `WrongTypeError` for a coroutine function, or a class whose methods are missing or async.
     """
     check_callable("stage()'s argument", definition)
     name = name or name_of(definition)
@@ -51,8 +53,5 @@ class _Stateful(StepState):
         self.instance = make()
         self.call = self.instance.__call__  # type: ignore[method-assign]
 
-    def finish(self) -> list[Frame]:
-        result = self.instance.finish() if hasattr(self.instance, "finish") else None
-        if result is None:
-            return []
-        return list(result) if isinstance(result, list | tuple) else [result]
+    def finish(self) -> Sequence[Frame]:
+        return as_frames(self.instance.finish()) if hasattr(self.instance, "finish") else ()

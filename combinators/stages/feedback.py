@@ -11,8 +11,13 @@ from .branching import Condition, as_predicate
 def feedback(sender: Sender, *, when: Condition, name: str | None = None) -> Stage:
     """Send the data frames that meet `when` back to a channel that is a source of this flow.
 
-    The other frames go on. The channel ends by itself once no frame is left in the loop and none
+    Other frames pass on. The channel ends by itself once no frame is left in the loop and none
     can enter: the loop's other sources have ended or, if it has none, `sender` has been closed.
+
+    Raises:
+        WrongTypeError: `sender` is not a channel's sender, or `when` is not a condition.
+        UsageError: when the flow starts, if it does not read that channel.
+        ProtocolError: from the flow, if a frame comes back after the loop has ended.
     """
     if not isinstance(sender, Sender):
         raise WrongTypeError(f"feedback() takes a channel's sender, not {type(sender).__name__}")

@@ -15,7 +15,7 @@ from frameweave.frames.checks import check_callable, check_count
 from frameweave.frames.errors import wrap_stop_exception
 
 from ..core.flow import Stage
-from ..engine.specs import name_of
+from ..engine.specs import as_frames, name_of
 from ..engine.worker import Ports, TaskSpec
 from ..runtime.backoff import Backoff, pause_after, should_retry
 
@@ -39,12 +39,15 @@ def map_async(
 
     Args:
         concurrency: how many calls may overlap.
-        ordered: whether results keep the order of their frames, or go on as they finish.
+        ordered: whether results keep the order of their frames, or are emitted as they finish.
         capacity: how many finished results may wait behind a slow one before no new call starts.
-        retry: when and how often to try a failed call again.
+        retry: when and how often to retry a failed call.
         dead_letter: a channel for frames whose last try failed, which then do not fail the flow.
             Each has `error` and `attempts` in its metadata. It is closed when the last running
             stage that writes to it stops.
+
+    Raises:
+        WrongTypeError, UsageError: an argument has the wrong type, or is out of range.
     """
     check_callable("fn", fn)
     if inspect.isasyncgenfunction(fn):
@@ -54,7 +57,7 @@ def map_async(
     if dead_letter is not None and not isinstance(dead_letter, Sender):
         raise WrongTypeError("dead_letter takes the sender of a channel()")
     bound = check_count("concurrency", concurrency) + check_count("capacity", capacity, least=0)
-    call = fn if retry is None and dead_letter is None else _guarded(fn, retry, dead_letter)
+    call = fn if retry is None and dead_letter is None else _with_retries(fn, retry, dead_letter)
 
     async def run(ports: Ports) -> None:
         ports.node.limit = concurrency
@@ -63,13 +66,13 @@ def map_async(
         if concurrency == 1:
             await _one_by_one(ports, call)
         else:
-            await _Overlap(ports, call, concurrency, bound, ordered).run()
+            await _ConcurrentMap(ports, call, concurrency, bound, ordered).run()
 
     hold = None if dead_letter is None else partial(hold_open, dead_letter)
     return Stage(TaskSpec("map_async", name or name_of(fn), run, prepare=hold))
 
 
-def _guarded(fn: Function, retry: Backoff | None, dead_letter: Sender | None) -> Function:
+def _with_retries(fn: Function, retry: Backoff | None, dead_letter: Sender | None) -> Function:
     policy = retry or Backoff(attempts=1)
 
     async def call(frame: Frame) -> Frame | Sequence[Frame] | None:
@@ -99,12 +102,6 @@ def _awaitable(value: Awaitable[T]) -> Awaitable[T]:
     return value
 
 
-def _as_frames(result: Any) -> Sequence[Any]:
-    if result is None:
-        return ()
-    return result if isinstance(result, list | tuple) else (result,)
-
-
 async def _one_by_one(ports: Ports, call: Function) -> None:
     work, now = ports.node.work, ports.tasks.now
     async for frame in ports.inlet:
@@ -115,11 +112,11 @@ async def _one_by_one(ports: Ports, call: Function) -> None:
                 result = await _awaitable(call(frame))
             finally:
                 ports.node.record(now() - work.pop(None))
-        await ports.feed(_as_frames(result))
+        await ports.feed(as_frames(result))
 
 
-class _Group:
-    """Frames whose results may go on in any order. Groups themselves go in order."""
+class _ResultGroup:
+    """Frames whose results may be emitted in any order. The groups themselves keep their order."""
 
     __slots__ = ("open", "results", "running")
 
@@ -129,7 +126,7 @@ class _Group:
         self.results: deque[Sequence[Any] | BaseException] = deque()
 
 
-class _Overlap:
+class _ConcurrentMap:
     """Runner tasks take frames and call the function; the operator's own task sends results on."""
 
     def __init__(
@@ -139,8 +136,8 @@ class _Overlap:
         self._call = call
         self._ordered = ordered
         self._room = anyio.Semaphore(bound, fast_acquire=True)
-        self._groups: deque[_Group] = deque()
-        self._news = anyio.Event()
+        self._groups: deque[_ResultGroup] = deque()
+        self._changed = anyio.Event()
         self._unspawned = concurrency
         self._runners = 0
         self._failed = False
@@ -159,8 +156,8 @@ class _Overlap:
             elif groups and not groups[0].running:
                 groups.popleft()
             else:
-                self._news = anyio.Event()
-                await self._news.wait()
+                self._changed = anyio.Event()
+                await self._changed.wait()
         self._ports.raise_input_error()
 
     def _spawn(self) -> None:
@@ -184,16 +181,16 @@ class _Overlap:
                 group.results.append(await self._result(frame, cancelled))
                 group.running -= 1
                 if group is self._groups[0]:
-                    self._news.set()
+                    self._changed.set()
                 await self._ports.pace()
         finally:
             self._runners -= 1
-            self._news.set()
+            self._changed.set()
 
-    def _group_for(self, frame: Frame) -> _Group:
+    def _group_for(self, frame: Frame) -> _ResultGroup:
         loose = not self._ordered and not frame.is_control
         if not (loose and self._groups and self._groups[-1].open):
-            self._groups.append(_Group(open=loose))
+            self._groups.append(_ResultGroup(open=loose))
         return self._groups[-1]
 
     async def _result(self, frame: Frame, cancelled: Callable[[], bool]) -> Any:
@@ -202,7 +199,7 @@ class _Overlap:
         work, token = self._ports.node.work, object()
         work[token] = self._ports.tasks.now()
         try:
-            return _as_frames(await _awaitable(self._call(frame)))
+            return as_frames(await _awaitable(self._call(frame)))
         except BaseException as error:
             if cancelled():
                 raise

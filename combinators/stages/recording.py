@@ -53,6 +53,10 @@ def record(
     Args:
         redact: gives what to write in a data frame's place, or None to leave it out.
         overwrite: whether a file that already holds something may be replaced.
+
+    Raises:
+        UsageError: from the flow, if the file is not empty and `overwrite` is false.
+        OSError: from the flow, if the file cannot be written.
     """
     if redact is not None:
         check_plain_function("redact", redact, "it runs once for each frame")
@@ -115,6 +119,8 @@ def replay(
 
     `types` adds frame classes of your own. A recording that was cut off in its last line is
     replayed up to the cut, with a warning. Any other bad line is a `DecodeError` that names it.
+
+    The flow fails with `InputError` if the file cannot be opened.
     """
     return source(partial(_replay, Path(path), paced, tuple(types)), name=name or "replay")
 
@@ -124,7 +130,7 @@ async def _replay(path: Path, paced: bool, types: tuple[type[Frame], ...]) -> As
     with _open(path) as file:
         lines = _numbered_lines(path, file)
         header_read = False
-        while chunk := await run_sync(_some, lines):
+        while chunk := await run_sync(_read_chunk, lines):
             for number, line in chunk:
                 try:
                     if not header_read:
@@ -164,7 +170,7 @@ def _numbered_lines(path: Path, file: io.TextIOWrapper) -> Iterator[tuple[int, s
             yield number, line
 
 
-def _some(lines: Iterator[tuple[int, str]]) -> list[tuple[int, str]]:
+def _read_chunk(lines: Iterator[tuple[int, str]]) -> list[tuple[int, str]]:
     chunk, size = [], 0
     for number, line in lines:
         chunk.append((number, line))

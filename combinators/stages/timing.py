@@ -37,8 +37,10 @@ async def _ready_by(ports: Ports, deadline: float) -> bool:
 def batch(size: int, *, timeout: float | None = None, name: str | None = None) -> Stage:
     """Gather data frames into `Batch` frames of at most `size`.
 
-    A short batch goes on `timeout` seconds after its first frame, before a control frame, and when
-    the input ends or fails. A batch has its frames' `stream_id` if they all share one.
+    A short batch is emitted `timeout` seconds after its first frame, before a control frame, and
+    when the input ends or fails. A batch has its frames' `stream_id` if they all share one.
+
+    Raises `WrongTypeError` or `UsageError` for a bad argument.
     """
     check_count("size", size)
     wait = math.inf if timeout is None else check_seconds("timeout", timeout)
@@ -76,7 +78,10 @@ def batch(size: int, *, timeout: float | None = None, name: str | None = None) -
 
 
 def throttle(rate: float, *, burst: int = 1, name: str | None = None) -> Stage:
-    """Let at most `rate` data frames a second through, after a first `burst`. None is dropped."""
+    """Let at most `rate` data frames a second through, after a first `burst`. None is dropped.
+
+    Raises `WrongTypeError` or `UsageError` for a bad argument.
+    """
     if isinstance(rate, bool) or not isinstance(rate, int | float):
         raise WrongTypeError(f"rate must be a number of frames a second, not {rate!r}")
     if not rate > 0:
@@ -106,6 +111,8 @@ def debounce(seconds: float, *, max_streams: int = MAX_STREAMS, name: str | None
 
     `Start` and `End` are never dropped. They release their stream's waiting frame early, as
     `Cancel`, `Abort` and the input's end release all, and as passing `max_streams` does the oldest.
+
+    Raises `WrongTypeError` or `UsageError` for a bad argument.
     """
     check_seconds("seconds", seconds)
     check_count("max_streams", max_streams)
@@ -147,6 +154,8 @@ def idle_timeout(seconds: float, *, name: str | None = None) -> Stage:
     """Fail with `IdleTimeoutError` if no frame comes for `seconds`.
 
     Time spent waiting for a slow reader does not count. Any frame does, so a `Tick` is a heartbeat.
+
+    Raises `WrongTypeError` or `UsageError` for a bad argument.
     """
     check_seconds("seconds", seconds)
 

@@ -24,7 +24,7 @@ def snapshot(graph: Graph, now: Callable[[], float]) -> Topology:
     moment = now()
     by_node = find_actors(graph)
     actors = list(dict.fromkeys(by_node.values()))
-    builder = outline(graph, by_node, moment)
+    builder = describe_graph(graph, by_node, moment)
 
     def blame_duplex(node: GraphNode) -> Finding:
         assert node.dispatcher is not None
@@ -64,8 +64,8 @@ def _has_a_queue(dispatcher: Dispatcher) -> bool:
     return bool(dispatcher.queue) or any(map(_has_a_queue, dispatcher.used))
 
 
-def outline(graph: Graph, actors: dict[GraphNode, Actor], now: float) -> TopologyBuilder:
-    """A graph's nodes and edges, with all that its duplexes hold."""
+def describe_graph(graph: Graph, actors: dict[GraphNode, Actor], now: float) -> TopologyBuilder:
+    """A builder that holds a graph's nodes and edges, and what is inside its duplexes."""
     builder = TopologyBuilder((node.name for node in graph.nodes), now)
     counted = count_frames(graph)
     for node in graph.nodes:

@@ -16,7 +16,7 @@ from ..engine.specs import SourceSpec
 from ..engine.worker import ChainWorker
 from ..runtime.tasks import Meter
 
-_A_PASS = 0.02
+_LOOP_PASS = 0.02
 """Seconds within which a task that is ready to run gets its next turn."""
 
 
@@ -71,13 +71,13 @@ def find_actors(graph: Graph) -> dict[GraphNode, Actor]:
 
 
 def jammed(buffer: Buffer) -> bool:
-    """Whether a writer waits, and has not been given room yet."""
+    """Whether a writer is waiting for room in this buffer."""
     return bool(buffer.blocked) and len(buffer.frames) >= buffer.capacity and not buffer.detached
 
 
 def gave_way(meter: Meter) -> bool:
     """Whether a task has just used up its time slice, and so is not waiting for anything."""
-    return meter.last > SLICE and perf_counter() - meter.due < 2 * meter.last + _A_PASS
+    return meter.last > SLICE and perf_counter() - meter.due < 2 * meter.last + _LOOP_PASS
 
 
 def starts(node: GraphNode) -> list[float]:

@@ -1,3 +1,5 @@
+import subprocess
+import sys
 import traceback
 import uuid
 from collections import Counter
@@ -375,3 +377,18 @@ def test_a_bad_argument_fails_at_once_with_advice(mistake, advice):
 async def test_a_mistake_found_at_run_time_names_its_stage(flow, advice):
     with pytest.raises((UsageError, WrongTypeError), match=advice):
         await flow.collect()
+
+
+def test_aiostream_is_not_loaded_by_a_flow_that_does_not_use_it():
+    program = """
+import asyncio, sys
+import frameweave as fw
+
+async def same(frames):
+    async for frame in frames:
+        yield frame
+
+assert len(asyncio.run((fw.source([fw.Tick()]) | fw.stage(same)).collect())) == 1
+assert "aiostream" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)
