@@ -1,6 +1,7 @@
 """Runs a graph for the length of an `async with` block."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from frameweave.frames import Frame, Receiver
@@ -61,6 +62,7 @@ async def read_all(output: Output) -> list[Frame]:
     return frames
 
 
+@dataclass(eq=False)
 class RunningGraph(Generic[T]):
     """The `async with` block that starts a graph's tasks, and stops them when it is left.
 
@@ -68,29 +70,25 @@ class RunningGraph(Generic[T]):
     once, and one of the user's own may then be waiting to close this.
     """
 
-    def __init__(
-        self,
-        outlets: Sequence[Outlet],
-        name: str | None,
-        grace: float,
-        present: Callable[[Iterator[Output]], T],
-    ) -> None:
-        self._outlets = outlets
-        self._name = name
-        self._grace = check_seconds("grace", grace)
-        self._present = present
+    outlets: Sequence[Outlet]
+    name: str | None
+    grace: float
+    present: Callable[[Iterator[Output]], T]
+
+    def __post_init__(self) -> None:
+        check_seconds("grace", self.grace)
 
     async def __aenter__(self) -> T:
-        graph = self._graph = Graph(self._outlets, self._name)
+        graph = self._graph = Graph(self.outlets, self.name)
         graph.prepare()
-        tasks = self._tasks = Tasks(self._grace)
+        tasks = self._tasks = Tasks(self.grace)
         self._outputs = [Output(reader, graph, tasks) for reader in graph.readers]
         self._observer = GRAPH_OBSERVER.get()
         if self._observer is not None:
             self._observer.graph_began(graph)
         for worker in graph.workers:
             worker.start(tasks)
-        return self._present(iter(self._outputs))
+        return self.present(iter(self._outputs))
 
     async def __aexit__(self, *_: object) -> None:
         if self._observer is not None:

@@ -89,11 +89,8 @@ class Graph:
     def _add(self, site: Site) -> None:
         spec = site.spec
         node = self._by_site[site] = self._node(spec)
-        if not isinstance(spec, FusedSpec | ForkSpec):
-            worker = self._worker(node)
-            worker.inlets = [self._connect(outlet, node) for outlet in site.inputs]
-        else:
-            worker = self._fuse(site.inputs[0], node)
+        fusable = isinstance(spec, FusedSpec | ForkSpec)
+        worker = self._fuse(site, node) if fusable else self._worker(node, node, site)
         self.worker_of[node] = worker
         if isinstance(spec, FusedSpec):
             worker.chain.nodes.append(node)
@@ -101,21 +98,22 @@ class Graph:
             worker.chain.fork = node
             worker.chain.buffers = [Buffer(*settings) for settings in spec.buffers]
 
-    def _worker(self, head: GraphNode | None) -> ChainWorker:
-        self.workers.append(ChainWorker(head))
-        return self.workers[-1]
+    def _worker(self, head: GraphNode | None, node: GraphNode, site: Site) -> ChainWorker:
+        """Add a worker that reads the inputs of `node` through buffers."""
+        worker = ChainWorker(head, [self._connect(outlet, node) for outlet in site.inputs])
+        self.workers.append(worker)
+        return worker
 
-    def _fuse(self, outlet: Outlet, node: GraphNode) -> ChainWorker:
+    def _fuse(self, site: Site, node: GraphNode) -> ChainWorker:
         """Put a node in the chain that feeds it, or in a new one if that chain has ended."""
+        outlet = site.inputs[0]
         upstream = self._by_site[outlet[0]]
         worker = self.worker_of[upstream]
         if worker.chain.fork is None and len(worker.chain.nodes) < MAX_FUSED:
             self._mark_read(outlet)
             Link(upstream, node, None)
             return worker
-        worker = self._worker(None)
-        worker.inlets = [self._connect(outlet, node)]
-        return worker
+        return self._worker(None, node, site)
 
     def _connect(self, outlet: Outlet, node: GraphNode) -> Buffer:
         """Link a node to its input through a buffer. A branch already has one."""

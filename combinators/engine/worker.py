@@ -24,9 +24,9 @@ Phase = Literal["ready", "running", "finished", "cancelled"]
 class ChainWorker:
     """Runs a source, a join, an operator or a bare buffer, and the steps fused behind it."""
 
-    def __init__(self, head: GraphNode | None) -> None:
+    def __init__(self, head: GraphNode | None, inlets: list[Buffer]) -> None:
         self.chain = Chain(head)
-        self.inlets: list[Buffer] = []
+        self.inlets = inlets
         self.merge: Merge | None = None
         self.phase: Phase = "ready"
         self.grace = GRACE
