@@ -1,4 +1,6 @@
-"""Behaviour trees, model adapters, tree search, the agent loop and cited research."""
+"""The layer that drives models and tools: the agent loop, behaviour trees and model adapters,
+and the two workflows built on them, tree search and cited research.
+"""
 
 from . import bt
 from .agent import Agent

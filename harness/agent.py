@@ -42,8 +42,8 @@ _NOT_JSON = ErrorInfo(
 
 
 @dataclass
-class _Turn:
-    """The blackboard."""
+class _AgentTurn:
+    """The blackboard of one turn: the request, the messages so far and the tokens used."""
 
     request: ModelCall
     call: Call
@@ -52,28 +52,33 @@ class _Turn:
     usage: Usage = Usage()  # noqa: RUF009 - it is frozen
 
     def answered(self) -> bool:
-        said = self.latest
-        # A server that runs tools of its own pauses a long turn, and wants it sent back.
-        return said is not None and not said.tool_calls and said.finish_reason != "pause_turn"
+        """Whether the latest completion is the final answer."""
+        last = self.latest
+        # A server that runs tools of its own pauses a long turn, which must be sent again.
+        return last is not None and not last.tool_calls and last.finish_reason != "pause_turn"
 
     async def add(self, message: Message) -> None:
+        """Append a message to the history, and send it to the caller as a `Step`."""
         step = Step(self.request.call_id, message, stream_id=self.request.stream_id)
         self.history.apply(step)
         await self.call.emit(step)
 
 
 class Agent(Duplex):
-    """Answers a `ModelCall` as a model does, running tools for as long as the model asks for them.
+    """Answers a `ModelCall` like a model, running the tools that the model requests along the way.
 
     Before its `ModelResult` it sends the model's `Delta`s, the tools' `Progress`, and a `Step` for
-    each message on the way. A `History` that is given these is valid whenever the turn is cut
-    short. The agent keeps nothing between calls, so one connection serves many conversations.
+    each intermediate message. A `History` that is given these frames stays valid if the turn is
+    interrupted. The agent keeps no state between calls, so one connection serves many
+    conversations.
+
+    Raises `WrongTypeError` or `UsageError` for an invalid argument.
 
     Args:
         tools: a router, or what `ToolRouter` takes. The calls of one step run at the same time,
             and a failure goes back to the model as that call's result.
         system: a system prompt, put before each call's own messages.
-        budget: for each turn. The default is 25 model calls. Past it the reply is the error
+        budget: for each turn. The default is 25 model calls. Exceeding it gives the error
             `budget_exceeded`.
         max_result: characters of a tool's result that the model is shown.
         transitions: also send a `Transition` whenever a node of the tree changes its state.
@@ -113,11 +118,11 @@ class Agent(Duplex):
         self._system = (Message("system", system),) if system else ()
         self._max_result = check_count("max_result", max_result)
         step = Sequence(
-            Action(self._think, name="think"), Action(self._act, name="act"), name="step"
+            Action(self._call_model, name="think"), Action(self._run_tools, name="act"), name="step"
         )
         self._tree = BehaviourTree(
-            Repeat(step, until=_Turn.answered, name="turn"),
-            blackboard=_Turn,
+            Repeat(step, until=_AgentTurn.answered, name="turn"),
+            blackboard=_AgentTurn,
             budget=Budget(model_calls=25) if budget is None else budget,
             uses=[model, tools],
             transitions=transitions,
@@ -138,70 +143,78 @@ class Agent(Duplex):
         history: History | None = None,
         on_progress: Callable[[Any], object] | None = None,
     ) -> Completion:
-        """Take one turn on a connection of its own, and return the answer or raise `CallError`.
+        """Run one turn on a new connection, and return the model's final answer.
 
-        `history` gets the prompt and all that follows, and is valid however the turn ends.
+        `history` receives the prompt and every later message, and is valid however the turn ends.
+        `on_progress`, plain or async, is called with each interim frame.
+
+        Raises `CallError` if the turn fails, and `WrongTypeError` if `prompt` is not a string.
         """
         if not isinstance(prompt, str):
             raise WrongTypeError(f"prompt must be text, not {type(prompt).__name__}")
-        kept = History() if history is None else history
+        conversation = History() if history is None else history
 
-        async def note(frame: Frame) -> None:
-            kept.apply(frame)
+        async def record(frame: Frame) -> None:
+            conversation.apply(frame)
             if on_progress is not None:
                 await call_hook(on_progress, frame)
 
         async with self.open() as connection:
-            kept.apply(Text(prompt, "user"))
-            result = await connection.call(ModelCall(kept.messages), on_progress=note)
-            kept.apply(result)
+            conversation.apply(Text(prompt, "user"))
+            result = await connection.call(ModelCall(conversation.messages), on_progress=record)
+            conversation.apply(result)
         return result.unwrap()
 
     async def handle(self, request: ModelCall, call: Call) -> Completion:
+        """Run one turn, and return the final completion with the whole turn's token usage.
+
+        Raises `CallError` if the request is invalid or has tools of its own, the model fails, or
+        the budget runs out.
+        """
         if request.tools:
             raise CallError("invalid_arguments", "an agent runs its own tools, and takes no others")
         tools = (await call.connection(self._router).call(Describe())).unwrap().tools
         request = replace(request, tools=tools)
         check_request(request)
         messages = self._with_system(request.messages)
-        turn = _Turn(request, call, History(messages, limit=len(messages) + MAX_ADDED))
+        turn = _AgentTurn(request, call, History(messages, limit=len(messages) + MAX_ADDED))
         (await self._tree.run(turn, call=call)).unwrap()
         assert turn.latest is not None
         return replace(turn.latest, usage=turn.usage)
 
     def _with_system(self, messages: tuple[Message, ...]) -> tuple[Message, ...]:
-        """Many chat templates allow only one system message."""
+        """Merge our system prompt with the caller's, as many chat templates allow only one."""
         if self._system and messages[0].role == "system":
             joined = f"{self._system[0].content}\n\n{messages[0].content}"
             return (Message("system", joined), *messages[1:])
         return (*self._system, *messages)
 
-    async def _think(self, turn: _Turn, run: Run) -> None:
-        asked = turn.request
+    async def _call_model(self, turn: _AgentTurn, run: Run) -> None:
+        outer = turn.request
         # A tool that was forced at every step would leave the model no way to answer.
-        choice = asked.tool_choice if turn.latest is None or asked.tool_choice == "none" else "auto"
+        choice = outer.tool_choice if turn.latest is None or outer.tool_choice == "none" else "auto"
         request = ModelCall(
             turn.history.messages,
-            asked.tools,
-            asked.params,
-            asked.schema,
+            outer.tools,
+            outer.params,
+            outer.schema,
             choice,
-            metadata=asked.metadata,
+            metadata=outer.metadata,
         )
-        turn.latest = said = (await run.call(self._model, request)).unwrap()
-        turn.usage += said.usage
+        turn.latest = last = (await run.call(self._model, request)).unwrap()
+        turn.usage += last.usage
         if not turn.answered():
-            await turn.add(said.message)
+            await turn.add(last.message)
 
-    async def _act(self, turn: _Turn) -> None:
+    async def _run_tools(self, turn: _AgentTurn) -> None:
         assert turn.latest is not None
         async with anyio.create_task_group() as group:
             for wanted in turn.latest.tool_calls:
-                group.start_soon(self._use_tool, turn, wanted)
+                group.start_soon(self._run_tool, turn, wanted)
 
-    async def _use_tool(self, turn: _Turn, wanted: ToolCall) -> None:
-        async def pass_on(frame: Interim) -> None:
-            # The words and steps of a model inside a tool are no part of this conversation.
+    async def _run_tool(self, turn: _AgentTurn, wanted: ToolCall) -> None:
+        async def forward(frame: Interim) -> None:
+            # Deltas and steps from a model inside a tool do not belong to this conversation.
             if isinstance(frame, Progress):
                 await turn.call.emit(frame.with_metadata(tool_call_id=wanted.call_id))
 
@@ -210,12 +223,12 @@ class Agent(Duplex):
         elif turn.request.tool_choice == "none":
             result = ToolResult(wanted.call_id, error=ErrorInfo("unknown_tool", "use no tools now"))
         else:
-            # With an id of its own: servers give out the same ones in every conversation.
-            asked = turn.request
+            # Use a new call id, since servers repeat their ids across conversations.
+            outer = turn.request
             request = ToolCall(
-                wanted.name, wanted.arguments, stream_id=asked.stream_id, metadata=asked.metadata
+                wanted.name, wanted.arguments, stream_id=outer.stream_id, metadata=outer.metadata
             )
-            result = await turn.call.connection(self._router).call(request, on_progress=pass_on)
+            result = await turn.call.connection(self._router).call(request, on_progress=forward)
         text = result_text(result)
         if (excess := len(text) - self._max_result) > 0:
             text = f"{text[: self._max_result]}\n[{excess:,} more characters were left out]"

@@ -1,4 +1,6 @@
-"""Behaviour trees that are ticked by events, and that run as duplexes."""
+"""Event-driven behaviour trees that run as duplexes: nodes, budgets, validation and the tick loop.
+Trees for a particular job, such as the agent loop or tree search, live outside this folder.
+"""
 
 from .budget import Budget, Spent
 from .composites import Parallel, Selector, Sequence

@@ -1,4 +1,4 @@
-"""What the type of a blackboard says: its fields, and how a call's arguments make one."""
+"""Inspects a blackboard's type for its fields, and builds one from a call's arguments."""
 
 import dataclasses
 import inspect
@@ -11,7 +11,7 @@ from frameweave.frames import CallError
 
 
 def field_names(blackboard: type | None) -> Collection[str] | None:
-    """The names that may be written, or None if the type does not say."""
+    """Return the field names of a dataclass or struct, or None for any other type."""
     if blackboard is None or not _is_record(blackboard):
         return None
     return inspect.signature(blackboard).parameters.keys() | {
@@ -20,6 +20,7 @@ def field_names(blackboard: type | None) -> Collection[str] | None:
 
 
 def is_frozen(blackboard: type | None) -> bool:
+    """Whether the type is a frozen dataclass or struct."""
     config = getattr(blackboard, "__struct_config__", None)
     return bool(getattr(config or getattr(blackboard, "__dataclass_params__", None), "frozen", 0))
 
@@ -43,7 +44,7 @@ class Inputs:
         self._type: type[msgspec.Struct] | None = None
 
     def _arguments(self) -> type[msgspec.Struct]:
-        # Made on first use: a tree that is only ever given its blackboard may hold any types.
+        # Built lazily, so a blackboard only ever passed to `run()` may have fields of any type.
         if self._type is None:
             hints = get_type_hints(self._blackboard, include_extras=True)
             fields: list[Any] = [
@@ -56,7 +57,7 @@ class Inputs:
         return self._type
 
     def schema(self) -> dict[str, Any]:
-        """The JSON Schema of the arguments."""
+        """Return the JSON Schema of the arguments."""
         definitions = msgspec.json.schema(self._arguments(), schema_hook=lambda _: {})["$defs"]
         schema: dict[str, Any] = definitions.pop("Arguments")
         del schema["title"]
@@ -66,7 +67,9 @@ class Inputs:
         return schema | ({"$defs": definitions} if definitions else {})
 
     def make(self, arguments: dict[str, Any]) -> Any:
-        """A fresh blackboard. Raises `invalid_arguments` if they do not fit its types."""
+        """Return a new blackboard. Raises `CallError` (`invalid_arguments`) if arguments are
+        invalid.
+        """
         try:
             given = msgspec.structs.asdict(msgspec.convert(arguments, self._arguments()))
             return self._blackboard(**{k: v for k, v in given.items() if v is not msgspec.UNSET})

@@ -6,7 +6,10 @@ from frameweave.frames.checks import check_count
 
 
 class Budget(Struct, frozen=True, kw_only=True):
-    """Limits for one run. Asking for more ends it with the error `budget_exceeded`.
+    """Limits for one run. Exceeding one ends the run with the error `budget_exceeded`.
+
+    None means no limit. Raises `WrongTypeError` for a limit that is not an integer, and
+    `UsageError` for a negative one.
 
     Args:
         steps: how many times a leaf may start.

@@ -6,14 +6,14 @@ from typing import ClassVar
 from frameweave.frames.checks import check_count
 
 from .decorators import Repeat
-from .leaves import waits
+from .leaves import may_wait
 from .node import FAILURE, RUNNING, SUCCESS, Node, Slot, Status
 
 
-class _InOrder(Node):
-    """Ticks its children in turn for as long as they give `moves_on`."""
+class _OrderedComposite(Node):
+    """Ticks its children in order for as long as they return `continue_on`."""
 
-    moves_on: ClassVar[Status]
+    continue_on: ClassVar[Status]
 
     def __init__(self, *children: Node, reactive: bool = False, name: str | None = None) -> None:
         super().__init__(*children, name=name)
@@ -24,12 +24,12 @@ class _InOrder(Node):
             child = slot.children[index]
             status = await child.tick(slot.board)
             slot.error = child.error
-            if status is not self.moves_on:
+            if status is not self.continue_on:
                 if index < slot.count:
                     await slot.halt_below(index + 1)
                 slot.count = index
                 return status
-        return self.moves_on
+        return self.continue_on
 
     def errors(self, blackboard: type | None) -> Iterator[str]:
         if not self.children:
@@ -37,16 +37,16 @@ class _InOrder(Node):
 
     def warnings(self) -> Iterator[str]:
         for child in self.children[:-1]:
-            if self.reactive and waits(child):
+            if self.reactive and may_wait(child):
                 yield (
                     f"is reactive, so {child.name!r} starts again at each tick and halts the "
                     "children after it: put only conditions before the last child"
                 )
-            if self.moves_on is SUCCESS and isinstance(child, Repeat) and child.endless:
+            if self.continue_on is SUCCESS and isinstance(child, Repeat) and child.endless:
                 yield f"never gets past {child.name!r}, which cannot succeed"
 
 
-class Sequence(_InOrder):
+class Sequence(_OrderedComposite):
     """Runs its children in order. Fails with the first that fails; succeeds if all succeed.
 
     It resumes at the running child. With `reactive`, each tick starts from the first child, and
@@ -54,10 +54,10 @@ class Sequence(_InOrder):
     """
 
     kind = "sequence"
-    moves_on = SUCCESS
+    continue_on = SUCCESS
 
 
-class Selector(_InOrder):
+class Selector(_OrderedComposite):
     """Tries its children in order. Succeeds with the first that succeeds; fails if all fail.
 
     It resumes at the running child. With `reactive`, each tick starts from the first child, and
@@ -65,11 +65,14 @@ class Selector(_InOrder):
     """
 
     kind = "selector"
-    moves_on = FAILURE
+    continue_on = FAILURE
 
 
 class Parallel(Node):
     """Runs its children together, each once, and halts the rest when the result is known.
+
+    Raises `UsageError` for a threshold below 1. One above the number of children makes the tree
+    invalid.
 
     Args:
         successes: how many children must succeed. The default is all of them.

@@ -5,12 +5,12 @@ from typing import Any
 from frameweave.frames import ErrorInfo
 from frameweave.frames.checks import check_count, check_seconds
 
-from .leaves import Predicate, check_predicate, holds
+from .leaves import Predicate, check_predicate, is_true
 from .node import FAILURE, RUNNING, SUCCESS, Node, Slot, Status
 
 
 async def tick_child(slot: Slot, board: Any) -> Status:
-    """Tick the only child, and take over its reason if it fails."""
+    """Tick the only child, copy its error to `slot`, and return its status."""
     (child,) = slot.children
     status = await child.tick(board)
     slot.error = child.error
@@ -33,7 +33,9 @@ class Inverter(Node):
 
 
 class Retry(Node):
-    """Starts its child again when it fails, at the next tick.
+    """Restarts its child when it fails, at the next tick. Fails once the attempts are used up.
+
+    Raises `UsageError` if `attempts` is below 1 or `delay` is negative.
 
     Args:
         attempts: how many runs of the child may fail, the first included. None sets no limit.
@@ -51,6 +53,7 @@ class Retry(Node):
 
     @property
     def endless(self) -> bool:
+        """Whether there is no limit on attempts."""
         return self.attempts is None
 
     async def tick(self, slot: Slot) -> Status:
@@ -71,11 +74,14 @@ class Retry(Node):
 
 
 class Repeat(Node):
-    """Starts its child again when it succeeds, at the next tick. Fails when the child fails.
+    """Restarts its child when it succeeds, at the next tick. Fails when the child fails.
+
+    Raises `UsageError` if `times` is below 1, and `WrongTypeError` unless `until` is a plain
+    function.
 
     Args:
         times: succeed after this many successes.
-        until: succeed once this holds of the blackboard. It is asked after each success.
+        until: succeed once `until(board)` is true. It is checked after each success.
     """
 
     kind = "repeat"
@@ -94,6 +100,7 @@ class Repeat(Node):
 
     @property
     def endless(self) -> bool:
+        """Whether only a failure of the child ends the loop."""
         return self.times is None and self.until is None
 
     async def tick(self, slot: Slot) -> Status:
@@ -101,14 +108,17 @@ class Repeat(Node):
         if status is not SUCCESS:
             return status
         slot.count += 1
-        if slot.count == self.times or (self.until and holds(self.until, slot.board)):
+        if slot.count == self.times or (self.until and is_true(self.until, slot.board)):
             return SUCCESS
         slot.run.wake()
         return RUNNING
 
 
 class Timeout(Node):
-    """Halts its child and fails, if the child is still running after `seconds`."""
+    """Halts its child and fails with the error `timeout` if it is still running after `seconds`.
+
+    Raises `UsageError` unless `seconds` is positive.
+    """
 
     kind = "timeout"
 
@@ -127,7 +137,10 @@ class Timeout(Node):
 
 
 class Guard(Node):
-    """Runs its child while `predicate` holds, asking at each tick. If not, halts it and fails."""
+    """Runs its child while `predicate(board)` is true, and otherwise halts it and fails.
+
+    The predicate is checked at each tick. Raises `WrongTypeError` unless it is a plain function.
+    """
 
     kind = "guard"
 
@@ -136,6 +149,6 @@ class Guard(Node):
         super().__init__(child, name=name)
 
     async def tick(self, slot: Slot) -> Status:
-        if not holds(self.predicate, slot.board):
+        if not is_true(self.predicate, slot.board):
             return slot.fail(because="does not hold")
         return await tick_child(slot, slot.board)

@@ -1,4 +1,4 @@
-"""Nodes that do the work."""
+"""Leaf nodes: conditions, actions, and calls to tools and models."""
 
 import inspect
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -27,11 +27,13 @@ _NOT_ASYNC = "await it in an Action, and test what that wrote on the blackboard"
 
 
 def check_predicate(name: str, predicate: Predicate) -> Predicate:
+    """Return `predicate`. Raises `WrongTypeError` unless it is a plain function."""
     check_plain_function(name, predicate, _NOT_ASYNC)
     return predicate
 
 
-def holds(predicate: Predicate, board: Any) -> bool:
+def is_true(predicate: Predicate, board: Any) -> bool:
+    """Return the predicate's truth value. Raises `WrongTypeError` if it returns a coroutine."""
     answer = predicate(board)
     if inspect.iscoroutine(answer):
         answer.close()
@@ -39,11 +41,11 @@ def holds(predicate: Predicate, board: Any) -> bool:
     return bool(answer)
 
 
-def waits(node: Node) -> bool:
-    """Whether this node is known to be, or to hold, a leaf that takes more than one tick."""
+def may_wait(node: Node) -> bool:
+    """Whether this node is, or contains, an async action, which takes more than one tick."""
     if isinstance(node, Action):
         return inspect.iscoroutinefunction(node.function)
-    return any(map(waits, node.children))
+    return any(map(may_wait, node.children))
 
 
 def _name_of(function: object) -> str | None:
@@ -52,7 +54,7 @@ def _name_of(function: object) -> str | None:
 
 
 def takes_run(function: Callable[..., Any]) -> bool:
-    """Whether the function needs a second argument."""
+    """Whether the function has exactly two required positional parameters."""
     try:
         parameters = inspect.signature(function).parameters.values()
     except ValueError:  # Some built-in functions have no signature.
@@ -62,7 +64,10 @@ def takes_run(function: Callable[..., Any]) -> bool:
 
 
 class Condition(Node):
-    """Succeeds at once if `predicate` holds of the blackboard, and fails if not."""
+    """Succeeds immediately if `predicate(board)` is true, and otherwise fails.
+
+    Raises `WrongTypeError` unless `predicate` is a plain function.
+    """
 
     kind = "condition"
 
@@ -71,7 +76,8 @@ class Condition(Node):
         super().__init__(name=name or _name_of(predicate))
 
     async def tick(self, slot: Slot) -> Status:
-        return SUCCESS if holds(self.predicate, slot.board) else slot.fail(because="does not hold")
+        passed = is_true(self.predicate, slot.board)
+        return SUCCESS if passed else slot.fail(because="does not hold")
 
 
 class Action(Node):
@@ -79,6 +85,9 @@ class Action(Node):
 
     An async function runs in a task, and is cancelled once if the node is halted. A plain function
     runs inside the tick, so it must not block. Returning False fails the node.
+
+    Raises `WrongTypeError` if `function` is a generator function or not callable, or if `catch` is
+    not an exception class or a tuple of them.
 
     Args:
         catch: the exceptions that fail the node. Any other ends the run, and reaches its caller.
@@ -137,6 +146,7 @@ class _CallLeaf(Action):
         self.into = into
 
     def request(self, board: Any) -> Request[Any]:
+        """Build the request to send from the blackboard."""
         raise NotImplementedError
 
     async def _call(self, board: Any, run: Run) -> None:
@@ -162,7 +172,10 @@ def _hint(wrong: str, names: Iterable[str]) -> str:
 
 
 class CallTool(_CallLeaf):
-    """Calls one tool of a router, or of any duplex that takes a `ToolCall`. An error fails it.
+    """Calls one tool of a router, or of any duplex that takes a `ToolCall`.
+
+    An error reply fails the node. Raises `WrongTypeError` if `router` is not a duplex, or
+    `arguments` is neither a mapping nor a plain function.
 
     Args:
         arguments: the call's arguments, or a function that makes them from the blackboard.
@@ -201,7 +214,10 @@ class CallTool(_CallLeaf):
 
 
 class CallModel(_CallLeaf):
-    """Calls a model, and passes its `Delta` frames on to the tree's caller. An error fails it.
+    """Calls a model, and forwards its `Delta` frames to the tree's caller.
+
+    An error reply fails the node. Raises `WrongTypeError` if `model` is not a duplex, or `prompt`
+    is not a plain function.
 
     Args:
         prompt: makes a user's message, several `Message`s or a `ModelCall` from the blackboard.

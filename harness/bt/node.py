@@ -1,4 +1,4 @@
-"""A node, which is an inert description, and the slot that holds its state during one run."""
+"""`Node`, a stateless description, and `Slot`, which holds a node's state during one run."""
 
 from __future__ import annotations
 
@@ -29,7 +29,11 @@ IDLE, RUNNING, SUCCESS, FAILURE, HALTED = Status
 
 
 class Node:
-    """A part of a behaviour tree. It holds no state, so many trees and runs can share it."""
+    """The base class of behaviour-tree nodes. It has no state, so trees and runs can share a node.
+
+    Every node's constructor raises `WrongTypeError` for a child that is not a node, and
+    `UsageError` for a `name` that is not a non-empty string.
+    """
 
     kind: ClassVar[str] = "node"
 
@@ -49,23 +53,26 @@ class Node:
         self.name = name or self.kind
 
     async def tick(self, slot: Slot) -> Status:
-        """Advance as far as possible without waiting. Children left running are halted for you."""
+        """Advance as far as possible without waiting, and return the new status.
+
+        If that is not `RUNNING`, the slot halts any children that are still running.
+        """
         raise NotImplementedError
 
     def errors(self, blackboard: type | None) -> Iterator[str]:
-        """Why this node cannot run on a blackboard of that type."""
+        """Yield each reason why this node cannot run on a blackboard of that type."""
         yield from ()
 
     def warnings(self) -> Iterator[str]:
-        """What is allowed here, but seldom meant."""
+        """Yield a message for each setting that is valid but probably a mistake."""
         yield from ()
 
     def blackboard_below(self, blackboard: type | None) -> type | None:
-        """The type of blackboard that the children get, if it is known."""
+        """Return the type of blackboard that the children get, or None if it is unknown."""
         return blackboard
 
     def named_children(self, path: str) -> Iterator[tuple[str, Node]]:
-        """Each child with a path of its own: the second `fetch` under one parent is `fetch#2`."""
+        """Yield each child with a unique path: the second `fetch` under a parent is `fetch#2`."""
         taken: set[str] = set()
         copies: dict[str, int] = {}
         for child in self.children:
@@ -103,7 +110,8 @@ class Scheduler(Protocol):
 class Slot:
     """One node's state in one run. `count` and `work` are reset each time the node starts.
 
-    `started` and `ended` count how often the node has started and finished, for scans.
+    `run` is also the `Run` that actions receive. `started` and `ended` count how often the node has
+    started and finished, for scans.
     """
 
     node: Node
@@ -120,10 +128,14 @@ class Slot:
 
     @property
     def entering(self) -> bool:
-        """During a tick: whether the node is starting, rather than carrying on."""
+        """During a tick: whether the node is starting rather than resuming."""
         return self.status is not RUNNING
 
     async def tick(self, board: Any) -> Status:
+        """Tick the node, and return its status. A finished node leaves nothing running below it.
+
+        An exception from the node propagates, with a note that gives the node's path.
+        """
         if self.entering:
             self._enter(board)
         try:
@@ -138,26 +150,27 @@ class Slot:
         return status
 
     def fail(self, error: ErrorInfo | None = None, *, because: str = "failed") -> Status:
-        """Note why this node fails. The root's reason becomes the run's."""
+        """Record why this node fails, and return `FAILURE`. The root's error becomes the run's."""
         self.error = error or ErrorInfo("failed", f"{self.path} {because}")
         return FAILURE
 
     def start(self, awaitable: Awaitable[Any]) -> None:
-        """Await this in a task, once the tick's halts are over. Its end causes a tick."""
+        """Await this in a task that starts after the current tick. Its end causes a tick."""
         self.work = self.run.schedule(awaitable, self.path)
 
     def start_timer(self, seconds: float) -> None:
+        """Cause a tick `seconds` from now."""
         self.start(anyio.sleep_until(anyio.current_time() + seconds))
 
     async def halt_below(self, first: int = 0) -> None:
-        """Halt the children from `first` on, and return when their clean-up is over."""
+        """Halt this slot's work and its children from `first` on, and wait for their clean-up."""
         stopping: list[Work] = []
         self._cancel_running(stopping, first)
         for work in stopping:
             await work.join()
 
     def abandon(self) -> None:
-        """Cancel this slot's own work, as the run ends, perhaps in the middle of a tick."""
+        """Cancel this slot's work without waiting. Called when the run ends, possibly mid-tick."""
         if self.work is not None:
             self.work.cancel()
             self.work = None
@@ -197,7 +210,7 @@ class Slot:
             self.run.record_transition(self)
 
     def walk(self) -> Iterator[Slot]:
-        """This slot and all below it, parents first."""
+        """Yield this slot and its descendants, parents first."""
         yield self
         for child in self.children:
             yield from child.walk()

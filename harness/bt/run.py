@@ -1,4 +1,4 @@
-"""One run of a tree: the loop that ticks it, and what its actions can reach."""
+"""One run of a tree: the `Run` that its actions use, and the loop that ticks it."""
 
 from collections.abc import Awaitable, Callable, Iterator
 from typing import Any, TypeVar
@@ -29,7 +29,10 @@ Connect = Callable[[Duplex], Connection]
 
 
 class Run:
-    """What an action gets as its second argument: duplexes to call, and a way to send frames."""
+    """An action's optional second argument: it calls duplexes, sends frames and requests ticks.
+
+    The tree creates one for each run, with a budget count of its own.
+    """
 
     def __init__(self, budget: Budget, connect: Connect, call: Call | None) -> None:
         self.call_id = new_id() if call is None else call.request.call_id
@@ -43,13 +46,17 @@ class Run:
 
     @property
     def spent(self) -> Spent:
-        """What the run has used so far."""
+        """The steps, model calls and tokens used so far."""
         return Spent(self._steps, self._model_calls, self._tokens)
 
     async def call(self, duplex: Duplex, request: Request[R], *, forward: bool = True) -> R:
-        """Call one of the duplexes that the tree `uses`. A `ModelCall` is charged to the budget.
+        """Call a duplex in the tree's `uses`, and return its reply, which may hold an error.
 
-        With `forward`, its `Progress` and `Delta` frames go on to the tree's caller.
+        A `ModelCall` is charged to the budget. With `forward`, the call's `Progress` and `Delta`
+        frames go on to the tree's caller.
+
+        Raises `UsageError` if the tree does not use `duplex`. Raises `CallError` with the code
+        `budget_exceeded` if the budget is spent, which ends the run even if it is caught.
         """
         connection = self._connect(duplex)
         if isinstance(request, ModelCall):
@@ -64,12 +71,12 @@ class Run:
         return reply
 
     async def emit(self, frame: Interim) -> None:
-        """Send a frame to the tree's caller, if it has one. This waits for a slow reader."""
+        """Send a frame to the tree's caller, if there is one. Waits if the caller reads slowly."""
         if self._call is not None:
             await self._call.emit(frame)
 
     def wake(self) -> None:
-        """Ask for a tick, so that guards see a change. In manual mode this does nothing."""
+        """Request a tick, so that guards see a change. In manual mode this does nothing."""
         self._woken.set()
 
     def _check_limit(self, what: str, used: int, limit: int | None) -> None:
@@ -95,7 +102,10 @@ class Execution(Run):
         self._annotated: Exception | None = None
 
     async def drive(self, board: Any, *, manual: bool) -> ErrorInfo | None:
-        """Tick until the root is done, and return why it failed, if it did."""
+        """Tick until the root finishes. Return the error if it failed, and otherwise None.
+
+        An exception that no node catches propagates. All work is stopped first in either case.
+        """
         if self._call is not None:
             self._call.show(self._details)
         try:
@@ -120,7 +130,7 @@ class Execution(Run):
             self._woken = anyio.Event()
             if self._exceeded or await self._root.tick(board) is not RUNNING:
                 return
-            # In this order: halts are over, then a start is announced, and only then begun.
+            # Order matters: halted work has stopped, transitions are sent, then new work starts.
             await self._send_transitions()
             for work in self._scheduled:
                 work.launch(self._tasks)
@@ -145,7 +155,7 @@ class Execution(Run):
             )
 
     def annotate_error(self, slot: Slot, error: Exception) -> None:
-        """An exception passes every slot on its way up. The first is the one to name."""
+        """An exception passes through every ancestor slot. Only the first, its origin, is named."""
         if error is not self._annotated:
             self._annotated = error
             error.add_note(f"in the behaviour tree, at {slot.path}")

@@ -26,7 +26,7 @@ from .budget import Budget, Spent
 from .decorators import tick_child
 from .node import SUCCESS, Node, Slot, Status
 from .run import Connect, Execution
-from .validation import Findings
+from .validation import TreeValidation
 
 B = TypeVar("B")
 
@@ -34,7 +34,7 @@ _USE_AN_ACTION = "do the awaiting in an Action"
 
 
 class Outcome(Struct, Generic[B], frozen=True):
-    """How a run ended. `board` holds whatever was written, also after a failure."""
+    """The result of a run. `board` holds whatever was written, even after a failure."""
 
     board: B
     error: ErrorInfo | None
@@ -42,6 +42,7 @@ class Outcome(Struct, Generic[B], frozen=True):
 
     @property
     def ok(self) -> bool:
+        """Whether the run succeeded."""
         return self.error is None
 
     def unwrap(self) -> B:
@@ -52,10 +53,13 @@ class Outcome(Struct, Generic[B], frozen=True):
 
 
 class BehaviourTree(Duplex, Generic[B]):
-    """Runs `root` once for each `ToolCall` of its `name`, on a blackboard of that call's own.
+    """Runs `root` once for each `ToolCall` of its `name`, on a new blackboard for each call.
 
-    The tree is ticked when something that it waits for finishes, and at no other time. It is
-    checked when it is made: see `valid`, `errors` and `warnings`. An invalid tree never runs.
+    The tree is ticked only when something that it waits for finishes. It is validated on
+    construction: see `valid`, `errors` and `warnings`. An invalid tree can be built, but never
+    runs.
+
+    Raises `WrongTypeError` or `UsageError` for an invalid argument.
 
     Args:
         blackboard: a dataclass or struct. Its fields without a default are a call's arguments.
@@ -101,10 +105,10 @@ class BehaviourTree(Duplex, Generic[B]):
         self._transitions = transitions
         self._result = result
         self._inputs = Inputs(blackboard, inputs)
-        findings = Findings(root, blackboard, self.budget, timed=timeout is not None)
+        validation = TreeValidation(root, blackboard, self.budget, timed=timeout is not None)
         unknown = (f"inputs names {n!r}, which the blackboard lacks" for n in self._inputs.unknown)
-        self.errors = (*findings.errors, *unknown)
-        self.warnings = tuple(findings.warnings)
+        self.errors = (*validation.errors, *unknown)
+        self.warnings = tuple(validation.warnings)
         if max_concurrency is None:
             max_concurrency = 1 if policy == "busy" else 64
         super().__init__(
@@ -112,11 +116,12 @@ class BehaviourTree(Duplex, Generic[B]):
             max_concurrency=max_concurrency,
             timeout=timeout,
             policy=policy,
-            uses=[*uses, *findings.uses],
+            uses=[*uses, *validation.uses],
         )
 
     @property
     def valid(self) -> bool:
+        """Whether validation found no errors."""
         return not self.errors
 
     async def run(
@@ -124,15 +129,20 @@ class BehaviourTree(Duplex, Generic[B]):
     ) -> Outcome[B]:
         """Run the tree once. However this ends, every leaf has been halted and has cleaned up.
 
+        A failed root, a spent budget and a timeout are returned as the outcome's `error`. An
+        exception that no action catches propagates. Raises `UsageError` if the tree is invalid, or
+        is manual and has no `call`, and `WrongTypeError` for a `board` or `budget` of the wrong
+        type.
+
         Args:
             board: the default is a new `blackboard()`.
-            budget: takes the place of the tree's own.
+            budget: overrides the tree's budget.
             call: inside another duplex's handler, its call. The run then sends its frames there,
-                and that duplex must list this tree's `uses` in its own. That call's deadline takes
-                the place of the tree's `timeout`.
+                and that duplex must list this tree's `uses` in its own. That call's deadline
+                replaces the tree's `timeout`.
         """
         if self.errors:
-            raise UsageError(self._why_invalid())
+            raise UsageError(self._invalid_message())
         if self.manual and call is None:
             raise UsageError("a manual tree needs Tick frames: open() it, and send them")
         board = self.blackboard() if board is None else board
@@ -150,18 +160,24 @@ class BehaviourTree(Duplex, Generic[B]):
         return Outcome(board, error, run.spent)
 
     async def handle(self, request: ToolCall, call: Call) -> Any:
+        """Run the tree on the call's arguments, and return `result(board)`.
+
+        Raises `CallError` for another tool's name, invalid arguments, an invalid tree or a failed
+        run.
+        """
         if request.name != self.name:
             raise CallError("unknown_tool", f"the tool here is {self.name!r}, not {request.name!r}")
         if self.errors:
-            raise CallError("tool_error", self._why_invalid())
+            raise CallError("tool_error", self._invalid_message())
         board = (await self.run(self._inputs.make(request.arguments), call=call)).unwrap()
         return None if self._result is None else self._result(board)
 
     def describe(self, state: Any = None) -> Capabilities:
+        """Describe the tree as one tool, whose parameters are the blackboard's inputs."""
         spec = ToolSpec(self.name, self.description, self._inputs.schema(), self.idempotent)
         return replace(super().describe(state), tools=(spec,))
 
-    def _why_invalid(self) -> str:
+    def _invalid_message(self) -> str:
         return f"{self.name!r} is not valid: {'; '.join(self.errors)}"
 
     async def _connect(self, stack: AsyncExitStack) -> Connect:
@@ -177,6 +193,8 @@ class BehaviourTree(Duplex, Generic[B]):
 
 class Subtree(Node):
     """Runs another tree's nodes as part of this run, and on this run's budget.
+
+    Raises `WrongTypeError` if `blackboard` or `output` is not a plain function.
 
     Args:
         blackboard: makes the subtree's own blackboard from this one, each time it is entered.

@@ -12,14 +12,14 @@ MAX_DEPTH = 64
 MAX_NODES = 10_000
 
 
-class Findings:
-    """What is wrong with a tree, what looks wrong, and which duplexes it calls."""
+class TreeValidation:
+    """Lists a tree's errors and warnings, and the duplexes that it calls."""
 
     def __init__(self, root: Node, blackboard: type, budget: Budget, timed: bool) -> None:
         self.errors: list[str] = []
         self.warnings: list[str] = []
         self.uses: list[Duplex] = []
-        if too_big := _measure(root):
+        if too_big := _size_error(root):
             self.errors.append(too_big)
             return
         for path, node, board in _walk(root, root.name, blackboard):
@@ -29,12 +29,12 @@ class Findings:
         if budget.steps is None and not timed:
             self.warnings += (
                 f"{path} may never end: give it a limit, or the tree a timeout or a step budget"
-                for path in _endless(root, root.name)
+                for path in _endless_loops(root, root.name)
             )
 
 
-def _measure(root: Node) -> str | None:
-    """Level by level, since a node that is used many times can make a few lines a huge tree."""
+def _size_error(root: Node) -> str | None:
+    """Count level by level and stop early: reusing nodes can make a tree exponentially large."""
     level, count = [root], 1
     for _ in range(MAX_DEPTH):
         count += sum(len(node.children) for node in level)
@@ -50,10 +50,10 @@ def _walk(node: Node, path: str, board: type | None) -> Iterator[tuple[str, Node
         yield from _walk(child, below, node.blackboard_below(board))
 
 
-def _endless(node: Node, path: str) -> Iterator[str]:
+def _endless_loops(node: Node, path: str) -> Iterator[str]:
     if isinstance(node, Retry | Repeat) and node.endless:
         yield path
     # These three halt a child from outside, which is the usual way to end such a loop.
     if node.kind not in ("timeout", "guard", "parallel"):
         for below, child in node.named_children(path):
-            yield from _endless(child, below)
+            yield from _endless_loops(child, below)

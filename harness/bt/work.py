@@ -9,7 +9,7 @@ from frameweave.combinators.runtime.tasks import GRACE, Task, Tasks
 
 
 class Work:
-    """An awaitable that a node has asked for. Cancelled before it begins, it never does."""
+    """An awaitable that a node has scheduled. If it is cancelled before launch, it never runs."""
 
     __slots__ = ("_awaitable", "_error", "_on_done", "_task", "_value", "done", "name")
 
@@ -23,15 +23,18 @@ class Work:
         self.done = False
 
     def launch(self, tasks: Tasks) -> None:
+        """Start the task, unless the work has been cancelled."""
         if self._awaitable is not None:
             self._task = tasks.spawn(self._run, self.name)
 
     def result(self) -> Any:
+        """Once `done`: return the awaitable's value, or raise its exception."""
         if self._error is not None:
             raise self._error
         return self._value
 
     def cancel(self) -> None:
+        """Cancel the work without waiting. `on_done` is not called afterwards."""
         awaitable, self._awaitable = self._awaitable, None
         if inspect.iscoroutine(awaitable):
             awaitable.close()
@@ -41,6 +44,7 @@ class Work:
             self._task.cancel()
 
     async def join(self) -> None:
+        """Wait for cancelled work to clean up, for at most `GRACE` seconds."""
         if self._task is not None:
             await self._task.join(GRACE)
 
@@ -53,7 +57,7 @@ class Work:
             self._value = await awaitable
         except (Exception, asyncio.CancelledError) as error:
             if task.cancelled:
-                raise  # Nobody wants the result. A clean-up that fails is logged by the group.
+                raise  # The result is no longer needed. `Tasks` logs a failed clean-up.
             if isinstance(error, Exception):
                 self._error = error
             else:

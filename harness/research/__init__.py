@@ -1,4 +1,6 @@
-"""Research whose every quote can be checked, and which goes on where it was stopped."""
+"""Resumable research that reports exact quotes, each verifiable against a saved snapshot.
+Requests, sources, the stages of a run, and publishing and verifying reports belong here.
+"""
 
 from .grant import Grant
 from .knowledge import import_knowledge

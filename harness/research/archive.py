@@ -1,4 +1,4 @@
-"""A run's records in memory. Each is written once, so runners that race go on from the same one."""
+"""A run's records in `Memory`. Each is written once, so concurrent runs agree on its value."""
 
 from typing import Self, TypeVar
 from urllib.parse import quote
@@ -24,11 +24,16 @@ class Archive:
 
     @classmethod
     async def exists(cls, memory: Memory, request: ResearchRequest) -> bool:
+        """Whether this request's id has been used before."""
         return await memory.get(_key(request, "request")) is not None
 
     @classmethod
     async def open(cls, memory: Memory, cache: ContextCache, request: ResearchRequest) -> Self:
-        """Bind the request's id to its content, or raise `InputError` if it is bound to another."""
+        """Bind the request's id to its content, and return its archive.
+
+        Raises `InputError` if the id belongs to a different request, and `StoreFormatError` if its
+        record is damaged.
+        """
         # Never from the cache, which may have outlived the database or be shared with another.
         bound = {"digest": request.digest, "request": request}
         record = await memory.write_once(_key(request, "request"), bound, text="")
@@ -45,17 +50,20 @@ class Archive:
         raise StoreFormatError(f"the record {record.key!r} is not a research request")
 
     async def load(self, name: str, shape: type[T]) -> T | None:
+        """Return the committed record `name`, or None if there is none."""
         return await self._context.load(_key(self._request, name), shape)
 
     async def commit(self, name: str, value: T) -> T:
-        """Returns what stands, which is another runner's value if that one came first."""
+        """Write the record unless it exists, and return the stored value: the first writer wins."""
         return await self._context.commit(_key(self._request, name), value)
 
-    async def keep_snapshot(self, text: str) -> None:
+    async def save_snapshot(self, text: str) -> None:
+        """Store a source's text under its hash."""
         key = _key(self._request, f"snapshot:{digest(text)}")
         await self._context.memory.write_once(key, text, text="")
 
     async def snapshot(self, hashed: str) -> str:
+        """Return the text with that hash. Raises `StoreFormatError` if its record is missing."""
         key = _key(self._request, f"snapshot:{hashed}")
         record = await self._context.memory.get(key)
         if record is None or not isinstance(record.value, str):

@@ -1,4 +1,4 @@
-"""From sources to evidence: the best passages, or every place where a phrase stands."""
+"""Selects evidence from sources: the best passages, or every occurrence of a phrase."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -9,7 +9,7 @@ from frameweave.frames import InputError
 
 from .ranking import Ranker
 from .report import Evidence, Label
-from .texts import Passage, Source
+from .texts import PassageSpan, SourceText
 
 MAX_EVIDENCE = 12
 MAX_PLACES = 5000
@@ -22,19 +22,20 @@ _GAP = r"(?:[^\S\n]*+\n[^\S\n]*+|[^\S\n]++)"
 
 
 def index_passages(
-    sources: Sequence[Source], queries: Sequence[str]
-) -> tuple[list[tuple[Source, Passage]], Ranker]:
+    sources: Sequence[SourceText], queries: Sequence[str]
+) -> tuple[list[tuple[SourceText, PassageSpan]], Ranker]:
+    """Return all the sources' passages, and a ranker that identifies them by index."""
     passages = [(source, passage) for source in sources for passage in source.passages()]
     texts = (f"{s.title}\n{p.headings}\n{s.text[p.start : p.end]}" for s, p in passages)
     return passages, Ranker(texts, queries)
 
 
 def best_passages(
-    sources: Sequence[Source], queries: Sequence[str], question: str
+    sources: Sequence[SourceText], queries: Sequence[str], question: str
 ) -> tuple[Evidence, ...]:
-    """Passages that match a query, ranked by the question too.
+    """Return up to `MAX_EVIDENCE` passages that match a query, ranked by the question too.
 
-    Each query and each kind of source takes its turn, so none is trusted above another.
+    They are taken round-robin from each query and each kind of source, so none is favoured.
     """
     passages, ranker = index_passages(sources, (*queries, question))
     asked = ranker.scores(question)
@@ -42,7 +43,7 @@ def best_passages(
     rankings = []
     for query in queries:
         scores = ranker.scores(query)
-        # A target has its own way to match, which need not be by these words.
+        # A target does its own matching, so its rows count even without the query's words.
         matches = {*scores, *(i for i, (s, _) in enumerate(passages) if query in s.found_by)}
         for index in matches:
             found_by.setdefault(index, []).append(query)
@@ -58,9 +59,12 @@ def best_passages(
     )
 
 
-def every_place(sources: Sequence[Source], phrase: str) -> tuple[Evidence, ...]:
-    """One piece of evidence for each place, in order, with what stands near it on its lines."""
-    places = ((source, at) for source in sources for at in _places(source.text, phrase))
+def find_occurrences(sources: Sequence[SourceText], phrase: str) -> tuple[Evidence, ...]:
+    """Return evidence for each occurrence of `phrase`, in order, with context from its lines.
+
+    Raises `InputError` if there are more than `MAX_PLACES`.
+    """
+    places = ((source, at) for source in sources for at in _occurrences(source.text, phrase))
     found = list(islice(places, MAX_PLACES + 1))
     if len(found) > MAX_PLACES:
         raise InputError(f"the phrase stands in more than {MAX_PLACES:,} places: give a longer one")
@@ -70,7 +74,7 @@ def every_place(sources: Sequence[Source], phrase: str) -> tuple[Evidence, ...]:
     )
 
 
-def _places(text: str, phrase: str) -> Iterator[range]:
+def _occurrences(text: str, phrase: str) -> Iterator[range]:
     pattern = re.compile(_GAP.join(map(re.escape, phrase.split())))
     position = 0
     while match := pattern.search(text, position):

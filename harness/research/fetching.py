@@ -1,4 +1,4 @@
-"""The three tools through which a run reaches outside. No model is ever offered them."""
+"""The three tools with which a run queries targets and the web. Models never see them."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -12,7 +12,7 @@ from frameweave.tools.web import PageReader, Provider, WebQuery
 from frameweave.tools.web.common.urls import host_of, normalize_url, origin_of
 
 from .targets import Row, Target
-from .texts import MAX_TITLE, check_size, whole
+from .texts import MAX_TITLE, check_size, sanitize
 
 ROWS = 5
 """Rows taken from one target for one query."""
@@ -24,7 +24,7 @@ FETCH_TIMEOUT = 120
 
 
 class Fetched(Struct, frozen=True):
-    """What one fetch brought. A search brings only `urls`, so its snippets cannot be quoted."""
+    """The result of one fetch. A web search gives only `urls`, so snippets cannot be quoted."""
 
     rows: tuple[Row, ...] = ()
     urls: tuple[str, ...] = ()
@@ -33,6 +33,8 @@ class Fetched(Struct, frozen=True):
 
 
 def fetch_tools(targets: Mapping[str, Target], providers: Mapping[str, Provider]) -> ToolRouter:
+    """Return a router with the tools `search_target`, `search_web` and `read_page`."""
+
     async def search_target(name: str, query: str, tenant: str) -> Fetched:
         rows = (await targets[name].search(query, tenant=tenant, limit=ROWS))[:ROWS]
         check_size("".join(row.text for row in rows))
@@ -50,7 +52,7 @@ def fetch_tools(targets: Mapping[str, Target], providers: Mapping[str, Provider]
     async def read_page(url: str, origins: list[str]) -> Fetched:
         async with PageReader(allow_origins=origins, public=False) as reader:
             page = await reader.read(url)
-        title, text = whole(page.title[:MAX_TITLE]), whole(check_size(page.text))
+        title, text = sanitize(page.title[:MAX_TITLE]), sanitize(check_size(page.text))
         return Fetched(urls=(normalize_url(page.url),), title=title, text=text)
 
     tools = [search_target, search_web, read_page]
@@ -58,12 +60,15 @@ def fetch_tools(targets: Mapping[str, Target], providers: Mapping[str, Provider]
 
 
 def _storable(row: Row) -> Row:
-    cell = (whole(str(name)) for name in (row.table, row.row, row.column))
-    return Row(*cell, whole(row.text), whole(row.title[:MAX_TITLE]))  # type: ignore[call-arg]
+    cell = (sanitize(str(name)) for name in (row.table, row.row, row.column))
+    return Row(*cell, sanitize(row.text), sanitize(row.title[:MAX_TITLE]))  # type: ignore[call-arg]
 
 
 def _domains(origins: list[str]) -> tuple[str, ...]:
-    """A hint for the engine, so that its hits can be read. It has no way to name an IP address."""
+    """Return the domains to limit a search to, or none if an origin is an IP address.
+
+    Engines cannot filter by IP address. Hits are checked against the origins afterwards anyway.
+    """
     hosts = tuple(dict.fromkeys(map(host_of, origins)))
     for host in hosts:
         with suppress(ValueError):

@@ -10,7 +10,10 @@ from frameweave.stores.ingest.decoding import read_text
 
 
 def read_json(path: str | os.PathLike[str], limit: int = 1 << 20) -> Any:
-    """The file's value, whatever its encoding. Any fault is an `InputError` that names the file."""
+    """Return the file's JSON value. Repeated keys are refused.
+
+    Raises `InputError`, naming the file, if it is unreadable, invalid or over `limit` bytes.
+    """
     try:
         return json.loads(read_text(os.fspath(path), limit), object_pairs_hook=_without_repeats)
     except json.JSONDecodeError as error:

@@ -1,4 +1,4 @@
-"""What the caller of the research tool may reach. That caller may well be a model."""
+"""Limits what a caller of the research tool, which may be a model, can access."""
 
 from collections.abc import Mapping
 from typing import Any, get_args
@@ -25,7 +25,11 @@ _DESCRIPTIONS = {
 
 
 class Grant(Struct, frozen=True, kw_only=True):
-    """Calls run as `tenant`, and may name these origins and keys, or some of them, and no more."""
+    """What tool calls may access: they run as `tenant`, and may name only these origins and keys.
+
+    Raises `InputError` for an invalid origin, `WrongTypeError` for a list that is not of strings,
+    and `UsageError` for one that is too long.
+    """
 
     tenant: str = "default"
     allowed_origins: tuple[str, ...] = ()
@@ -38,7 +42,7 @@ class Grant(Struct, frozen=True, kw_only=True):
 
 
 def admit(fields: Mapping[str, Any], grant: Grant | None) -> ResearchRequest:
-    """The request that a call makes, or an `InputError` if it reaches past `grant`."""
+    """Parse a call's request. Raises `InputError` if it is invalid or exceeds `grant`."""
     if grant is None:
         return ResearchRequest.parse(fields)
     if fields.get("tenant") not in (None, grant.tenant):
@@ -52,7 +56,7 @@ def admit(fields: Mapping[str, Any], grant: Grant | None) -> ResearchRequest:
 
 
 def call_schema(grant: Grant | None, engines: list[str]) -> dict[str, Any]:
-    """The JSON Schema of a call's arguments. It offers only what may be asked for."""
+    """Return the JSON Schema of a call's arguments, offering only what the caller may request."""
     schema = msgspec.json.schema(ResearchRequest)["$defs"]["ResearchRequest"]
     fields = schema["properties"] | {"stop_after": {"enum": list(get_args(Stage))}}
     for name, description in _DESCRIPTIONS.items():

@@ -1,4 +1,4 @@
-"""Internal knowledge: texts that the host has put in memory on purpose."""
+"""Internal knowledge: texts that the host has explicitly imported into memory."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal
@@ -12,10 +12,10 @@ from frameweave.stores.memory.records import MAX_TEXT_LENGTH
 
 from .report import Location
 from .request import LIST_LIMITS, knowledge_key
-from .texts import MAX_TITLE, Source, plain, whole
+from .texts import MAX_TITLE, SourceText, sanitize
 
 
-class _Entry(Struct, forbid_unknown_fields=True):
+class _KnowledgeEntry(Struct, forbid_unknown_fields=True):
     name: str
     text: str
     title: str = ""
@@ -31,15 +31,15 @@ class _Record(Struct):
 
 
 async def import_knowledge(memory: Memory, entries: Iterable[Mapping[str, Any]]) -> list[str]:
-    """Approve texts for `memory`'s tenant, and return their keys: `knowledge:TENANT:NAME`.
+    """Store texts for `memory`'s tenant, and return their keys: `knowledge:TENANT:NAME`.
 
-    An entry has `name`, `text` and perhaps `title`. It replaces an earlier one of that name. All
-    are checked before any is written.
+    An entry has `name`, `text` and optionally `title`, and replaces an earlier one of that name.
+    Raises `InputError`, before anything is written, if any entry is invalid.
     """
     records: dict[str, _Record] = {}
     for number, given in enumerate(entries, 1):
         try:
-            key, record = _record(msgspec.convert(given, _Entry), memory.tenant)
+            key, record = _record(msgspec.convert(given, _KnowledgeEntry), memory.tenant)
             if records.setdefault(key, record) is not record:
                 raise InputError("its name is used twice")
         except ValueError as error:
@@ -49,7 +49,7 @@ async def import_knowledge(memory: Memory, entries: Iterable[Mapping[str, Any]])
     return list(records)
 
 
-def _record(entry: _Entry, tenant: str) -> tuple[str, _Record]:
+def _record(entry: _KnowledgeEntry, tenant: str) -> tuple[str, _Record]:
     key = knowledge_key(tenant, entry.name.strip())
     if entry.tenant not in (None, tenant):
         raise InputError(f"it belongs to the tenant {entry.tenant!r}, not to {tenant!r}")
@@ -59,11 +59,12 @@ def _record(entry: _Entry, tenant: str) -> tuple[str, _Record]:
         raise InputError("its name is too long, or holds a NUL")
     if len(entry.text) > MAX_TEXT_LENGTH:
         raise InputError(f"its text has more than {MAX_TEXT_LENGTH:,} characters")
-    return key, _Record("knowledge", tenant, whole(entry.title[:MAX_TITLE]), whole(entry.text))
+    title = sanitize(entry.title[:MAX_TITLE])
+    return key, _Record("knowledge", tenant, title, sanitize(entry.text))
 
 
-async def read_knowledge(memory: Memory, key: str) -> Source:
-    """Raises `CallError` unless the key holds approved knowledge of `memory`'s tenant."""
+async def read_knowledge(memory: Memory, key: str) -> SourceText:
+    """Return the text imported under `key`. Raises `CallError` if this tenant has none there."""
     stored = await memory.get(key)
     try:
         record = msgspec.convert(stored and stored.value, _Record)
@@ -71,6 +72,5 @@ async def read_knowledge(memory: Memory, key: str) -> Source:
         record = None
     if record is None or record.tenant != memory.tenant:
         raise CallError("not_found", "no knowledge has been imported under this key")
-    return Source(
-        "knowledge-internal", f"memory:{key}", record.title, plain(record.text), Location(key=key)
-    )
+    uri = f"memory:{key}"
+    return SourceText("knowledge-internal", uri, record.title, record.text, Location(key=key))

@@ -1,14 +1,15 @@
-"""A report for people to read. What a source or a request says is never taken for markup."""
+"""Renders a report as Markdown, escaping all text from sources and requests."""
 
 import re
 
 from .report import Report, place_of
 
 _MARKUP = re.compile(r"[\\`*_\[\]<>&#|~$@{]|:(?=\S)|(?<=www)\.", re.IGNORECASE)
-_UNSEEN = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_CONTROL_CHARACTERS = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 def render(report: Report) -> str:
+    """Return the report as Markdown. Verification relies on the output being deterministic."""
     evidence = {item.id: item for item in report.evidence}
     blocks = [
         f"# {_inline(report.question)}",
@@ -37,7 +38,7 @@ def render(report: Report) -> str:
 
 
 def _visible(text: str) -> str:
-    return _UNSEEN.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
+    return _CONTROL_CHARACTERS.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
 
 
 def _one_line(text: str) -> str:

@@ -11,7 +11,7 @@ from ..models.structured import ask_json
 from .evidence import index_passages
 from .ranking import Ranker
 from .request import ResearchRequest
-from .texts import Source
+from .texts import SourceText
 
 Send = Callable[[ModelCall], Awaitable[ModelResult]]
 
@@ -25,19 +25,22 @@ _PROMPT = (
 )
 
 
-class Plan(Struct, frozen=True):
+class QueryPlan(Struct, frozen=True):
+    """What the queries stage commits."""
+
     queries: tuple[str, ...]
 
 
-def fixed_plan(request: ResearchRequest) -> Plan | None:
-    """The plan of a mode that has nothing to choose."""
-    return None if request.mode in _COUNTS else Plan((request.query or request.question,))
+def fixed_plan(request: ResearchRequest) -> QueryPlan | None:
+    """Return the plan for a mode with one fixed query, or None if queries must be chosen."""
+    return None if request.mode in _COUNTS else QueryPlan((request.query or request.question,))
 
 
-async def plan_by_model(request: ResearchRequest, send: Send) -> Plan:
+async def plan_by_model(request: ResearchRequest, send: Send) -> QueryPlan:
+    """Have a model choose from the vocabulary. Raises `CallError` if it gives no valid choice."""
     least, most, count = _COUNTS[request.mode]
 
-    def check(plan: Plan) -> None:
+    def check(plan: QueryPlan) -> None:
         for query in plan.queries:
             if query not in request.vocabulary:
                 raise ValueError(f"{query[:100]!r} is not in the vocabulary")
@@ -53,24 +56,24 @@ async def plan_by_model(request: ResearchRequest, send: Send) -> Plan:
     queries = {"type": "array", "items": entry, "minItems": least, "maxItems": most}
     schema = {"type": "object", "properties": {"queries": queries}, "required": ["queries"]}
     return await ask_json(
-        send, messages, Plan, check=check, attempts=ATTEMPTS, params=PARAMS, schema=schema
+        send, messages, QueryPlan, check=check, attempts=ATTEMPTS, params=PARAMS, schema=schema
     )
 
 
-def plan_by_words(request: ResearchRequest, sources: Sequence[Source]) -> Plan:
-    """The entries that share words with the question, or stand in a passage that does.
+def plan_by_words(request: ResearchRequest, sources: Sequence[SourceText]) -> QueryPlan:
+    """Choose the entries that share words with the question, or occur in a passage that does.
 
-    The second is how "How long are logs kept?" leads to "retention".
+    The second rule is how "How long are logs kept?" leads to "retention".
     """
     asked, entries = f"{request.question} {request.query}", request.vocabulary
     shared = Ranker(entries, [asked]).scores(asked)
     _, passages = index_passages(sources, (asked, *entries))
     fits = passages.scores(asked)
-    holders = [passages.holding(entry) for entry in entries]
+    holders = [passages.containing_all(entry) for entry in entries]
     bridged = [max((fits[index] for index in held), default=0.0) for held in holders]
     most_shared, most_bridged = max(shared.values(), default=1), max(bridged) or 1
     scores = [shared[i] / most_shared + bridged[i] / most_bridged for i in range(len(entries))]
     order = sorted(range(len(entries)), key=lambda i: (-scores[i], not holders[i]))
     least, most, _ = _COUNTS[request.mode]
     chosen = order[:least] + [index for index in order[least:most] if scores[index]]
-    return Plan(tuple(entries[index] for index in chosen))
+    return QueryPlan(tuple(entries[index] for index in chosen))

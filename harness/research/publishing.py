@@ -1,4 +1,4 @@
-"""Writing a report to a folder. `report.json` comes last, so where it is, the rest is whole."""
+"""Writes a report to a folder. `report.json` is written last, so it marks a complete report."""
 
 import os
 import re
@@ -14,43 +14,47 @@ from frameweave.frames import CallError, new_id
 
 from .markdown import render
 from .report import Report
-from .verifying import MARKDOWN, REPORT, SNAPSHOTS, problems
+from .verifying import MARKDOWN, REPORT, SNAPSHOTS, find_problems
 
 LOCK_WAIT = 30
-"""Seconds to wait for a living process that is publishing to the same folder."""
+"""Seconds to wait for another process that is publishing to the same folder."""
 
 _TEMPORARY = ".frameweave-"
 _SNAPSHOT = re.compile(r"[0-9a-f]{64}\.txt")
 
 
 def publish(report: Report, snapshots: Mapping[str, str], folder: Path) -> None:
-    """Make `folder` hold this report. Files that are already right are not touched."""
-    if found := next(problems(report, snapshots), None):
+    """Write the report and its snapshots to `folder`. Files that are up to date are not touched.
+
+    Raises `CallError` if the report fails verification, or the folder cannot be written, stays
+    locked, or has unrelated files that would be overwritten.
+    """
+    if found := next(find_problems(report, snapshots), None):
         raise CallError("tool_error", f"the archived report is damaged: {found}")
     files = {folder / SNAPSHOTS / f"{h}.txt": text.encode() for h, text in snapshots.items()}
     files[folder / MARKDOWN] = render(report).encode()
     files[folder / REPORT] = msgspec.json.format(msgspec.json.encode(report)) + b"\n"
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        with _locked(folder) as alone:
+        with _locked(folder) as locked:
             _write_all(folder, files)
-            if alone:
-                _sweep(folder, files)
+            if locked:
+                _remove_leftovers(folder, files)
     except OSError as error:
         reason = "it is not a folder" if isinstance(error, FileExistsError) else error.strerror
-        raise _cannot(folder, reason or str(error)) from error
+        raise _publish_error(folder, reason or str(error)) from error
 
 
-def _cannot(folder: Path, reason: str) -> CallError:
+def _publish_error(folder: Path, reason: str) -> CallError:
     message = f"cannot publish in {folder}: {reason}. The report is kept: mend that and run again"
     return CallError("unavailable", message, True)
 
 
 def _write_all(folder: Path, files: Mapping[Path, bytes]) -> None:
-    stale = [path for path, data in files.items() if not _holds(path, data)]
+    stale = [path for path, data in files.items() if not _has_content(path, data)]
     others = [path for path in stale if path.exists()]
     if others and not (folder / SNAPSHOTS).is_dir():
-        raise _cannot(folder, f"its {others[0].name} is not part of a published report")
+        raise _publish_error(folder, f"its {others[0].name} is not part of a published report")
     (folder / SNAPSHOTS).mkdir(exist_ok=True)
     if folder / REPORT in others:
         # An earlier report must not be seen beside this one's Markdown.
@@ -59,7 +63,7 @@ def _write_all(folder: Path, files: Mapping[Path, bytes]) -> None:
         _write(path, files[path])
 
 
-def _holds(path: Path, data: bytes) -> bool:
+def _has_content(path: Path, data: bytes) -> bool:
     return path.is_file() and path.stat().st_size == len(data) and path.read_bytes() == data
 
 
@@ -73,12 +77,12 @@ def _write(path: Path, data: bytes) -> None:
         os.replace(temporary, path)
     finally:
         temporary.unlink(missing_ok=True)
-    # So that the names reach the disk in this order too. Not every system can sync a folder.
+    # Sync the folder so that renames reach the disk in order. Not every system supports it.
     with suppress(OSError), _opened(path.parent) as descriptor:
         os.fsync(descriptor)
 
 
-def _sweep(folder: Path, files: Mapping[Path, bytes]) -> None:
+def _remove_leftovers(folder: Path, files: Mapping[Path, bytes]) -> None:
     """Remove what killed runs left, and the snapshots of a report that this one replaced."""
     old = [path for path in (folder / SNAPSHOTS).iterdir() if _SNAPSHOT.fullmatch(path.name)]
     for path in (*folder.glob(f"{_TEMPORARY}*"), *folder.glob(f"{SNAPSHOTS}/{_TEMPORARY}*"), *old):
@@ -97,7 +101,7 @@ def _opened(folder: Path) -> Iterator[int]:
 
 @contextmanager
 def _locked(folder: Path) -> Iterator[bool]:
-    """Say whether the folder could be locked. The system drops the lock when its holder dies."""
+    """Yield whether the folder could be locked. The lock is released if its process dies."""
     if sys.platform == "win32":
         yield False
         return
@@ -118,4 +122,4 @@ def _lock(descriptor: int, folder: Path) -> bool:
             return False  # Some network file systems have no such locks.
         else:
             return True
-    raise _cannot(folder, "another process is publishing there")
+    raise _publish_error(folder, "another process is publishing there")

@@ -32,6 +32,7 @@ _SENTENCE_END = re.compile(
 )
 
 
+# No docstring: it would become part of the JSON Schema that the model is sent.
 class Picks(Struct, frozen=True):
     findings: tuple[Finding, ...]
 
@@ -39,7 +40,10 @@ class Picks(Struct, frozen=True):
 async def pick_by_model(
     question: str, evidence: Sequence[Evidence], send: Send
 ) -> tuple[Finding, ...]:
-    """Raises `CallError` if the model still misquotes after being told what was wrong."""
+    """Return the model's choice of quotes, each verified against the evidence.
+
+    Raises `CallError` if the model fails, or still misquotes after `ATTEMPTS` calls.
+    """
 
     def check(picks: Picks) -> None:
         if not 1 <= len(picks.findings) <= MAX_FINDINGS:
@@ -59,12 +63,12 @@ async def pick_by_model(
 def pick_by_words(
     question: str, queries: Sequence[str], evidence: Sequence[Evidence]
 ) -> tuple[Finding, ...]:
-    """The best sentences of all, and the best for each query from each kind of source."""
+    """Return the best sentences overall, and the best for each query from each kind of source."""
     asked = " ".join((question, *queries))
     found = [(rank, text) for rank, item in enumerate(evidence) for text in sentences(item.text)]
     ranker = Ranker((text for _, text in found), [asked])
     scores = ranker.scores(asked)
-    # Its passage's rank brings in what a sentence lacks: its headings and its neighbours.
+    # The passage's rank adds the context that a sentence lacks: headings and neighbours.
     lift = max(scores.values(), default=1)
     total = [scores[index] + lift / (rank + 2) for index, (rank, _) in enumerate(found)]
     order = sorted(range(len(found)), key=lambda index: -total[index])
@@ -81,7 +85,7 @@ def pick_by_words(
 
 
 def sentences(text: str) -> list[str]:
-    """Exact parts of `text`, none of them blank."""
+    """Split `text` into sentences, each an exact, non-blank substring of it."""
     found = []
     for block in _BLOCK_END.split(text):
         start = 0

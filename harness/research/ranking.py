@@ -8,7 +8,7 @@ from frameweave.stores.model.terms import query_terms, terms
 
 
 class Ranker:
-    """Scores `texts`, which it knows by their positions, for any of the `queries`."""
+    """Scores `texts`, identified by index. Only words that occur in `queries` are indexed."""
 
     def __init__(self, texts: Iterable[str], queries: Iterable[str]) -> None:
         wanted = {term for query in queries for term in query_terms(query)}
@@ -31,7 +31,7 @@ class Ranker:
                 scores[index] += term_score(count, self._lengths[index] * size / total, weight)
         return scores
 
-    def holding(self, query: str) -> set[int]:
-        """The texts that have every word of the query."""
+    def containing_all(self, query: str) -> set[int]:
+        """Return the indexes of the texts that contain every word of the query."""
         holders = [set(self._counts[term]) for term in query_terms(query)]
         return set.intersection(*holders) if holders else set()

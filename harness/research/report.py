@@ -1,4 +1,4 @@
-"""What a run gives back, and the rule that every quote must meet."""
+"""The results of a research run, and the check that every quote must pass."""
 
 from collections.abc import Iterable, Iterator
 from hashlib import sha256
@@ -12,10 +12,10 @@ Status = Literal["completed", "partial", "no-evidence"]
 
 
 class Location(Struct, frozen=True, omit_defaults=True):
-    """Where a text stands in its source. Each kind of source fills in its own fields.
+    """The position of a text in its source. Each kind of source fills in its own fields.
 
-    `start` and `end` count characters of the snapshot, as a slice does. Lines, pages and
-    `start_column` count from 1, and both ends count.
+    `start` and `end` are character offsets in the snapshot, as in a slice. Lines, pages and
+    `start_column` count from 1, and `end_line` is inclusive.
     """
 
     start: int | None = None
@@ -62,7 +62,7 @@ class Failure(Struct, frozen=True):
 
 
 class Report(Struct, frozen=True):
-    """A finished run. Its quotes are what the sources say, which need not be true."""
+    """The result of a finished run. Its quotes are exact, but the sources may be wrong."""
 
     request_id: str
     status: Status
@@ -74,22 +74,24 @@ class Report(Struct, frozen=True):
 
 
 class Checkpoint(Struct, frozen=True, kw_only=True):
-    """A run that was told to stop once `stage` was committed."""
+    """The result of a run that `stop_after` ended once `stage` was committed."""
 
     status: Literal["checkpoint"] = "checkpoint"
     stage: Stage
 
 
 def digest(text: str) -> str:
+    """Return the SHA-256 of the text's UTF-8, in hexadecimal."""
     return sha256(text.encode()).hexdigest()
 
 
 def status_of(evidence: tuple[Evidence, ...], failures: tuple[Failure, ...]) -> Status:
+    """Return a report's status. Any failure makes it `partial`."""
     return "partial" if failures else "completed" if evidence else "no-evidence"
 
 
 def bad_quotes(findings: Iterable[Finding], evidence: Iterable[Evidence]) -> Iterator[str]:
-    """What is wrong with each finding that is not an exact, non-empty part of its evidence."""
+    """Yield a message for each finding that is not an exact, non-empty part of its evidence."""
     texts = {item.id: item.text for item in evidence}
     for number, finding in enumerate(findings, 1):
         if finding.source_id not in texts:
@@ -101,7 +103,7 @@ def bad_quotes(findings: Iterable[Finding], evidence: Iterable[Evidence]) -> Ite
 
 
 def place_of(evidence: Evidence) -> str:
-    """Where the evidence stands, in words."""
+    """Describe the evidence's location for a reader, as in `notes.md, lines 3-5`."""
     at = evidence.location
     parts = [at.key or at.target or evidence.uri]
     if at.page is not None:

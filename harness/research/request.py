@@ -39,7 +39,7 @@ _USES = {
     "knowledge-base": {"keys", "external"},
     "web-search": {"engine"},
     "web-read": {"urls"},
-    # Only whole texts can be searched for every place.
+    # Finding every occurrence needs whole texts, which targets and engines do not give.
     "source-location": {"documents", "keys", "urls"},
 }
 _NEEDS = {
@@ -50,11 +50,11 @@ _NEEDS = {
     "expand": ("question", "vocabulary"),
     "source-location": ("query",),
 }
-_UNFIT = re.compile("[\0\ud800-\udfff]")
+_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 
 class Sources(NamedTuple):
-    """What a request's mode reads."""
+    """The sources that a request's mode reads."""
 
     documents: tuple[str, ...] = ()
     keys: tuple[str, ...] = ()
@@ -64,7 +64,11 @@ class Sources(NamedTuple):
 
 
 class ResearchRequest(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """What to find out, and from where. It is checked when made, and raises `InputError`."""
+    """What to find out, and from which sources.
+
+    Fields are normalized on construction. Raises `InputError` if one is invalid or too long, or the
+    mode needs one that is missing.
+    """
 
     id: str
     tenant: str
@@ -99,7 +103,10 @@ class ResearchRequest(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     @classmethod
     def parse(cls, fields: Mapping[str, Any]) -> Self:
-        """From JSON data, with names in snake_case or camelCase. A null counts as left out."""
+        """Build a request from JSON data. Names are snake_case or camelCase, and null means absent.
+
+        Raises `InputError` for an unknown, repeated, missing or invalid field.
+        """
         if not isinstance(fields, Mapping):
             raise InputError(f"a request must be a JSON object, not {type(fields).__name__}")
         named: dict[str, Any] = {}
@@ -115,11 +122,12 @@ class ResearchRequest(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     @property
     def digest(self) -> str:
-        """The same for all spellings of one request, and different after any edit."""
+        """A hash of the normalized request: equal for equivalent spellings, changed by any edit."""
         return digest(msgspec.json.encode(self, order="sorted").decode())
 
     @property
     def sources(self) -> Sources:
+        """The sources that this mode reads. Any others in the request are ignored."""
         named = Sources(
             self.documents,
             () if self.knowledge == "external" else self.internal_knowledge_keys,
@@ -144,7 +152,10 @@ class ResearchRequest(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 def read_request(path: str | os.PathLike[str]) -> ResearchRequest:
-    """The request in a JSON file. Its documents are relative to that file's folder."""
+    """Read the request in a JSON file. Its documents are relative to that file's folder.
+
+    Raises `InputError`, naming the file, if it is unreadable or invalid.
+    """
     fields = read_json(path)
     try:
         return ResearchRequest.parse(fields)
@@ -153,10 +164,12 @@ def read_request(path: str | os.PathLike[str]) -> ResearchRequest:
 
 
 def knowledge_key(tenant: str, name: str) -> str:
+    """Return the memory key of a tenant's knowledge entry."""
     return f"knowledge:{tenant}:{name}"
 
 
 def as_origin(text: str) -> str:
+    """Return the normalized origin. Raises `InputError` if it is not a URL, or has a path."""
     origin = origin_of(text)
     if normalize_url(text) != origin + "/":
         raise InputError(f"an origin has no path: write {origin!r}, not {text!r}")
@@ -170,7 +183,7 @@ def _as_document(name: str) -> str:
     return path
 
 
-_SPELLINGS: dict[str, Callable[[str], str]] = {
+_NORMALIZERS: dict[str, Callable[[str], str]] = {
     "documents": _as_document,
     "urls": normalize_url,
     "allowed_origins": as_origin,
@@ -197,7 +210,7 @@ def _text(name: str, value: object, limit: int) -> str:
         raise InputError(f"{name} must be text, not {type(value).__name__}")
     if len(value) > limit:
         raise InputError(f"{name} has {len(value):,} characters, and the limit is {limit:,}")
-    if _UNFIT.search(value):
+    if _UNSTORABLE.search(value):
         raise InputError(f"{name} must be Unicode text without NUL")
     return unicodedata.normalize("NFC", value.strip())
 
@@ -210,4 +223,4 @@ def _texts(name: str, values: object, limit: int, length: int) -> tuple[str, ...
     texts = [_text(f"an entry of {name}", value, length) for value in values]
     if not all(texts):
         raise InputError(f"an entry of {name} is empty")
-    return tuple(dict.fromkeys(map(_SPELLINGS.get(name, str), texts)))
+    return tuple(dict.fromkeys(map(_NORMALIZERS.get(name, str), texts)))

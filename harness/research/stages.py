@@ -1,4 +1,4 @@
-"""The behaviour tree of a run. A stage is restored if it was committed, and otherwise done."""
+"""The behaviour tree of a research run. A committed stage is restored instead of repeated."""
 
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
@@ -19,10 +19,10 @@ from frameweave.tools.web import Provider
 
 from ..bt import Action, Condition, Node, Parallel, Run, Selector, Sequence
 from .archive import Archive
-from .evidence import best_passages, every_place
+from .evidence import best_passages, find_occurrences
 from .fetching import fetch_tools
 from .gathering import Gathered, Gathering
-from .planning import Plan, Send, fixed_plan, plan_by_model, plan_by_words
+from .planning import QueryPlan, Send, fixed_plan, plan_by_model, plan_by_words
 from .publishing import publish
 from .quotes import pick_by_model, pick_by_words
 from .report import Finding, Report, Stage, status_of
@@ -33,7 +33,7 @@ from .texts import find_document
 
 @dataclass
 class Board:
-    """One run. The last three fields hold what their stages committed."""
+    """The blackboard of one run. The last three fields hold what their stages committed."""
 
     request: ResearchRequest
     memory: Memory
@@ -41,13 +41,13 @@ class Board:
     stop_after: Stage | None
     archive: Archive = field(init=False)
     gathering: Gathering = field(init=False)
-    queries: Plan = field(init=False)
+    queries: QueryPlan = field(init=False)
     evidence: Gathered = field(init=False)
     report: Report = field(init=False)
 
 
 class Stages:
-    """The steps of a run, over what the host has provided."""
+    """The steps of a run, using the folder, model, targets and providers that the host gave."""
 
     def __init__(
         self,
@@ -66,6 +66,7 @@ class Stages:
         self.uses = (self._tools,) if model is None else (self._tools, model)
 
     def tree(self) -> Node:
+        """Return the root of a tree that plans queries, gathers evidence, quotes and publishes."""
         sources = _step(self._read_own), _step(self._search_targets), _step(self._read_web)
         gather = Sequence(Parallel(*sources, name="sources"), _step(self._select), name="gather")
         report = Sequence(
@@ -76,14 +77,14 @@ class Stages:
         )
         return Sequence(
             _step(self._archive_request),
-            _stage("queries", Plan, _step(self._plan)),
+            _stage("queries", QueryPlan, _step(self._plan)),
             _unless_stopped("queries", evidence),
             name="stages",
         )
 
     async def _archive_request(self, board: Board) -> None:
         if not await Archive.exists(board.memory, board.request):
-            # Before the id is bound, so that a request that can never run does not use it up.
+            # Checked before the id is bound, so that an impossible request does not use it up.
             await to_thread.run_sync(self._check_sources, board.request)
         board.archive = await Archive.open(board.memory, self._cache, board.request)
         board.gathering = Gathering(board.request, board.archive, self._tools)
@@ -99,7 +100,7 @@ class Stages:
         board.queries = await board.archive.commit("queries", plan)
 
     async def _read_own(self, board: Board) -> None:
-        await board.gathering.read_own(self._folder, board.memory)
+        await board.gathering.read_local(self._folder, board.memory)
 
     async def _search_targets(self, board: Board, run: Run) -> None:
         if board.request.sources.external:
@@ -115,14 +116,14 @@ class Stages:
         sources = gathering.sources
         gathering.check(found=True)
         if request.mode == "source-location":
-            evidence = await to_thread.run_sync(every_place, sources, request.query)
+            evidence = await to_thread.run_sync(find_occurrences, sources, request.query)
         else:
             evidence = await to_thread.run_sync(best_passages, sources, queries, request.question)
         gathering.check(found=bool(evidence))
         # Snapshots first, so that committed evidence always has them.
         cited = {item.snapshot for item in evidence}
         for text in dict.fromkeys(source.text for source in sources if source.snapshot in cited):
-            await board.archive.keep_snapshot(text)
+            await board.archive.save_snapshot(text)
         gathered = Gathered(evidence, gathering.failures)
         board.evidence = await board.archive.commit("evidence", gathered)
 
@@ -147,9 +148,7 @@ class Stages:
 
     def _check_sources(self, request: ResearchRequest) -> None:
         for name in request.sources.documents:
-            if self._folder is None:
-                raise InputError("the request has documents, and the host has given no folder")
-            with suppress(CallError):  # That is the source's failure, which may be allowed.
+            with suppress(CallError):  # A source's failure, which `allow_partial` may permit.
                 find_document(self._folder, name)
         if request.sources.external:
             self._check_targets()
@@ -175,11 +174,13 @@ def _sender(run: Run, model: Duplex) -> Send:
 
 
 def _step(function: Callable[..., Awaitable[Any]]) -> Action:
-    # Nothing is caught: a selector would take an outage for a stage that is yet to be done.
+    # Nothing is caught: a selector would mistake an outage for an uncommitted stage.
     return Action(function, catch=(), name=function.__name__.lstrip("_"))
 
 
 def _stage(name: str, shape: type[object], work: Node) -> Node:
+    """Restore a stage from the archive, or run `work` to commit it. Then report progress."""
+
     async def restore(board: Board) -> bool:
         if (value := await board.archive.load(name, shape)) is not None:
             setattr(board, name, value)

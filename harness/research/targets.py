@@ -1,4 +1,4 @@
-"""External knowledge: databases that stay their owner's, and are searched where they are."""
+"""External knowledge: other systems' databases, searched in place instead of imported."""
 
 import os
 import re
@@ -34,10 +34,10 @@ class Row(Struct, frozen=True):
 
 
 class Target(Protocol):
-    """A searchable body of knowledge. It alone decides what a tenant may see."""
+    """A searchable body of knowledge. It is responsible for limiting what each tenant sees."""
 
     async def search(self, query: str, *, tenant: str, limit: int) -> Sequence[Row]:
-        """The best rows, which may be none. Any exception counts as this source's failure."""
+        """Return up to `limit` rows, best first. Any exception is this source's failure."""
 
 
 class TextTarget:
@@ -59,6 +59,10 @@ class TextTarget:
         self._field = None if shared else tenant_field
 
     async def search(self, query: str, *, tenant: str, limit: int) -> Sequence[Row]:
+        """Return up to `limit` hits that `tenant` may read, best first.
+
+        Raises `CallError` if the search fails, and what `open_store` raises for a bad address.
+        """
         own = None if self._field is None else field_filter(self._field, eq=tenant)
         given = self._store
         opened = nullcontext(given) if isinstance(given, Store) else open_store(given, create=False)
@@ -68,10 +72,12 @@ class TextTarget:
 
 
 class SqlTarget:
-    """Runs one fixed statement. Whatever a request says reaches it only as a bound parameter.
+    """Runs one fixed SQL statement. Request data reaches it only as bound parameters.
 
     The parameters are `tenant`, `limit`, `query` (as it was written) and `match` (its words, quoted
-    and joined by OR, for FTS5). The statement selects `id`, `column` and perhaps `title`.
+    and joined by OR, for FTS5). The statement selects `id`, `column` and optionally `title`.
+
+    Raises `UsageError` if the statement does not use `tenant` and the target is not `shared`.
 
     Args:
         database: a SQLite file, which is opened read-only, or a function that gives a new DB-API
@@ -97,21 +103,26 @@ class SqlTarget:
         self._column = column
 
     async def search(self, query: str, *, tenant: str, limit: int) -> Sequence[Row]:
+        """Run the statement in a thread, and return up to `limit` rows, omitting empty ones.
+
+        Raises `CallError` if SQLite fails or a required column is missing. Other drivers'
+        exceptions propagate.
+        """
         if not query_words(query):
             return []
         parameters = {"tenant": tenant, "limit": limit, "query": query, "match": _match(query)}
-        unwanted = threading.Event()
+        stop = threading.Event()
         try:
-            return await to_thread.run_sync(self._run, parameters, unwanted, abandon_on_cancel=True)
+            return await to_thread.run_sync(self._run, parameters, stop, abandon_on_cancel=True)
         except sqlite3.Error as error:
             raise CallError("unavailable", f"the statement failed: {error}") from error
         finally:
-            unwanted.set()
+            stop.set()
 
-    def _run(self, parameters: dict[str, Any], unwanted: threading.Event) -> list[Row]:
+    def _run(self, parameters: dict[str, Any], stop: threading.Event) -> list[Row]:
         with closing(self._connect()) as connection:
             if isinstance(connection, sqlite3.Connection):
-                connection.set_progress_handler(unwanted.is_set, 10_000)
+                connection.set_progress_handler(stop.is_set, 10_000)
             cursor = connection.cursor()
             cursor.execute(self._sql, parameters)
             names = [column[0] for column in cursor.description or ()]
@@ -131,7 +142,7 @@ class SqlTarget:
 
 
 def _match(query: str) -> str:
-    """Words stay as written, since the table's own tokenizer must be the one to fold them."""
+    """Build an FTS5 query. Words stay as written, for the table's own tokenizer to normalize."""
     wanted = set(query_words(query))
     words = [word for word in query.split() if wanted.intersection(query_words(word))]
     return " OR ".join('"{}"'.format(word.replace('"', '""')) for word in words or [query])
@@ -143,13 +154,13 @@ def _text(cell: object) -> str:
     return "" if cell is None else str(cell)
 
 
-class _Text(Struct, tag="text", forbid_unknown_fields=True):
+class _TextSpec(Struct, tag="text", forbid_unknown_fields=True):
     database: str
     tenant_field: str = "tenant"
     shared: bool = False
 
 
-class _Sql(Struct, tag="sql", forbid_unknown_fields=True):
+class _SqlSpec(Struct, tag="sql", forbid_unknown_fields=True):
     database: str
     sql: str
     table: str
@@ -158,16 +169,19 @@ class _Sql(Struct, tag="sql", forbid_unknown_fields=True):
 
 
 def read_targets(path: str | os.PathLike[str]) -> dict[str, Target]:
-    """The targets that a JSON file names. Their databases are relative to its folder."""
+    """Read targets from a JSON file. Database paths are relative to the file's folder.
+
+    Raises `InputError`, naming the file, if it is unreadable or invalid.
+    """
     fields = read_json(path)
     targets: dict[str, Target] = {}
     try:
-        for name, given in msgspec.convert(fields, dict[str, _Text | _Sql]).items():
+        for name, given in msgspec.convert(fields, dict[str, _TextSpec | _SqlSpec]).items():
             options = msgspec.structs.asdict(given)
             database = options.pop("database")
-            if not (isinstance(given, _Text) and "://" in database):
+            if not (isinstance(given, _TextSpec) and "://" in database):
                 database = Path(path).parent / database
-            kind = TextTarget if isinstance(given, _Text) else SqlTarget
+            kind = TextTarget if isinstance(given, _TextSpec) else SqlTarget
             targets[name] = kind(database, **options)
     except ValueError as error:
         raise InputError(f"{path}: {error}") from None

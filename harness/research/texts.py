@@ -21,30 +21,34 @@ from frameweave.stores.ingest.structure.splitting import split
 from .report import Evidence, Label, Location, digest
 
 MAX_TEXT = 2_000_000
-"""Characters of one source. However they are escaped, so many fit in a memory record."""
+"""Characters in one source. This many fit in a memory record even if all are escaped."""
 MAX_PDF = 64 << 20
 MAX_TITLE = 300
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
-class Passage(NamedTuple):
-    """`text[start:end]` of a source, and the headings that it stands under."""
+class PassageSpan(NamedTuple):
+    """The passage `text[start:end]` of a source, and the headings above it."""
 
     start: int
     end: int
     headings: str
 
 
-class Source:
-    """One text that may be quoted. `found_by` has the queries for which a target offered it."""
+class SourceText:
+    """One text that may be quoted. `found_by` lists the queries for which a target returned it.
+
+    `content` is a parsed outline or plain text. Raises `CallError` if it exceeds `MAX_TEXT`.
+    """
 
     def __init__(
-        self, label: Label, uri: str, title: str, outline: Outline, location: Location
+        self, label: Label, uri: str, title: str, content: Outline | str, location: Location
     ) -> None:
+        outline = _plain_outline(content) if isinstance(content, str) else content
         self.label = label
         self.uri = uri
-        self.title = " ".join(whole(title).split())[:MAX_TITLE]
+        self.title = " ".join(sanitize(title).split())[:MAX_TITLE]
         self.text = check_size("\n".join(outline.lines))
         self.found_by: list[str] = []
         self._outline = outline
@@ -53,20 +57,22 @@ class Source:
 
     @cached_property
     def snapshot(self) -> str:
+        """The hash under which the text is archived."""
         return digest(self.text)
 
-    def passages(self) -> Iterator[Passage]:
+    def passages(self) -> Iterator[PassageSpan]:
+        """Yield the passages in order. They do not overlap."""
         end = 0
         for headings, blocks in _sections(self._outline):
             for piece in split(self._outline.lines, blocks):
                 start = self.text.index(piece.text, max(end, self._starts[piece.start]))
                 end = start + len(piece.text)
-                yield Passage(start, end, headings)
+                yield PassageSpan(start, end, headings)
 
     def evidence(
         self, number: int, span: tuple[int, int], queries: tuple[str, ...], *, at: range | None
     ) -> Evidence:
-        """The evidence for `span`. Its lines are those of the phrase `at`, if there is one."""
+        """Return the evidence for `span`. If `at` is given, its lines are those of that phrase."""
         start, end = span
         location = replace(self._location, start=start, end=end)
         if self.label == "document" or at is not None:
@@ -81,7 +87,7 @@ class Source:
         first, last = (bisect_right(self._starts, offset) - 1 for offset in (at[0], at[-1]))
         if outline.paged:
             return replace(location, page=outline.number(first))
-        # Text that was drawn out of markup has lost its columns.
+        # Text extracted from markup has no meaningful columns.
         if column and outline.numbers is None:
             location = replace(location, start_column=at[0] - self._starts[first] + 1)
         return replace(
@@ -90,7 +96,7 @@ class Source:
 
 
 def _sections(outline: Outline) -> Iterator[tuple[str, list[Block]]]:
-    """The blocks under each heading, page by page. A heading with none is its own block."""
+    """Yield the blocks under each heading, page by page. An empty section yields its heading."""
     above: list[Heading] = []
     blocks: list[Block] = []
     bare: list[Block] = []
@@ -108,27 +114,35 @@ def _sections(outline: Outline) -> Iterator[tuple[str, list[Block]]]:
             blocks.append(part)
 
 
-def whole(text: str) -> str:
-    """`text` without what a database may be unable to hold."""
+def sanitize(text: str) -> str:
+    """Remove NULs and replace lone surrogates, which a database may be unable to store."""
     return _SURROGATE.sub("\ufffd", text).replace("\0", "")
 
 
 def check_size(text: str) -> str:
+    """Return `text`. Raises `CallError` (`too_large`) if it is longer than `MAX_TEXT`."""
     if len(text) > MAX_TEXT:
         message = f"it has {len(text):,} characters, and the limit is {MAX_TEXT:,}"
         raise CallError("too_large", message)
     return text
 
 
-def plain(text: str) -> Outline:
+def _plain_outline(text: str) -> Outline:
+    """Return the outline of plain text: paragraphs, with no headings."""
     lines = text.split("\n")
     return Outline(lines=lines, parts=list(paragraphs(lines, 0, len(lines))))
 
 
-def find_document(folder: Path, name: str) -> Path:
-    """The document's real path. A link that leads out of `folder` is an `InputError`."""
+def find_document(folder: Path | None, name: str) -> Path:
+    """Return the document's resolved path, which need not exist.
+
+    Raises `InputError` if there is no `folder` or the path is outside it, and `CallError` if it
+    cannot be resolved.
+    """
+    if folder is None:
+        raise InputError("the request has documents, and the host has given no folder")
     try:
-        # A name that came from macOS has its accents split off.
+        # A name that came from macOS has decomposed accents.
         spellings = (folder / name, folder / unicodedata.normalize("NFD", name))
         path = next((path for path in spellings if path.exists()), spellings[0]).resolve()
     except (OSError, RuntimeError, ValueError) as error:
@@ -138,21 +152,24 @@ def find_document(folder: Path, name: str) -> Path:
     return path
 
 
-def read_document(folder: Path, name: str) -> Source:
-    """Raises `CallError` if the file cannot be read. A file of an unknown kind is plain text."""
+def read_document(folder: Path | None, name: str) -> SourceText:
+    """Read a document in `folder`. A file of an unknown kind is read as plain text.
+
+    Raises `CallError` if it is missing, unreadable or too large, and what `find_document` raises.
+    """
     path, kind = find_document(folder, name), format_of(Path(name).name)
     try:
         if not path.is_file():
             raise CallError("not_found", "it is not a file" if path.exists() else "no such file")
         data = read_bytes(path, MAX_PDF if kind == "pdf" else FILE_LIMIT)
         if kind is None or kind in RECORD_FORMATS:
-            outline = plain(decode(data))
+            outline = _plain_outline(decode(data))
         else:
             if kind not in ("pdf", "html"):
-                check_size(decode(data))  # Before the parser spends its time.
+                check_size(decode(data))  # Refuse it before spending time on parsing.
             outline = import_module(f"frameweave.stores.ingest.readers.{kind}").read(data)
     except (OSError, InputError, MissingExtraError) as error:
         raise CallError("unreadable", getattr(error, "strerror", None) or str(error)) from None
     heading = next((part.title for part in outline.parts if isinstance(part, Heading)), "")
     title = outline.fields.get("title") or outline.title or heading
-    return Source("document", name, str(title), outline, Location())
+    return SourceText("document", name, str(title), outline, Location())

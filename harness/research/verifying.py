@@ -17,7 +17,7 @@ MAX_FILE = 64 << 20
 
 
 def verify_report(folder: str | os.PathLike[str]) -> list[str]:
-    """What is wrong with the report published in `folder`: nothing, if every quote holds.
+    """Return the problems with the report published in `folder`: an empty list if it is intact.
 
     Raises `InputError` if there is no report there.
     """
@@ -30,21 +30,22 @@ def verify_report(folder: str | os.PathLike[str]) -> list[str]:
         return [f"{REPORT} is not a report: {error}"]
     cited = dict.fromkeys(item.snapshot for item in report.evidence)
     snapshots = {hashed: _read(folder / SNAPSHOTS / f"{hashed}.txt") for hashed in cited}
-    found = list(problems(report, snapshots))
+    found = list(find_problems(report, snapshots))
     if not found and _read(folder / MARKDOWN) != render(report):
         found.append(f"{MARKDOWN} is missing, or does not say what {REPORT} says")
     return found
 
 
-def problems(report: Report, snapshots: Mapping[str, str | None]) -> Iterator[str]:
-    sound = {h: text for h, text in snapshots.items() if text is not None and digest(text) == h}
+def find_problems(report: Report, snapshots: Mapping[str, str | None]) -> Iterator[str]:
+    """Yield each inconsistency in a report and its snapshots. A missing snapshot is None."""
+    intact = {h: text for h, text in snapshots.items() if text is not None and digest(text) == h}
     for hashed, text in snapshots.items():
-        if hashed not in sound:
+        if hashed not in intact:
             fault = "is missing or unreadable" if text is None else "has been changed"
             yield f"the snapshot {hashed} {fault}"
     for item in report.evidence:
         at = item.location
-        if item.snapshot in sound and sound[item.snapshot][at.start : at.end] != item.text:
+        if item.snapshot in intact and intact[item.snapshot][at.start : at.end] != item.text:
             yield f"the text of {item.id!r} is not what its snapshot has at that place"
     if len({item.id for item in report.evidence}) < len(report.evidence):
         yield "two pieces of evidence have the same id"

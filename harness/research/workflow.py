@@ -39,14 +39,16 @@ DESCRIPTION = (
 NOTHING_GRANTED = Grant()
 
 _Folder = str | os.PathLike[str]
-_Asked = ResearchRequest | Mapping[str, Any]
+_RequestLike = ResearchRequest | Mapping[str, Any]
 
 
 class Research(Duplex):
-    """Answers a request with a `Report`. Asked again, it goes on from its last commit.
+    """Answers a request with a `Report`. Repeating a request resumes it from its last commit.
 
-    All of a run's state is in the store, so any process that has the same store, and the documents
-    if they are yet to be read, can finish it. Runners that race get the same report.
+    All of a run's state is in the store, so any process with the same store can finish it, given
+    any documents that are still unread. Concurrent runs of a request get the same report.
+
+    Raises `WrongTypeError` or `UsageError` for an invalid argument.
 
     Args:
         store: an open store, or an address to open along with this duplex.
@@ -56,7 +58,7 @@ class Research(Duplex):
         cache: holds context. The default is a `LocalCache`.
         targets: external knowledge, by name.
         providers: the search engines that a request may name.
-        grant: what a tool call may reach. None trusts callers with every tenant, key and origin.
+        grant: what a tool call may access. None allows every tenant, key and origin.
     """
 
     kind = "research"
@@ -103,21 +105,22 @@ class Research(Duplex):
 
     @overload
     async def run(
-        self, request: _Asked, *, out: _Folder | None = None, stop_after: None = None
+        self, request: _RequestLike, *, out: _Folder | None = None, stop_after: None = None
     ) -> Report: ...
 
     @overload
     async def run(
-        self, request: _Asked, *, out: _Folder | None = None, stop_after: Stage
+        self, request: _RequestLike, *, out: _Folder | None = None, stop_after: Stage
     ) -> Checkpoint: ...
 
     async def run(
-        self, request: _Asked, *, out: _Folder | None = None, stop_after: Stage | None = None
+        self, request: _RequestLike, *, out: _Folder | None = None, stop_after: Stage | None = None
     ) -> Report | Checkpoint:
-        """Run the host's own request, which `grant` does not limit, and publish it in `out`.
+        """Run a request for the host, which `grant` does not limit, and publish it in `out`.
 
-        Raises `InputError` for a request that cannot run, and `CallError` for a run that failed.
-        Either way, and if it is cancelled, what was committed stays for the next run.
+        Returns a `Checkpoint` if `stop_after` is given. Raises `InputError` for a request that
+        cannot run, `UsageError` for an unknown stage, and `CallError` for a run that failed. After
+        an error or a cancellation, what was committed is kept for the next run.
         """
         if not isinstance(request, ResearchRequest):
             request = ResearchRequest.parse(request)
@@ -125,10 +128,16 @@ class Research(Duplex):
             return await self._run(store, request, _absolute(out), stop_after, None)
 
     def lifespan(self) -> AbstractAsyncContextManager[Store]:  # type: ignore[override]
+        """Provide the store. One given by address is opened and closed here."""
         given = self._store
         return nullcontext(given) if isinstance(given, Store) else open_store(given)
 
     async def handle(self, request: ToolCall, call: Call) -> Report | Checkpoint:
+        """Run a tool call's request, within `grant`.
+
+        Raises `CallError` for another tool's name, an invalid or forbidden request, or a failed
+        run.
+        """
         if request.name != self.name:
             raise unknown_tool(request.name, [self.name])
         fields = dict(request.arguments)
@@ -139,6 +148,7 @@ class Research(Duplex):
             raise CallError("invalid_arguments", str(error)) from None
 
     def describe(self, state: Any = None) -> Capabilities:
+        """Describe this as one tool, whose schema offers only what `grant` allows."""
         spec = ToolSpec(self.name, self.description, self._schema, idempotent=True)
         return replace(super().describe(state), tools=(spec,))
 
@@ -164,6 +174,6 @@ def _absolute(folder: _Folder | None) -> Path | None:
 
 
 def _folder_name(name: str) -> str:
-    """Different for different names, also where a file system ignores case."""
+    """Return a safe folder name that is unique to `name`, even on case-insensitive systems."""
     safe = re.sub(r"[^a-z0-9_-]", "_", name.lower())[:64]
     return name if safe == name else f"{safe}.{digest(name)[:16]}"

@@ -32,8 +32,8 @@ EVALUATOR_SYSTEM = (
 )
 
 
-class _Choice(msgspec.Struct):
-    # Any, so that `true` or 1.5 is refused by name instead of being read as a number.
+class _ChildChoice(msgspec.Struct):
+    # Any, so that `true` or 1.5 gets a specific error message from `_index`.
     choice: Any
 
 
@@ -56,7 +56,9 @@ def _heading(query: str, path: tuple[TreeNode, ...]) -> str:
     return f"Question: {query}\nPlace: {place[-PATH_LIMIT:] or 'the top'}\n"
 
 
-class _Asker:
+class _ModelJudge:
+    """The settings and the model call that the navigator and the evaluator share."""
+
     def __init__(
         self, model: Duplex, system: str, attempts: int, params: Mapping[str, Any] | None
     ) -> None:
@@ -69,7 +71,7 @@ class _Asker:
         self.params = dict(params or {})
 
     async def _ask(self, run: Run, prompt: str, shape: type[T], **options: Any) -> T:
-        # The model's words are working notes, so its deltas stay out of the search's stream.
+        # The model's output is internal, so its deltas are not forwarded to the caller.
         send = partial(run.call, self.model, forward=False)
         messages = Message("system", self.system), Message("user", prompt)
         return await ask_json(
@@ -77,10 +79,11 @@ class _Asker:
         )
 
 
-class ModelNavigator(_Asker):
-    """Shows a model the children, numbered from 1, and enters the one it names.
+class ModelNavigator(_ModelJudge):
+    """Shows a model the children, numbered from 1, and enters the one that it picks.
 
-    An only child is entered without a call.
+    An only child is entered without a model call. Raises `WrongTypeError` unless `model` takes a
+    `ModelCall`, and `UsageError` if `attempts` is below 1.
 
     Args:
         system: the system prompt. The form of the reply is asked for separately.
@@ -103,6 +106,10 @@ class ModelNavigator(_Asker):
         self.labeler = labeler
 
     async def __call__(self, fork: Fork, run: Run) -> int | None:
+        """Return the chosen child's index, or None if the model picks none.
+
+        Raises `CallError` if the model fails or gives no usable reply.
+        """
         count = len(fork.children)
         if count == 1:
             return 0
@@ -116,7 +123,7 @@ class ModelNavigator(_Asker):
             'or {"choice": null} if no entry can hold the answer.'
         )
         read = partial(_index, count=count)
-        return read(await self._ask(run, prompt, _Choice, check=read, schema=_schema(count)))
+        return read(await self._ask(run, prompt, _ChildChoice, check=read, schema=_schema(count)))
 
 
 def _schema(count: int) -> dict[str, Any]:
@@ -129,7 +136,7 @@ def _schema(count: int) -> dict[str, Any]:
     }
 
 
-def _index(reply: _Choice, count: int) -> int | None:
+def _index(reply: _ChildChoice, count: int) -> int | None:
     if reply.choice is None:
         return None
     numbers = [str(number) for number in range(1, count + 1)]
@@ -138,10 +145,10 @@ def _index(reply: _Choice, count: int) -> int | None:
     return numbers.index(written)
 
 
-class ModelEvaluator(_Asker):
-    """Shows a model the passage, and accepts it if the model says that it answers.
+class ModelEvaluator(_ModelJudge):
+    """Shows a model the passage, and accepts it if the model says that it answers the question.
 
-    The options are those of `ModelNavigator`.
+    It takes the same options, and raises the same errors, as `ModelNavigator`.
     """
 
     def __init__(
@@ -155,6 +162,7 @@ class ModelEvaluator(_Asker):
         super().__init__(model, system, attempts, params)
 
     async def __call__(self, candidate: Candidate, run: Run) -> bool:
+        """Return the model's verdict. Raises `CallError` if it fails or gives no usable reply."""
         prompt = (
             f"{_heading(candidate.query, candidate.path)}\n"
             f"<passage>\n{candidate.leaf.text[:PASSAGE_LIMIT]}\n</passage>\n\n"

@@ -1,4 +1,4 @@
-"""The navigator and evaluator that need no model. They go by the store's own statistics."""
+"""A navigator and an evaluator that use the store's statistics, and need no model."""
 
 import math
 from collections import Counter
@@ -10,11 +10,11 @@ from frameweave.stores.trees.rerank import FILLER_TERMS, FILLER_WEIGHT, split_se
 from .values import Candidate, Fork, titles
 
 PASSING_MENTION = 0.6
-"""What a word counts for when the passage has it once, in mid-sentence, and no title has it."""
+"""The weight of a word that occurs once in the passage, in mid-sentence, and in no title."""
 KNOWN_WORD = 0.45
-"""What a missing word counts against a passage when other passages have it."""
+"""The penalty for a word that the passage lacks and other passages contain."""
 SMALL_TREE = 100
-"""In a tree of fewer passages than this, a word's being rare or absent says little."""
+"""In a tree of fewer passages than this, a rare or absent word is weak evidence."""
 SHORT_QUESTION = 3
 CLOSENESS_WEIGHT = 1.3
 SHORTEST_OPENING = 60
@@ -27,17 +27,18 @@ class ScoreNavigator:
     """
 
     def __call__(self, fork: Fork) -> int | None:
+        """Return the index of the child to enter, or None if the best one scores 0 or less."""
         best = fork.children[0]
         if best.score is not None and best.score <= 0:
             return None
         found = best.evidence
         if best.kind == "passage" and found and found.matched and found.matched == found.in_titles:
-            return _opening(fork)
+            return _first_passage(fork)
         return 0
 
 
-def _opening(fork: Fork) -> int:
-    """The heading alone fits the question, so its first passage is the one that introduces it."""
+def _first_passage(fork: Fork) -> int:
+    """When only the heading matches the question, pick the passage that introduces the section."""
     starts = [
         (child.citations[0].start_line or 0, index)
         for index, child in enumerate(fork.children)
@@ -47,7 +48,10 @@ def _opening(fork: Fork) -> int:
 
 
 class ScoreEvaluator:
-    """Accepts a passage whose `support` reaches `threshold`. Raise it to decline more often."""
+    """Accepts a passage whose `support` reaches `threshold`. A higher one rejects more passages.
+
+    Raises `UsageError` unless `threshold` is from 0 to 1.
+    """
 
     def __init__(self, *, threshold: float = 0.45) -> None:
         if not 0 <= threshold <= 1:
@@ -55,35 +59,36 @@ class ScoreEvaluator:
         self.threshold = threshold
 
     def __call__(self, candidate: Candidate) -> bool:
+        """Return whether the passage's support reaches the threshold."""
         return self.support(candidate) >= self.threshold
 
     def support(self, candidate: Candidate) -> float:
-        """How well the passage fits, by its words or by its vector: from 0 to 1 in any tree."""
+        """Return how well the passage matches, by words or by vector: from 0 to 1 in any tree."""
         evidence = candidate.leaf.evidence
         by_meaning = min(1.0, CLOSENESS_WEIGHT * evidence.closeness) if evidence else 0.0
         return max(_word_support(candidate), by_meaning)
 
 
 def _word_support(candidate: Candidate) -> float:
-    """The weight of the question's words that the passage has, against that of those it lacks.
+    """Return the weighted share of the question's words that the passage contains.
 
-    A ranking score cannot do this job: some passage is always the best, however badly it fits.
+    A ranking score cannot replace this: some passage always ranks first, however poor the match.
     """
     size = candidate.passages or 0
-    asked = candidate.terms or [QueryTerm(word, 1, 0) for word in {*query_words(candidate.query)}]
+    words = candidate.terms or [QueryTerm(word, 1, 0) for word in {*query_words(candidate.query)}]
     in_text = Counter(terms(candidate.leaf.text))
     evidence = candidate.leaf.evidence
     if evidence is None:
         in_titles = set(terms(" ".join(titles(candidate.path))))
     else:
         in_titles = set(map(term_of, evidence.in_titles))
-    # What a sentence, a table row or a list item opens with is what it is about.
+    # The first term of a sentence, table row or list item is usually its topic.
     topics = {term for s in split_sentences(candidate.leaf.text) for term in query_terms(s)[:1]}
     # A word that a large tree never uses is the surest sign of a question about something else.
     unknown_word = KNOWN_WORD + (1 - KNOWN_WORD) * size / (size + SMALL_TREE / 2)
-    held = lacking = 0.0
+    matched = missing = 0.0
     subjects = 0
-    for word in asked:
+    for word in words:
         term = term_of(word.word)
         weight = math.log((size + SMALL_TREE + 1) / (word.passages + 0.5))
         if term in FILLER_TERMS:
@@ -91,11 +96,11 @@ def _word_support(candidate: Candidate) -> float:
         else:
             subjects += 1
         if term in in_titles or term in topics or in_text[term] > 1:
-            held += weight
+            matched += weight
         elif in_text[term]:
-            held += weight * PASSING_MENTION
+            matched += weight * PASSING_MENTION
         else:
-            lacking += weight * (KNOWN_WORD if word.passages else unknown_word)
+            missing += weight * (KNOWN_WORD if word.passages else unknown_word)
     # No passage has every word of a long question, so length alone must not count against it.
-    lacking *= SHORT_QUESTION / max(subjects, SHORT_QUESTION)
-    return held / (held + lacking) if held else 0.0
+    missing *= SHORT_QUESTION / max(subjects, SHORT_QUESTION)
+    return matched / (matched + missing) if matched else 0.0

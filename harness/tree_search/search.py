@@ -14,7 +14,7 @@ from ..bt.leaves import takes_run
 from .by_model import ModelEvaluator, ModelNavigator
 from .by_score import ScoreEvaluator, ScoreNavigator
 from .values import Answer
-from .walk import Walk
+from .walk import TreeWalk
 
 DESCRIPTION = (
     "Find the one passage of the indexed documents that answers a question, by walking their "
@@ -24,19 +24,22 @@ DESCRIPTION = (
 BUDGET = Budget(steps=5_000, model_calls=64)
 
 
-class TreeSearch(BehaviourTree[Walk]):
-    """Walks a tree store down to the passage that answers a call's `query`. Gives an `Answer`.
+class TreeSearch(BehaviourTree[TreeWalk]):
+    """Walks a tree store down to the passage that answers a call's `query`. Returns an `Answer`.
 
-    At each node it lists the children and a navigator picks one. An evaluator judges the passage
-    at the end, and the walk backs up if it is rejected. A store or model that fails makes the call
-    fail: it is never reported as `no_evidence`.
+    At each node it lists the children, and a navigator picks one. An evaluator judges the passage
+    that is reached, and the search backtracks if it is rejected. A failure of the store or the
+    model fails the call: it is never reported as `no_evidence`.
+
+    An unsuitable `store` or `tree_id` is listed in `errors`. Other invalid arguments raise
+    `WrongTypeError` or `UsageError`.
 
     Args:
         store: a store, or any duplex that answers `TreeQuery`.
-        model: both navigates and evaluates, unless one of the next two is given.
-        navigator: gets a `Fork`; gives the index of a child, or None to back up.
-        evaluator: gets a `Candidate`; gives whether to accept it. Both may be async, and may take
-            the `Run` as a second argument.
+        model: used for whichever of `navigator` and `evaluator` is not given.
+        navigator: gets a `Fork`; returns the index of a child, or None to backtrack.
+        evaluator: gets a `Candidate`; returns whether to accept it. Both may be async, and may
+            take the `Run` as a second argument.
         max_depth: how many levels below the root the walk may go.
         max_children: how many children a navigator is shown at once.
         max_passages: how many passages may be rejected before the answer is `no_evidence`.
@@ -82,7 +85,7 @@ class TreeSearch(BehaviourTree[Walk]):
         has_store = isinstance(self.store, Duplex) and issubclass(TreeQuery, self.store.accepts)
         super().__init__(
             self._tree(),
-            blackboard=Walk,
+            blackboard=TreeWalk,
             name=name,
             description=description,
             result=lambda walk: walk.answer,
@@ -100,7 +103,10 @@ class TreeSearch(BehaviourTree[Walk]):
             self.errors += (f"tree_id must name a tree, not {tree_id!r}",)
 
     async def ask(self, query: str) -> Answer:
-        """Open the search, ask one question and close it. A failure raises `CallError`."""
+        """Open the search, answer one question and close it again.
+
+        Raises `CallError` if the search fails, and `UsageError` if it is `manual`.
+        """
         if self.manual:
             raise UsageError("a manual search needs Tick frames: open() it, and send them")
         async with self.open() as connection:
@@ -112,7 +118,8 @@ class TreeSearch(BehaviourTree[Walk]):
             # Nothing is caught: a selector would take a store's error for a reason to back up.
             return Action(function, catch=(), name=name)
 
-        judge = Sequence(Condition(Walk.at_leaf), step(self._evaluate, "evaluate"), name="judge")
+        at_leaf = Condition(TreeWalk.at_leaf)
+        judge = Sequence(at_leaf, step(self._evaluate, "evaluate"), name="judge")
         descend = Sequence(
             Condition(self._may_descend, name="at_branch"),
             step(self._list_children, "list_children"),
@@ -122,14 +129,14 @@ class TreeSearch(BehaviourTree[Walk]):
         move = Selector(judge, descend, step(self._back_up, "back_up"), name="move")
         return Repeat(move, until=lambda walk: walk.answer is not None, name="walk")
 
-    def _may_descend(self, walk: Walk) -> bool:
+    def _may_descend(self, walk: TreeWalk) -> bool:
         if walk.at_leaf():
             return False
         within = len(walk.trail) <= self.max_depth
         walk.too_deep |= not within
         return within
 
-    async def _list_children(self, walk: Walk, run: Run) -> bool:
+    async def _list_children(self, walk: TreeWalk, run: Run) -> bool:
         while (here := walk.here).needs_listing:
             request = TreeQuery(
                 self.tree_id,
@@ -145,7 +152,7 @@ class TreeSearch(BehaviourTree[Walk]):
                 walk.climb_to_best()
         return bool(here.open)
 
-    async def _navigate(self, walk: Walk, run: Run) -> bool:
+    async def _navigate(self, walk: TreeWalk, run: Run) -> bool:
         fork = walk.fork(self.max_children)
         index = await self._navigator.ask(fork, run)
         if index is None:
@@ -158,21 +165,21 @@ class TreeSearch(BehaviourTree[Walk]):
         walk.trail.append(walk.here.open[index])
         return True
 
-    async def _evaluate(self, walk: Walk, run: Run) -> bool:
+    async def _evaluate(self, walk: TreeWalk, run: Run) -> bool:
         if await self._evaluator.ask(walk.candidate(), run):
             walk.accept()
             return True
         walk.rejected += 1
         return False
 
-    def _back_up(self, walk: Walk) -> None:
+    def _back_up(self, walk: TreeWalk) -> None:
         walk.leave()
         if not walk.trail or walk.rejected >= self.max_passages:
-            walk.answer = Answer("no_evidence", reason=self._why_not(walk))
+            walk.answer = Answer("no_evidence", reason=self._no_evidence_reason(walk))
         elif self._best_first:
             walk.climb_to_best()
 
-    def _why_not(self, walk: Walk) -> str:
+    def _no_evidence_reason(self, walk: TreeWalk) -> str:
         reasons = []
         if walk.rejected:
             tried = "1 passage was" if walk.rejected == 1 else f"{walk.rejected} passages were"
@@ -183,7 +190,7 @@ class TreeSearch(BehaviourTree[Walk]):
 
 
 class _Judge:
-    """A navigator or an evaluator, called the same way whichever form it has."""
+    """Calls a navigator or an evaluator, whether it is plain or async, with or without a `Run`."""
 
     def __init__(self, role: str, function: Callable[..., Any]) -> None:
         check_callable(role, function)

@@ -1,4 +1,4 @@
-"""What a navigator and an evaluator are shown, and what a search answers."""
+"""The inputs of navigators and evaluators, and the result of a search."""
 
 from typing import Literal
 
@@ -9,7 +9,7 @@ from frameweave.frames.trees import QueryTerm
 
 
 class Fork(Struct, frozen=True):
-    """A navigator's question: which of `children`, best first, to enter from the end of `path`."""
+    """A navigator's input: the `children`, best first, of the last node in `path`."""
 
     query: str
     path: tuple[TreeNode, ...]
@@ -17,10 +17,10 @@ class Fork(Struct, frozen=True):
 
 
 class Candidate(Struct, frozen=True):
-    """An evaluator's question: whether `leaf`, which stands under `path`, answers `query`.
+    """An evaluator's input: the passage `leaf`, found under `path`, that may answer `query`.
 
-    `terms` are the query's words with their weights in a tree of that many `passages`, if the
-    store gave them.
+    `terms` are the query's words with their weights, and `passages` is the size of the tree, if the
+    store provides them.
     """
 
     query: str
@@ -31,7 +31,7 @@ class Candidate(Struct, frozen=True):
 
 
 class Answer(Struct, frozen=True):
-    """The passage that answers, under the titles in `path`; or the `reason` why there is none."""
+    """A search's result: the passage and the titles above it, or the `reason` none was found."""
 
     status: Literal["found", "no_evidence"]
     text: str = ""
@@ -42,4 +42,5 @@ class Answer(Struct, frozen=True):
 
 
 def titles(path: tuple[TreeNode, ...]) -> tuple[str, ...]:
+    """Return the non-empty titles along a path."""
     return tuple(node.title for node in path if node.title)

@@ -1,4 +1,4 @@
-"""Where a search stands in the tree, and what it has not tried yet."""
+"""The state of a search: its position in the tree, and the branches that are left to try."""
 
 from dataclasses import dataclass, field
 from typing import Annotated
@@ -15,7 +15,7 @@ LEAF_KINDS = ("passage", "paragraph")
 
 @dataclass(eq=False)
 class Branch:
-    """A node that the search has seen. `open` holds the children it has not given up on."""
+    """A node that the search has seen. `open` holds the children that are still worth trying."""
 
     node: TreeNode
     open: list["Branch"] = field(default_factory=list)
@@ -25,19 +25,20 @@ class Branch:
 
     @property
     def score(self) -> float:
-        """The best that an untried passage below can score."""
+        """An upper bound on the score of any untried passage below this node."""
         if not self.listed:
             return self.node.score or 0.0
         return max([self.unlisted_score, *(child.score for child in self.open)])
 
     @property
     def needs_listing(self) -> bool:
-        """Whether a page that has not been fetched may hold the best child that is left."""
+        """Whether the best remaining child may be on a page that has not been fetched."""
         if self.cursor is None:
             return not self.listed
         return all(child.score < self.unlisted_score for child in self.open)
 
     def add(self, page: TreePage) -> None:
+        """Add a fetched page of children."""
         self.open += map(Branch, page.nodes)
         self.listed = True
         self.cursor = page.cursor if page.nodes else None
@@ -45,8 +46,8 @@ class Branch:
 
 
 @dataclass
-class Walk:
-    """The blackboard of one search. `trail` runs from the root to where it stands."""
+class TreeWalk:
+    """The blackboard of one search. `trail` runs from the root to the current node."""
 
     query: Annotated[str, Meta(max_length=MAX_QUERY, description="The question, in plain words.")]
     trail: list[Branch] = field(default_factory=lambda: [Branch(TreeNode("", "root"))])
@@ -57,37 +58,43 @@ class Walk:
 
     @property
     def here(self) -> Branch:
+        """The current branch."""
         return self.trail[-1]
 
     @property
     def path(self) -> tuple[TreeNode, ...]:
+        """The nodes on the trail, without the root."""
         return tuple(branch.node for branch in self.trail[1:])
 
     def at_leaf(self) -> bool:
+        """Whether the current node is a passage or a paragraph."""
         return self.here.node.kind in LEAF_KINDS
 
     def fork(self, limit: int) -> Fork:
+        """Sort the open children, best first, and return the first `limit` for a navigator."""
         self.here.open.sort(key=lambda child: -child.score)
         return Fork(self.query, self.path, tuple(child.node for child in self.here.open[:limit]))
 
     def candidate(self) -> Candidate:
+        """Return the current leaf for an evaluator."""
         page = self.ranking or TreePage(())
         return Candidate(self.query, self.path[:-1], self.here.node, page.terms, page.passages)
 
     def accept(self) -> None:
+        """Make the current leaf the answer."""
         leaf, path = self.here.node, titles(self.path[:-1])
         # A record may have a title and no text.
         text = leaf.text or "".join(path[-1:])
         self.answer = Answer("found", text, path, leaf.citations, leaf)
 
     def leave(self) -> None:
-        """Give up on this node for good, and go to its parent."""
+        """Discard the current node, and go back to its parent."""
         left = self.trail.pop()
         if self.trail:
             self.here.open.remove(left)
 
     def climb_to_best(self) -> None:
-        """Go up to where the way to the best untried passage parts from the trail."""
+        """Backtrack to the node where the path to the best untried passage leaves the trail."""
         for depth, (parent, child) in enumerate(zip(self.trail, self.trail[1:], strict=False)):
             if parent.score > child.score:
                 del self.trail[depth + 1 :]

@@ -136,7 +136,7 @@ PIECES = ["# a", "## b", "\n", "\n\n", "- ", "```", "One. Two", " ", "x" * 900, 
 
 @given(st.lists(st.sampled_from(PIECES), max_size=30).map("".join))
 def test_passages_and_sentences_are_exact_parts_in_order(text):
-    source = texts.Source("document", "a", "", markdown.read(text.encode()), Location())
+    source = texts.SourceText("document", "a", "", markdown.read(text.encode()), Location())
     end = 0
     for passage in source.passages():
         assert end <= passage.start < passage.end
