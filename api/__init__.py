@@ -1,4 +1,7 @@
-"""A stream-processing runtime for AI agent hosts."""
+"""A stream-processing runtime for AI agent hosts.
+
+This module only re-exports the most used names of `frames` and `combinators`.
+"""
 
 from frameweave.combinators import (
     Backoff,

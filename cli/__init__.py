@@ -1,4 +1,7 @@
-"""The `frameweave` command. Each subcommand is a module here with a function `command`."""
+"""The `frameweave` command. Each subcommand is a module here with a function `command`.
+
+Modules whose names start with an underscore hold what the subcommands share.
+"""
 
 import os
 import sys
@@ -45,14 +48,18 @@ def _app() -> App:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Run one command, and return the exit status: 0 done, 1 failed, 2 bad usage or input."""
+    """Run one command and return its exit status. `arguments` defaults to `sys.argv[1:]`.
+
+    The status is 0 for success, 1 for a failure, 2 for bad usage or input, and 130 after Ctrl-C. A
+    `FrameweaveError` or `OSError` is printed to stderr, not raised.
+    """
     try:
         status = _app()(arguments, exit_on_error=False)
         sys.stdout.flush()
     except CycloptsError:
         return BAD_INPUT
     except BrokenPipeError:
-        # The reader, such as `head`, has seen enough. Keep the flush at exit from complaining.
+        # The reader, such as `head`, closed the pipe. This keeps the flush at exit from failing.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
     except (FrameweaveError, OSError) as error:

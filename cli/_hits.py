@@ -1,4 +1,4 @@
-"""Search hits for people to read."""
+"""Formats search hits for a terminal."""
 
 from bisect import bisect_left
 
@@ -14,6 +14,7 @@ EXCERPT_LENGTH = 300
 
 
 def show(result: SearchResult, query: str) -> None:
+    """Print each hit's location, headings and an excerpt, with the query's words highlighted."""
     # Rich is given `Text` and never strings, so nothing in a document is read as markup.
     console = Console()
     if result.plan is not None:
@@ -38,16 +39,16 @@ def _place(hit: Hit) -> str:
 
 
 def _titles(hit: Hit) -> str:
-    """The document's title and the headings, without the folders that the place has shown."""
+    """The document's title and headings, without the folders already shown in its location."""
     name = hit.source.rpartition("/")[2]
     headings = hit.path[hit.path.index(name) + 1 :] if name in hit.path else hit.path
-    # A record with no title stands in the tree under its id.
+    # A record with no title is listed in the tree under its id.
     titles = dict.fromkeys((hit.title, *(title for title in headings if title != hit.doc_id)))
     return " > ".join(filter(None, titles))
 
 
 def _excerpt(text: str, query: str) -> str:
-    """The stretch of `text` that holds the most matches."""
+    """The part of `text` that has the most matches."""
     text = " ".join(text.split())
     starts = [start for start, _ in find_matches(text, query)]
 

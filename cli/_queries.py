@@ -12,12 +12,18 @@ FILE_LIMIT = 64 << 20
 
 
 class Query(NamedTuple):
+    """One question or search query, with the id that its result is printed under."""
+
     id: str
     text: str
 
 
 def read_queries(path: str | Path) -> list[Query]:
-    """Read the whole file first, so that a bad line is refused before any work is done."""
+    """Read every query, so that a bad line is refused before any work is done.
+
+    Raises:
+        InputError: the file is unreadable, too large or empty, or a line is not a query.
+    """
     try:
         lines = read_text(path, FILE_LIMIT).split("\n")
     except (OSError, InputError) as error:

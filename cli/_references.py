@@ -1,4 +1,4 @@
-"""Finds what a `MODULE:NAME` reference on the command line stands for."""
+"""Loads the object that a `MODULE:NAME` argument refers to."""
 
 import inspect
 import os
@@ -12,12 +12,16 @@ from typing import Any
 import anyio
 
 from frameweave.combinators import Duplex, Flow, Topology, scan
-from frameweave.combinators.runtime.callbacks import call_hook
+from frameweave.combinators.runtime.callbacks import maybe_await
 from frameweave.frames import InputError
 
 
 def load(reference: str) -> Any:
-    """Import what `MODULE:NAME` names, with the current folder first on the path."""
+    """Import `MODULE:NAME`, with the current folder first on `sys.path`.
+
+    Raises:
+        InputError: the reference is malformed, or importing it fails.
+    """
     module, _, name = reference.partition(":")
     if not module or not name or module.endswith(".py") or os.sep in module:
         raise InputError(f"{reference!r} is not MODULE:NAME, as in myapp.pipeline:flow")
@@ -30,12 +34,16 @@ def load(reference: str) -> Any:
 
 @asynccontextmanager
 async def open_duplex(reference: str) -> AsyncIterator[Duplex]:
-    """A duplex, or what a function of no arguments returns, awaited or entered as need be."""
+    """Yield the duplex that `reference` names, calling, awaiting or entering it if needed.
+
+    Raises:
+        InputError: it cannot be loaded, or does not produce a duplex.
+    """
     named = load(reference)
     async with AsyncExitStack() as stack:
         try:
             is_factory = callable(named) and not isinstance(named, Duplex)
-            target: object = await call_hook(named if is_factory else lambda: named)
+            target = await maybe_await(named() if is_factory else named)
             if isinstance(target, AbstractAsyncContextManager) and not isinstance(target, Duplex):
                 target = await stack.enter_async_context(target)
         except Exception as error:
@@ -53,7 +61,11 @@ def _load_error(reference: str, error: BaseException) -> InputError:
 
 
 def scan_reference(reference: str) -> Topology:
-    """Scan a flow, a list of flows or a duplex, or what a function of no arguments returns."""
+    """Scan a flow, a list of flows or a duplex, or what a function of no arguments returns.
+
+    Raises:
+        InputError: it cannot be loaded, or produces none of those.
+    """
     named = load(reference)
     try:
         target = _call_if_factory(named)

@@ -19,10 +19,15 @@ _UNSAFE = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800
 
 
 def safe(text: str) -> str:
-    """`text` with whatever a terminal would act on, or stdout cannot encode, spelled out."""
+    """`text` with control characters, and characters that stdout cannot encode, escaped."""
     shown = _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text)
     encoding = sys.stdout.encoding or "utf-8"
     return shown.encode(encoding, "backslashreplace").decode(encoding)
+
+
+def ascii_only() -> bool:
+    """Whether stdout cannot encode the symbols that a topology is drawn with."""
+    return safe("●█╮") != "●█╮"
 
 
 def print_json(value: object) -> None:
@@ -31,11 +36,12 @@ def print_json(value: object) -> None:
 
 
 def warn(message: str) -> None:
+    """Print an escaped message to stderr, after the program's name."""
     print(f"frameweave: {safe(message)}", file=sys.stderr)
 
 
 def warn_skipped(report: "IndexReport") -> None:
-    """Name what was left out of an index, and what was only partly understood."""
+    """Print the first `WARNINGS_SHOWN` skipped items and warnings of a report to stderr."""
     for label, notes, count in (
         ("skipped", report.reasons, report.skipped),
         ("warning:", report.warnings, report.warned),
@@ -48,7 +54,7 @@ def warn_skipped(report: "IndexReport") -> None:
 
 @contextmanager
 def progress_bar(label: str = "Indexing") -> Iterator[Callable[["IndexProgress"], None] | None]:
-    """Give an `on_progress` function that draws a bar, or None if stderr is no terminal."""
+    """Yield an `on_progress` function that draws a bar, or None if stderr is not a terminal."""
     if not sys.stderr.isatty():
         yield None
         return

@@ -23,10 +23,10 @@ from frameweave.stores.ingest import index_paths
 from frameweave.tools import ToolRouter
 
 from ._queries import Query, read_queries
-from ._terminal import print_json, progress_bar, safe, warn, warn_skipped
+from ._terminal import ascii_only, print_json, progress_bar, safe, warn, warn_skipped
 from .search import embedder_for
 
-# Folders and headings together. A person's own files should never be too deep to ask about.
+# Counts folders and headings together. It is high so that no real folder exceeds it.
 MAX_DEPTH = 256
 EXAMPLE = 'frameweave ask docs "what is a frame?"'
 
@@ -67,12 +67,14 @@ async def command(
     _check_arguments(path, question, extra)
     asked = _questions(question, queries)
     check_seconds("--timeout", timeout)
-    judges = _judges(model, base_url)
-    vectors = _Vectors(embed or bool(embed_model or embed_base_url), embed_model, embed_base_url)
-    async with _opened(path, as_filter(scope), vectors) as store:
+    model_options = _model_options(model, base_url)
+    vectors = _EmbedOptions(
+        embed or bool(embed_model or embed_base_url), embed_model, embed_base_url
+    )
+    async with _open_or_index(path, as_filter(scope), vectors) as store:
         if scope is not None and not (await store.info()).passages:
             raise InputError("there is nothing to ask: no passage passes --filter")
-        search = TreeSearch(store, max_depth=MAX_DEPTH, timeout=timeout, **judges)
+        search = TreeSearch(store, max_depth=MAX_DEPTH, timeout=timeout, **model_options)
         # One call at a time keeps the answers in the order of the questions.
         router = ToolRouter([search], max_concurrency=1)
         flow = source(_calls(search.name, asked), name="questions") | router
@@ -85,16 +87,16 @@ async def command(
                     if queries is None:
                         _show(result, json)
                     else:
-                        _show_one_of_many(query, result)
+                        _show_query_result(query, result)
             finally:
                 if scan:
                     out = sys.stderr if json or queries else sys.stdout
-                    drawing = answers.scan().to_text(ascii_only=safe("●█╮") != "●█╮")
+                    drawing = answers.scan().to_text(ascii_only=ascii_only())
                     print(f"\n{safe(drawing)}", file=out)
     return int(failed)
 
 
-class _Vectors(NamedTuple):
+class _EmbedOptions(NamedTuple):
     wanted: bool
     model: str | None
     base_url: str | None
@@ -103,10 +105,10 @@ class _Vectors(NamedTuple):
 async def _calls(tool: str, asked: Sequence[Query]) -> AsyncIterator[ToolCall]:
     for query in asked:
         yield ToolCall(tool, {"query": query.text})
-    await anyio.sleep_forever()  # The flow stays open, so that a scan is of a live one.
+    await anyio.sleep_forever()  # The flow stays open, so that --scan shows it running.
 
 
-def _judges(model: str | None, base_url: str | None) -> dict[str, Any]:
+def _model_options(model: str | None, base_url: str | None) -> dict[str, Any]:
     if model is None:
         if base_url is not None:
             raise UsageError("--base-url needs --model, the name of a model on that server")
@@ -121,7 +123,7 @@ def _judges(model: str | None, base_url: str | None) -> dict[str, Any]:
 
 
 def _check_arguments(path: str, question: str | None, extra: Sequence[str]) -> None:
-    """Name the two usual slips: a question without quotes, and one that comes first."""
+    """Catch two common mistakes: an unquoted question, and the question before the path."""
     if extra:
         raise UsageError(f"give one path, and the question in quotes, as in: {EXAMPLE}")
     if question and not scheme_of(path) and not os.path.lexists(path) and os.path.isdir(question):
@@ -139,7 +141,10 @@ def _questions(question: str | None, queries: str | None) -> Sequence[Query]:
 
 
 @asynccontextmanager
-async def _opened(path: str, scope: Filter | None, vectors: _Vectors) -> AsyncIterator[Store]:
+async def _open_or_index(
+    path: str, scope: Filter | None, vectors: _EmbedOptions
+) -> AsyncIterator[Store]:
+    """Open `path` if it is an index. Otherwise index it into a store in memory."""
     if scheme_of(path) or _is_index(Path(path)):
         embedder = await _embedder_of_index(path, vectors)
         async with open_store(path, embedder=embedder, scope=scope, create=False) as store:
@@ -152,13 +157,13 @@ async def _opened(path: str, scope: Filter | None, vectors: _Vectors) -> AsyncIt
         with progress_bar() as on_progress:
             report = await index_paths(store, path, on_progress=on_progress)
         warn_skipped(report)
-        await _check_filled(store, path)
+        await _check_has_passages(store, path)
         yield store if scope is None else store.scoped(scope)
 
 
-async def _embedder_of_index(path: str, vectors: _Vectors) -> Embedder | None:
+async def _embedder_of_index(path: str, vectors: _EmbedOptions) -> Embedder | None:
     async with open_store(path, create=False) as store:
-        await _check_filled(store, path)
+        await _check_has_passages(store, path)
         if vectors.wanted and (await store.info()).model is None:
             raise InputError(
                 f"{shown(path)} has no vectors: add them with `frameweave index --embed`"
@@ -167,7 +172,7 @@ async def _embedder_of_index(path: str, vectors: _Vectors) -> Embedder | None:
     return await embedder_for(path, vectors.model, vectors.base_url, mode)
 
 
-async def _check_filled(store: Store, path: str) -> None:
+async def _check_has_passages(store: Store, path: str) -> None:
     if not (await store.info()).passages:
         raise InputError(f"there is nothing to ask: {shown(path)} has no text that could be read")
 
@@ -188,7 +193,7 @@ def _show(result: ToolResult, json: bool) -> None:
         raise InputError(f"the question cannot be used: {result.error.message}")
     answer: Answer = result.unwrap()
     if json:
-        print_json(_fields(answer))
+        print_json(_answer_fields(answer))
     elif answer.status == "found":
         places = ", ".join(map(_place, answer.citations))
         print(safe(f"{answer.text}\n\n{' > '.join(answer.path)}\n{places}"))
@@ -196,15 +201,15 @@ def _show(result: ToolResult, json: bool) -> None:
         print(f"No evidence: {answer.reason}.")
 
 
-def _show_one_of_many(query: Query, result: ToolResult) -> None:
+def _show_query_result(query: Query, result: ToolResult) -> None:
     if result.error is None:
-        print_json({"query_id": query.id, **_fields(result.unwrap())})
+        print_json({"query_id": query.id, **_answer_fields(result.unwrap())})
     else:
         warn(f"query {query.id}: {result.error.message}")
         print_json({"query_id": query.id, "status": "error", "error": result.error})
 
 
-def _fields(answer: Answer) -> dict[str, object]:
+def _answer_fields(answer: Answer) -> dict[str, object]:
     citations = [
         {"source": cited.source, "start_line": cited.start_line, "end_line": cited.end_line}
         | ({} if cited.page is None else {"page": cited.page})

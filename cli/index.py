@@ -51,10 +51,10 @@ def command(
         check_not_empty(paths)
 
     async def run() -> IndexReport:
-        stored = None if is_new or reembed else await _space_of(db)
+        stored = None if is_new or reembed else await _stored_vector_space(db)
         default = DEFAULT_MODEL if embed or reembed or embed_base_url else None
         name = embed_model or (stored.model if stored else default)
-        embedder = await _load(name, embed_base_url, stored) if name else None
+        embedder = await _checked_embedder(name, embed_base_url, stored) if name else None
         async with open_store(db) as store:
             if embedder is not None:
                 await _embed(store, embedder)
@@ -69,16 +69,16 @@ def command(
         print(_summary(report))
 
 
-async def _space_of(db: str) -> Space | None:
+async def _stored_vector_space(db: str) -> Space | None:
     async with open_store(db) as store:
         info = await store.info()
     return Space(info.model, info.dimensions) if info.model and info.dimensions else None
 
 
-async def _load(name: str, base_url: str | None, stored: Space | None) -> Embedder:
-    """An embedder that has been seen to work, and to fit the vectors that are stored."""
+async def _checked_embedder(name: str, base_url: str | None, stored: Space | None) -> Embedder:
+    """Load an embedder, and check that it works and matches the stored vectors."""
     embedder = load_embedder(name, base_url=base_url)
-    # The name comes first, as it needs no download.
+    # Check the name first, since that needs no download.
     check_space(stored, embedder.model)
     [probe] = await embedder.embed(["How wide is a vector?"])
     check_space(stored, embedder.model, len(probe))

@@ -67,10 +67,10 @@ async def command(
     if not (request and db and (out or stop_after)):
         raise UsageError("run it as: frameweave research REQUEST.json --db FILE --out DIR")
     asked = read_request(request)
-    entries = [] if knowledge is None else _entries(knowledge)
+    entries = [] if knowledge is None else _read_knowledge(knowledge)
     async with AsyncExitStack() as stack:
-        options = await _options(stack, asked.sources.engine, search_base_url, redis)
-        options["model"] = _model(model, base_url)
+        options = await _open_services(stack, asked.sources.engine, search_base_url, redis)
+        options["model"] = _load_model(model, base_url)
         options["targets"] = None if targets is None else read_targets(targets)
         store = await stack.enter_async_context(open_store(db))
         await import_knowledge(store.memory.for_tenant(asked.tenant), entries)
@@ -84,7 +84,7 @@ async def command(
     return 0
 
 
-async def _options(
+async def _open_services(
     stack: AsyncExitStack, engine: str, base_url: str | None, redis: str | None
 ) -> dict[str, Any]:
     options: dict[str, Any] = {}
@@ -98,7 +98,7 @@ async def _options(
     return options
 
 
-def _model(name: str | None, base_url: str | None) -> Any:
+def _load_model(name: str | None, base_url: str | None) -> Any:
     if name is None:
         if base_url is not None:
             raise UsageError("--base-url needs --model; a search engine's is --search-base-url")
@@ -108,7 +108,7 @@ def _model(name: str | None, base_url: str | None) -> Any:
     return load_model(name, base_url)
 
 
-def _entries(path: str) -> list[Any]:
+def _read_knowledge(path: str) -> list[Any]:
     entries = read_json(path, KNOWLEDGE_FILE_LIMIT)
     return entries if isinstance(entries, list) else [entries]
 

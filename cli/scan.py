@@ -15,7 +15,7 @@ from frameweave.frames import InputError, UsageError
 from frameweave.frames.checks import check_seconds
 
 from ._references import scan_reference
-from ._terminal import safe, warn
+from ._terminal import ascii_only, safe, warn
 
 Format = Literal["text", "json", "mermaid", "dot", "html"]
 
@@ -60,7 +60,7 @@ def command(
         return 0
     with redirect_stdout(sys.stderr):  # A module may print while it is imported.
         topology = scan_reference(target or "") if attach is None else fetch(attach)
-    print(_rendered(topology, form))
+    print(_render(topology, form))
     if check and form in ("mermaid", "dot", "html"):
         for finding in topology.findings:
             warn(finding.message)
@@ -73,7 +73,7 @@ def _watch(socket: Path, form: Format, interval: float) -> None:
     while True:
         header = f"{safe(str(socket))} at {time.strftime('%X')}\n\n" if form == "text" else ""
         gap = "\n" if header else ""
-        print(f"{refresh}{header}{_rendered(topology, form)}{gap}", flush=True)
+        print(f"{refresh}{header}{_render(topology, form)}{gap}", flush=True)
         time.sleep(interval)
         while True:
             try:
@@ -87,17 +87,17 @@ def _watch(socket: Path, form: Format, interval: float) -> None:
                 return
 
 
-def _rendered(topology: Topology, form: Format) -> str:
+def _render(topology: Topology, form: Format) -> str:
     if form == "text":
-        text = safe(topology.to_text(ascii_only=safe("●█╮") != "●█╮"))
+        text = safe(topology.to_text(ascii_only=ascii_only()))
         if not sys.stdout.isatty():
             return text
-        return "\n".join(_fitted(text, shutil.get_terminal_size().columns))
+        return "\n".join(_wrap_lines(text, shutil.get_terminal_size().columns))
     return safe(getattr(topology, f"to_{form}")())
 
 
-def _fitted(text: str, width: int) -> Iterator[str]:
-    """Lines broken between columns or words, where a terminal would break them anywhere."""
+def _wrap_lines(text: str, width: int) -> Iterator[str]:
+    """Wrap between columns or words, since a terminal would wrap in the middle of one."""
     table, _, findings = text.partition("\n\n")
     for row in table.splitlines():
         cut = row.rfind("  ", 0, width + 2)

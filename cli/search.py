@@ -6,11 +6,9 @@ from typing import Any
 from msgspec.structs import asdict
 
 from frameweave.frames import FrameweaveError, UsageError
-from frameweave.stores.core.open_store import open_store
-from frameweave.stores.core.store import Store
+from frameweave.stores import Embedder, Store, open_store
 from frameweave.stores.embeddings import load_embedder
 from frameweave.stores.filters import Filter, as_filter
-from frameweave.stores.model.embedder import Embedder
 from frameweave.stores.model.results import Mode, SearchResult
 from frameweave.stores.search.resolver import conjuncts
 
@@ -90,7 +88,11 @@ def command(
 async def embedder_for(
     db: str, model: str | None, base_url: str | None, mode: Mode | None
 ) -> Embedder | None:
-    """The index's own model. If that cannot be had and nobody asked for it, text will do."""
+    """Load `model`, or else the index's own embedding model. None if there is neither.
+
+    If loading fails and no `model`, `base_url` or `mode` was given, it warns and returns None, so
+    that the search uses text only. Otherwise the `FrameweaveError` is raised.
+    """
     async with open_store(db, create=False) as store:
         name = model or (await store.info()).model
     if name is None:
@@ -107,7 +109,7 @@ async def embedder_for(
 
 
 async def _why_no_hits(store: Store, filter: Filter | None) -> str:
-    """Names a condition that no passage meets, as a mistyped field, id or path would be."""
+    """Name a condition that no passage meets, which suggests a mistyped field, id or path."""
     for condition in conjuncts(filter):
         if not (await store.search(filter=condition, limit=1)).hits:
             return f"no hits: nothing in the index passes {condition}"

@@ -16,7 +16,7 @@ PORT = 8765
 TIMEOUT = 120
 
 
-def command(
+async def command(
     *,
     db: str,
     http: bool = False,
@@ -41,23 +41,20 @@ def command(
         raise UsageError("--port needs --http")
     from frameweave.tools.mcp import serve_http, serve_stdio
 
-    async def run() -> None:
-        embedder = await embedder_for(db, embed_model, embed_base_url, None)
-        async with open_store(db, embedder=embedder, scope=filter, create=False) as store:
-            if tree not in (trees := (await store.info()).trees):
-                warn(f"no passage to serve is in the tree {tree!r}; those with some: {list(trees)}")
-            router = ToolRouter(
-                [multistore_query_tool(store), TreeSearch(store, tree)],
-                name="frameweave",
-                timeout=TIMEOUT,
-            )
-            if http:
-                async with serve_http(router, port=PORT if port is None else port) as url:
-                    print(url, flush=True)
-                    await asyncio.Event().wait()
-            else:
-                # A read of standard input cannot be cancelled, and there is nothing to save.
-                signal.signal(signal.SIGINT, signal.SIG_DFL)
-                await serve_stdio(router)
-
-    asyncio.run(run())
+    embedder = await embedder_for(db, embed_model, embed_base_url, None)
+    async with open_store(db, embedder=embedder, scope=filter, create=False) as store:
+        if tree not in (trees := (await store.info()).trees):
+            warn(f"no passage to serve is in the tree {tree!r}; those with some: {list(trees)}")
+        router = ToolRouter(
+            [multistore_query_tool(store), TreeSearch(store, tree)],
+            name="frameweave",
+            timeout=TIMEOUT,
+        )
+        if http:
+            async with serve_http(router, port=PORT if port is None else port) as url:
+                print(url, flush=True)
+                await asyncio.Event().wait()
+        else:
+            # A read of standard input cannot be cancelled, and there is nothing to save.
+            signal.signal(signal.SIGINT, signal.SIG_DFL)
+            await serve_stdio(router)

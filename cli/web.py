@@ -91,7 +91,7 @@ def command(
         max_sources=max_sources,
         fetch_pages=fetch_pages,
     )
-    facts, chosen = _facts(record), parse_options(options).overlay(flags)
+    facts, chosen = _parse_record(record), parse_options(options).overlay(flags)
     if (questions := None if pack is None else read_pack(pack)) is not None:
         questions = replace(
             questions,
@@ -129,7 +129,7 @@ def command(
     return _report(outcome, quiet=json)
 
 
-def _facts(record: str | None) -> dict[str, Any]:
+def _parse_record(record: str | None) -> dict[str, Any]:
     try:
         facts = loads(record or "{}")
     except (ValueError, RecursionError) as error:
@@ -149,7 +149,7 @@ async def _cache(stack: AsyncExitStack, db: str | None, ttl: float) -> MemoryCac
 
 
 def _report(outcome: Outcome, *, quiet: bool, label: str = "") -> int:
-    """Print the outcome unless `quiet`, warn of what failed, and give the exit status."""
+    """Print the outcome unless `quiet`, warn of failures, and return the exit status."""
     if isinstance(outcome, WebPackResult | dict):
         parts = outcome if isinstance(outcome, dict) else outcome.results
         statuses: list[int] = []
@@ -158,22 +158,25 @@ def _report(outcome: Outcome, *, quiet: bool, label: str = "") -> int:
                 print("\n" * bool(statuses) + safe(f"== {name} =="))
             statuses.append(_report(part, quiet=quiet, label=f"{name}: "))
         return min(statuses)
-    lines, faults, status = _of_plan(outcome) if isinstance(outcome, WebPlan) else _of(outcome)
+    shown = _format_plan(outcome) if isinstance(outcome, WebPlan) else _format_result(outcome)
+    lines, warnings, status = shown
     for line in () if quiet else lines:
         print(safe(line))
-    for fault in dict.fromkeys(faults):
-        warn(label + fault)
+    for warning in dict.fromkeys(warnings):
+        warn(label + warning)
     return status
 
 
-def _of_plan(plan: WebPlan) -> tuple[list[str], list[str], int]:
+def _format_plan(plan: WebPlan) -> tuple[list[str], list[str], int]:
+    """The lines to print, the warnings and the exit status."""
     if not plan.queries:
         return [], list(plan.warnings) or ["no query is left to send"], 2
     about = f"(intent {plan.intent}, strategy {plan.strategy}, shape {plan.shape})"
     return [*plan.queries, about], list(plan.warnings), 0
 
 
-def _of(result: WebResult) -> tuple[list[str], list[str], int]:
+def _format_result(result: WebResult) -> tuple[list[str], list[str], int]:
+    """The lines to print, the warnings and the exit status."""
     if (error := result.error) is not None:
         return [], [f"{error.reason}: {error.message}"], 2 if error.reason == "no_queries" else 1
     if (known := result.resolved_from) is not None:

@@ -42,7 +42,7 @@ def command(
 
     options: dict[str, Any] = {"user_credentials": creds} if creds else {}
     if tls_ca or tls_cert or tls_key:
-        options["tls"] = _tls(tls_ca, tls_cert, tls_key)
+        options["tls"] = _tls_context(tls_ca, tls_cert, tls_key)
     classes = [load(reference) for reference in types]
     if not all(isinstance(kind, type) and issubclass(kind, Frame) for kind in classes):
         raise UsageError("--types takes MODULE:NAME of a subclass of Frame")
@@ -53,17 +53,18 @@ def command(
             serve(duplex, nats, subject, types=classes, drain=drain, **options) as worker,
         ):
             serving = asyncio.create_task(worker.wait())
-            _on_first_signal(serving)
-            _say(f"serving {duplex.name} on {subject}, {duplex.max_concurrency} calls at a time")
+            _cancel_on_signal(serving)
+            _log(f"serving {duplex.name} on {subject}, {duplex.max_concurrency} calls at a time")
             await asyncio.wait([serving])
             if not serving.cancelled():
                 serving.result()
-            _say(f"draining for up to {drain:g} s")
+            _log(f"draining for up to {drain:g} s")
 
     asyncio.run(run())
 
 
-def _on_first_signal(serving: "asyncio.Task[None]") -> None:
+def _cancel_on_signal(serving: "asyncio.Task[None]") -> None:
+    """Cancel `serving` on the first SIGTERM or SIGINT. A second one kills the process."""
     loop, signals = asyncio.get_running_loop(), (signal.SIGTERM, signal.SIGINT)
 
     def stop(*_: object) -> None:
@@ -75,7 +76,7 @@ def _on_first_signal(serving: "asyncio.Task[None]") -> None:
         signal.signal(number, stop)
 
 
-def _tls(ca: str | None, cert: str | None, key: str | None) -> ssl.SSLContext:
+def _tls_context(ca: str | None, cert: str | None, key: str | None) -> ssl.SSLContext:
     if key and not cert:
         raise UsageError("--tls-key needs --tls-cert")
     reading = ca
@@ -88,5 +89,5 @@ def _tls(ca: str | None, cert: str | None, key: str | None) -> ssl.SSLContext:
     return context
 
 
-def _say(news: str) -> None:
-    print(news, file=sys.stderr, flush=True)
+def _log(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)

@@ -1,4 +1,7 @@
-"""Helpers for testing flows, stages, duplexes and store backends."""
+"""Helpers for testing flows, stages, duplexes and store backends.
+
+Test doubles and conformance checks belong here. They need no particular test runner.
+"""
 
 from .duplex_laws import check_duplex
 from .memory_checks import check_memory

@@ -22,7 +22,7 @@ from frameweave.frames import (
     new_id,
 )
 
-from .laws import require, watched
+from .laws import checking_law, require
 from .probes import Probe, settle
 
 
@@ -37,12 +37,12 @@ async def check_duplex(
     """Raise `AssertionError`, naming the law, if a duplex breaks one.
 
     Args:
-        request: one that it answers without an error. It is sent many times, with fresh ids.
-        slow: one that it is slow to answer, to check cancelling, deadlines and closing.
+        request: a request that it answers without an error. It is sent many times, with new ids.
+        slow: a request that it is slow to answer, to check cancelling, deadlines and closing.
         limit: how many requests it may take in while no reply is read.
         timeout: seconds for each check.
     """
-    check = _Check(duplex, request, slow or request, limit)
+    check = _DuplexChecks(duplex, request, slow or request, limit)
     checks: list[tuple[int, Callable[[], Any]]] = [
         (3, check.answers_each_caller),
         (3, check.answers_each_sent_request_once),
@@ -52,11 +52,12 @@ async def check_duplex(
     if slow is not None:
         checks += [(3, check.ends_calls_on_demand), (4, check.answers_when_closed)]
     for law, run in checks:
-        async with watched(law, timeout):
+        async with checking_law(law, timeout):
             await run()
 
 
-def _fresh(request: Request[Any], **changes: Any) -> Request[Any]:
+def _new_call(request: Request[Any], **changes: Any) -> Request[Any]:
+    """A copy of `request` with new ids, so that it is a separate call."""
     return replace(request, id=new_id(), call_id=new_id(), **changes)
 
 
@@ -75,13 +76,15 @@ def _require_one_reply_each(requests: Iterable[Request[Any]], frames: Iterable[F
     require(3, answered == asked, f"{asked.total()} requests got {answered.total()} final replies")
 
 
-async def _final(connection: Connection) -> Reply[Any]:
+async def _receive_reply(connection: Connection) -> Reply[Any]:
     while not isinstance(frame := await connection.receive(), Reply):
         pass
     return frame
 
 
-class _Check:
+class _DuplexChecks:
+    """One method for each check that `check_duplex` runs."""
+
     def __init__(self, duplex: Duplex, quick: Request[Any], slow: Request[Any], limit: int) -> None:
         self._duplex = duplex
         self._quick = quick
@@ -89,7 +92,7 @@ class _Check:
         self._limit = limit
 
     async def answers_each_caller(self) -> None:
-        requests = [_fresh(self._quick, stream_id=str(n)) for n in range(20)]
+        requests = [_new_call(self._quick, stream_id=str(n)) for n in range(20)]
         replies: dict[str, Reply[Any]] = {}
 
         async def ask(request: Request[Any]) -> None:
@@ -107,7 +110,7 @@ class _Check:
             require(3, _code(reply) in (None, "busy"), f"the request failed: {reply.error}")
 
     async def answers_each_sent_request_once(self) -> None:
-        requests = [_fresh(self._quick) for _ in range(20)]
+        requests = [_new_call(self._quick) for _ in range(20)]
         cancels = [Cancel(request.call_id) for request in requests[::3]]
         frames = await (source([cancels[0], *requests, *cancels]) | self._duplex).collect()
         _require_one_reply_each(requests, frames)
@@ -119,7 +122,7 @@ class _Check:
         require(5, same, "frames that are not requests did not pass in order")
 
     async def stops_its_producer(self) -> None:
-        probe = Probe((_fresh(self._quick) for _ in range(self._limit + 1)), hang=True)
+        probe = Probe((_new_call(self._quick) for _ in range(self._limit + 1)), hang=True)
         async with (source(probe) | self._duplex).stream():
             await settle(lambda: probe.pulled)
             require(1, probe.pulled <= self._limit, "it takes requests while no reply is read")
@@ -128,19 +131,19 @@ class _Check:
     async def ends_calls_on_demand(self) -> None:
         async with self._duplex.open() as connection:
             for code in ("cancelled", "aborted", "timeout"):
-                request = _fresh(self._slow, timeout=0.05 if code == "timeout" else None)
+                request = _new_call(self._slow, timeout=0.05 if code == "timeout" else None)
                 await connection.send(request)
                 await anyio.sleep(0.01)
                 if code != "timeout":
                     await connection.send(Abort() if code == "aborted" else Cancel(request.call_id))
-                reply = await _final(connection)
+                reply = await _receive_reply(connection)
                 right = (reply.call_id, _code(reply)) == (request.call_id, code)
                 require(3, right, f"a call should have ended as {code}, and got {reply.error}")
-            reply = await connection.call(_fresh(self._quick))
+            reply = await connection.call(_new_call(self._quick))
             require(3, reply.error is None, f"it was not usable afterwards: {reply.error}")
 
     async def answers_when_closed(self) -> None:
-        request = _fresh(self._slow)
+        request = _new_call(self._slow)
         async with self._duplex.open() as connection:
             await connection.send(request)
             await anyio.sleep(0.01)

@@ -1,6 +1,6 @@
-"""What a filter selects, found by looking at every passage. Backends are checked against this.
+"""A reference implementation of filters, which backends are checked against.
 
-It is slow on purpose: no index, no planner and no SQL, only the rules as the filters state them.
+It tests every passage, with no index, planner or SQL, so it is slow and easy to verify.
 """
 
 import operator
@@ -30,8 +30,8 @@ from frameweave.stores.model.documents import Box, Document, Fact, Period, place
 from frameweave.stores.model.terms import required_terms, terms
 
 
-class Row(Struct, frozen=True):
-    """A passage with all that a filter may ask about it. Predicates get this in place of a hit."""
+class OraclePassage(Struct, frozen=True):
+    """A passage with everything that a filter can test. Predicates get this in place of a hit."""
 
     node_id: str
     doc_id: str
@@ -67,7 +67,11 @@ class FilterOracle:
         self.rankings = rankings or {}
 
     def select(self, filter: Filter) -> set[str]:
-        """The node ids of the passages that `filter` selects."""
+        """The node ids of the passages that `filter` selects.
+
+        Raises:
+            KeyError: the filter needs a predicate or a ranking that was not given.
+        """
         everything = {row.node_id for row in self.rows}
         match filter:
             case AndFilter(parts):
@@ -83,7 +87,7 @@ class FilterOracle:
                 )
         return {row.node_id for row in self.rows if self._holds(filter, row)}
 
-    def _holds(self, condition: Filter, row: Row) -> bool:
+    def _holds(self, condition: Filter, row: OraclePassage) -> bool:
         match condition:
             case TextFilter(query):
                 return _has_words(query, row.terms)
@@ -104,11 +108,11 @@ class FilterOracle:
         raise NotImplementedError(f"the oracle does not know {type(condition).__name__}")
 
 
-def _rows(document: Document) -> Iterable[Row]:
+def _rows(document: Document) -> Iterable[OraclePassage]:
     for placed in place_passages(document):
         headings = placed.path[len(document.path) :]
         searched = (document.title, *headings, placed.passage.text)
-        yield Row(
+        yield OraclePassage(
             node_id=placed.node_id,
             doc_id=document.doc_id,
             tree_id=document.tree_id,
@@ -128,7 +132,7 @@ def _has_words(query: str, present: Iterable[str]) -> bool:
     return bool(needed) and needed.issubset(present)
 
 
-def _is_at(place: TreeFilter, row: Row) -> bool:
+def _is_at(place: TreeFilter, row: OraclePassage) -> bool:
     above = row.ancestors if place.prefix else row.ancestors[-1:]
     paths = [row.path[:size] for size in range(len(row.path) + 1)] if place.prefix else [row.path]
     return (

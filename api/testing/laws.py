@@ -1,4 +1,4 @@
-"""What the checks of stages and of duplexes share."""
+"""The laws of stages and duplexes, and the assertions that their checks share."""
 
 import asyncio
 import logging
@@ -21,14 +21,14 @@ LAWS = {
 
 
 def require(law: int, holds: object, otherwise: str) -> None:
-    """Like `assert`, but it names the law, and `python -O` does not remove it."""
+    """Raise `AssertionError`, naming the law, unless `holds`. It also works under `python -O`."""
     if not holds:
         raise AssertionError(f"law {law} ({LAWS[law]}) is broken: {otherwise}")
 
 
 @asynccontextmanager
-async def watched(law: int, timeout: float) -> AsyncIterator[None]:
-    """The block must end in time, and leave no task and no process-wide setting behind."""
+async def checking_law(law: int, timeout: float) -> AsyncIterator[None]:
+    """Raise `AssertionError` if the block times out, leaks a task or changes a global setting."""
     tasks, settings = _tasks(), _settings()
     with anyio.move_on_after(timeout) as scope:
         yield

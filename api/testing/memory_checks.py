@@ -1,4 +1,4 @@
-"""The conformance suite for memory backends."""
+"""The conformance suite for memory backends. A check is a function named `check_*`."""
 
 import time
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
@@ -12,7 +12,7 @@ from frameweave.stores.memory.records import MAX_NAME_BYTES, MAX_RECORDS, Memory
 
 
 class Bench:
-    """A fresh tenant seen through two connections, a second tenant, and a clock to set."""
+    """One check's fixture: a new tenant on two connections, another tenant and a settable clock."""
 
     def __init__(self, backend: MemoryBackend, second: MemoryBackend) -> None:
         self.now = float(int(time.time()))
@@ -20,34 +20,6 @@ class Bench:
         self.peer = Memory(second, tenant=self.memory.tenant, clock=lambda: self.now)
         # It differs only in case, which a careless collation would ignore.
         self.stranger = self.peer.for_tenant(self.memory.tenant.upper())
-
-
-MEMORY_CHECKS: dict[str, Callable[[Bench], Awaitable[None]]] = {}
-"""The checks by name, so that a test can be made of each."""
-
-
-async def check_memory(
-    backend: MemoryBackend, second: MemoryBackend | None = None, *, only: str | None = None
-) -> None:
-    """Raise `AssertionError` if the backend breaks a rule of `MemoryBackend`.
-
-    Use a scratch database: the checks leave records behind, and move the clock forward.
-
-    Args:
-        second: another connection to the same database, to race against the first.
-        only: the name of one of `MEMORY_CHECKS`. By default all are run.
-    """
-    for name in MEMORY_CHECKS if only is None else (only,):
-        try:
-            await MEMORY_CHECKS[name](Bench(backend, second or backend))
-        except AssertionError as error:
-            error.add_note(f"in the memory check {name!r}")
-            raise
-
-
-def _check(check: Callable[[Bench], Awaitable[None]]) -> Callable[[Bench], Awaitable[None]]:
-    MEMORY_CHECKS[check.__name__] = check
-    return check
 
 
 def _same(actual: object, expected: object) -> None:
@@ -76,8 +48,7 @@ async def _fill(memory: Memory, keys: Iterable[str], value: str = "word") -> Non
         await memory.write(key, value)
 
 
-@_check
-async def values_come_back_unchanged(bench: Bench) -> None:
+async def check_values_come_back_unchanged(bench: Bench) -> None:
     _same(await bench.memory.get("key"), None)
     values: tuple[object, ...] = (
         None,
@@ -97,8 +68,7 @@ async def values_come_back_unchanged(bench: Bench) -> None:
         _same(repr(read and read.value), repr(value))
 
 
-@_check
-async def keys_are_exact_and_ordered(bench: Bench) -> None:
+async def check_keys_are_exact_and_ordered(bench: Bench) -> None:
     longest = "".join(new_id()[-8:] for _ in range(MAX_NAME_BYTES // 8))
     keys = ["a", "A", "a ", "a%", "a%b", "a_", "ab", "a\\", "a'", "é", "e\u0301", "\uff5e", longest]
     keys += ["a\U0010ffff", "\U0001f600", "1", "01"]
@@ -111,8 +81,7 @@ async def keys_are_exact_and_ordered(bench: Bench) -> None:
     _same(await backend.keys(tenant, "a", "a%", 2, bench.now), ["a%b", "a'"])
 
 
-@_check
-async def tenants_are_apart(bench: Bench) -> None:
+async def check_tenants_are_apart(bench: Bench) -> None:
     mine = await bench.memory.write("key", "shared word")
     scored = await bench.memory.search("word")
     stranger = bench.stranger
@@ -127,8 +96,7 @@ async def tenants_are_apart(bench: Bench) -> None:
     _same(await bench.memory.search("word"), scored)
 
 
-@_check
-async def compare_and_set_needs_the_current_version(bench: Bench) -> None:
+async def check_compare_and_set_needs_the_current_version(bench: Bench) -> None:
     memory = bench.memory
     _same(await memory.compare_and_set("key", "lost", version=new_id()), None)
     first = await memory.write_once("key", "first")
@@ -141,8 +109,7 @@ async def compare_and_set_needs_the_current_version(bench: Bench) -> None:
     _same(await _found(memory, "second"), ["key"])
 
 
-@_check
-async def deleting(bench: Bench) -> None:
+async def check_deleting(bench: Bench) -> None:
     memory = bench.memory
     old = await memory.write("key", "word")
     _same([await memory.delete("key"), await memory.delete("key")], [True, False])
@@ -155,8 +122,7 @@ async def deleting(bench: Bench) -> None:
     _same(await bench.peer.get("key"), None)
 
 
-@_check
-async def racing_writers_agree_on_one_winner(bench: Bench) -> None:
+async def check_racing_writers_agree_on_one_winner(bench: Bench) -> None:
     records: list[MemoryRecord] = []
 
     async def commit(memory: Memory, number: int) -> None:
@@ -169,8 +135,7 @@ async def racing_writers_agree_on_one_winner(bench: Bench) -> None:
         bench.now += 1
 
 
-@_check
-async def racing_updates_lose_nothing(bench: Bench) -> None:
+async def check_racing_updates_lose_nothing(bench: Bench) -> None:
     async def count(memory: Memory, number: int) -> None:
         written = None
         while written is None:
@@ -183,8 +148,7 @@ async def racing_updates_lose_nothing(bench: Bench) -> None:
     _same(final and sorted(final.value), list(range(12)))
 
 
-@_check
-async def racing_writes_leave_one_whole_record(bench: Bench) -> None:
+async def check_racing_writes_leave_one_whole_record(bench: Bench) -> None:
     async def write(memory: Memory, number: int) -> None:
         await memory.write("key", f"word{number}")
 
@@ -194,8 +158,7 @@ async def racing_writes_leave_one_whole_record(bench: Bench) -> None:
     _same([word for word in words if await _found(bench.memory, word)], [final and final.value])
 
 
-@_check
-async def an_expired_record_is_absent(bench: Bench) -> None:
+async def check_an_expired_record_is_absent(bench: Bench) -> None:
     memory = bench.memory
     record = await memory.write("key", "word", ttl=10.5)
     bench.now += 10.25
@@ -210,8 +173,7 @@ async def an_expired_record_is_absent(bench: Bench) -> None:
     _same(await _found(memory, "word"), [])
 
 
-@_check
-async def a_write_replaces_the_expiry(bench: Bench) -> None:
+async def check_a_write_replaces_the_expiry(bench: Bench) -> None:
     for key, first, second in (("kept", 1, None), ("longer", 1, 5), ("shorter", None, 1)):
         await bench.memory.write(key, 0, ttl=first)
         await bench.memory.write(key, 0, ttl=second)
@@ -220,8 +182,7 @@ async def a_write_replaces_the_expiry(bench: Bench) -> None:
     _same(await _keys(bench.memory), ["kept", "longer"])
 
 
-@_check
-async def search_ranks_by_words(bench: Bench) -> None:
+async def check_search_ranks_by_words(bench: Bench) -> None:
     memory = bench.memory
     await memory.write("both", {"title": "Retention", "lines": ["Logs rotate", 30]})
     await memory.write("common", "logs rotate daily")
@@ -238,8 +199,7 @@ async def search_ranks_by_words(bench: Bench) -> None:
     _same(await _found(memory, "retention"), ["rare"])
 
 
-@_check
-async def search_narrows_before_it_limits(bench: Bench) -> None:
+async def check_search_narrows_before_it_limits(bench: Bench) -> None:
     memory = bench.memory
     await _fill(memory, "abcde", "word word")
     await _fill(memory, ("x:1", "x:2", "x:é"), "word among many other things")
@@ -248,3 +208,34 @@ async def search_narrows_before_it_limits(bench: Bench) -> None:
     _same(await _found(memory, "word", keys=["x:é", "absent"], limit=1), ["x:é"])
     _same(await _found(memory, "word", keys=["a", "x:1"], prefix="x:"), ["x:1"])
     _same(await _found(memory, "word", keys=[]), [])
+
+
+# Collected here, before `check_memory` is defined, since its name has the same prefix.
+MEMORY_CHECKS: dict[str, Callable[[Bench], Awaitable[None]]] = {
+    name.removeprefix("check_"): check
+    for name, check in globals().items()
+    if name.startswith("check_")
+}
+"""The checks by name, so that a test can be made of each."""
+
+
+async def check_memory(
+    backend: MemoryBackend, second: MemoryBackend | None = None, *, only: str | None = None
+) -> None:
+    """Raise `AssertionError` if the backend breaks a rule of `MemoryBackend`.
+
+    Use a scratch database: the checks leave records behind, and move the clock forward.
+
+    Args:
+        second: another connection to the same database, to race against the first.
+        only: the name of one of `MEMORY_CHECKS`. By default all are run.
+
+    Raises:
+        KeyError: `only` is not the name of a check.
+    """
+    for name in MEMORY_CHECKS if only is None else (only,):
+        try:
+            await MEMORY_CHECKS[name](Bench(backend, second or backend))
+        except AssertionError as error:
+            error.add_note(f"in the memory check {name!r}")
+            raise

@@ -1,4 +1,4 @@
-"""Instruments for watching a flow from outside."""
+"""Helpers that observe a flow from outside."""
 
 from collections.abc import Callable, Iterable
 from itertools import count
@@ -10,10 +10,10 @@ from frameweave.frames import Frame, Text
 
 
 class Probe:
-    """A source that counts what is pulled from it, and knows whether it was closed.
+    """A source that counts the frames taken from it in `pulled`, and sets `closed` when closed.
 
-    By default it gives `Text("0")`, `Text("1")`, ... without end. After `frames` it ends, unless
-    it has an `error` to raise or is told to `hang`.
+    By default it yields `Text("0")`, `Text("1")`, ... forever. After `frames` it raises `error` if
+    one is given, waits forever if `hang` is true, and otherwise ends.
     """
 
     def __init__(
@@ -43,11 +43,15 @@ class Probe:
         raise StopAsyncIteration
 
     async def aclose(self) -> None:
+        """Set `closed`. The probe can still be read afterwards."""
         self.closed = True
 
 
 async def settle(reading: Callable[[], object], *, interval: float = 0.02) -> None:
-    """Wait until `reading()` has stayed the same for three intervals, as a stalled counter does."""
+    """Wait until `reading()` returns the same value for three intervals in a row.
+
+    It has no timeout, so it never returns if the value keeps changing.
+    """
     steady, last = 0, reading()
     while steady < 3:
         await anyio.sleep(interval)

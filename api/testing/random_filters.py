@@ -1,7 +1,7 @@
-"""Random documents, and random filters that bite on them.
+"""Random documents, and random filters that match some of their passages.
 
-Both draw on the same few values, so that edges meet exactly and most filters select some passages
-but not all. The values are awkward ones: SQL wildcards, quotes, near-equal numbers and prefixes.
+Both use the same few values, so that boundaries coincide and most filters select some passages but
+not all. The values are awkward ones: SQL wildcards, quotes, near-equal numbers and prefixes.
 """
 
 from collections.abc import Callable, Sequence
@@ -56,6 +56,7 @@ _YS = (-90, -33.9, 0, 47.37, 47.37000001, 90)
 
 
 def random_documents(rng: Random, count: int) -> list[Document]:
+    """`count` documents with the ids `doc:0`, `doc:1`, ... The same seed gives the same ones."""
     return [_document(rng, f"doc:{number}") for number in range(count)]
 
 

@@ -1,4 +1,4 @@
-"""A model that says what a test tells it to."""
+"""A chat model that replies from a script, for tests."""
 
 import re
 from collections import deque
@@ -9,6 +9,7 @@ from typing import Any, Unpack
 from msgspec.structs import replace
 
 from frameweave.combinators import Call
+from frameweave.combinators.runtime.callbacks import maybe_await
 from frameweave.frames import CallError, Completion, ModelCall, Usage, WrongTypeError
 from frameweave.harness.models.base import Model, ModelOptions, write_answer
 from frameweave.harness.models.draft import Draft
@@ -26,7 +27,10 @@ class ScriptedModel(Model):
     function answers every call. Text is streamed word by word, and unless an entry gives a
     `Usage`, each word counts as one token.
 
-    The place in the script belongs to the model, so it carries on across connections.
+    The position in the script is shared by all connections to the model.
+
+    Raises:
+        WrongTypeError: `script` is a string, or is neither iterable nor callable.
     """
 
     kind = "scripted_model"
@@ -46,24 +50,21 @@ class ScriptedModel(Model):
     async def _generate(self, request: ModelCall, draft: Draft, call: Call) -> None:
         self.calls.append(request)
         entry = next(self._script, CallError("model_error", "the script has no answer left"))
-        if callable(entry):
-            entry = entry(request)
-        if hasattr(entry, "__await__"):
-            entry = await entry
+        entry = await maybe_await(entry(request) if callable(entry) else entry)
         if isinstance(entry, Exception):
             raise entry
-        await write_answer(_in_words(entry), draft)
+        await write_answer(_split_into_words(entry), draft)
         if draft.usage == Usage():
-            said = draft.completion()
+            completion = draft.completion()
             read = sum(len(message.content.split()) for message in request.messages)
-            draft.usage = Usage(read, len(said.content.split()) + len(said.tool_calls))
+            draft.usage = Usage(read, len(completion.content.split()) + len(completion.tool_calls))
 
 
-def _in_words(entry: object) -> object:
+def _split_into_words(entry: object) -> object:
     if isinstance(entry, str):
         return _WORD.findall(entry)
     if isinstance(entry, list | tuple):
-        return [_in_words(piece) for piece in entry]
+        return [_split_into_words(piece) for piece in entry]
     if isinstance(entry, Completion):
-        return [replace(entry, content=""), _in_words(entry.content)]
+        return [replace(entry, content=""), _split_into_words(entry.content)]
     return entry

@@ -1,4 +1,4 @@
-"""Checks that a stage keeps the laws."""
+"""Checks that a stage obeys the laws listed in `laws.LAWS`."""
 
 import re
 import weakref
@@ -21,7 +21,7 @@ from frameweave.frames import (
     new_id,
 )
 
-from .laws import require, watched
+from .laws import checking_law, require
 from .probes import Probe, settle
 
 _ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
@@ -43,20 +43,23 @@ async def check_stage(
         ordered: false if the order of its output may differ from run to run.
         limit: how many frames it may take in while nothing is read from it.
         timeout: seconds for each check.
+
+    Raises:
+        UsageError: `frames` is empty.
     """
     sample: list[Frame] = [Text(str(n)) for n in range(20)] if frames is None else list(frames)
     if not sample:
         raise UsageError("check_stage() needs at least one frame")
-    check = _Check(stage, sample, ordered, limit)
+    check = _StageChecks(stage, sample, ordered, limit)
     for law, run in (
-        (6, check.starts_afresh),
+        (6, check.keeps_no_state_between_runs),
         (2, check.loses_nothing_to_cancelled_receives),
         (1, check.stops_its_producer),
-        (3, check.passes_failure_on),
+        (3, check.propagates_failure),
         (4, check.stops_when_left),
         (5, check.passes_control_frames),
     ):
-        async with watched(law, timeout):
+        async with checking_law(law, timeout):
             await run()
 
 
@@ -66,10 +69,12 @@ def _without_ids(frame: Frame) -> str:
 
 
 class _Tracer(dict[str, Any]):
-    """Rides in a frame's metadata. While it lives, something still holds that frame."""
+    """Put in a frame's metadata. A weak reference to it shows whether the frame is still held."""
 
 
-class _Check:
+class _StageChecks:
+    """One method for each check that `check_stage` runs. The first records the expected output."""
+
     def __init__(
         self, stage: Stage | Callable[[Flow], Flow], sample: list[Frame], ordered: bool, limit: int
     ) -> None:
@@ -87,7 +92,7 @@ class _Check:
         views = [_without_ids(frame) for frame in frames]
         return views if self._ordered else sorted(views)
 
-    async def starts_afresh(self) -> None:
+    async def keeps_no_state_between_runs(self) -> None:
         self._expected = self._view(await self._flow(Probe(self._sample)).collect())
         again = self._view(await self._flow(Probe(self._sample)).collect())
         require(6, again == self._expected, "a second run of the same input gave other frames")
@@ -116,7 +121,7 @@ class _Check:
                     yield replace(frame, id=new_id(), **fresh).with_metadata(tracer=tracer)
 
         probe = Probe(endless(), hang=True)
-        async with self._flow(probe).stream() as out:
+        async with self._flow(probe).stream(name="unread output") as out:
             await settle(lambda: probe.pulled)
             if probe.pulled <= self._limit:
                 return
@@ -124,10 +129,11 @@ class _Check:
             edges = out.scan().edges
             held = sum(tracer() is not None for tracer in tracers)
             require(1, held <= self._limit / 2, f"it holds {held} frames that nobody is reading")
-            full = out._buffer.blocked and not any(edge.dropped for edge in edges)
+            blocked = any(edge.blocked for edge in edges if edge.target == "unread output")
+            full = blocked and not any(edge.dropped for edge in edges)
             require(1, not full, f"it took {probe.pulled} frames while its own output was blocked")
 
-    async def passes_failure_on(self) -> None:
+    async def propagates_failure(self) -> None:
         failure, caught = ConnectionError("the probe failed on purpose"), None
         probe = Probe(self._sample, error=failure)
         async with self._flow(probe).stream() as out:

@@ -1,4 +1,4 @@
-"""Dates as people write them."""
+"""Parses dates in the formats that people commonly write."""
 
 import re
 import unicodedata
@@ -29,14 +29,18 @@ _WORD_OR_NUMBER = re.compile(r"(\d+)(?:st|nd|rd|th)?|([a-z]+)")
 
 
 class Dated(NamedTuple):
-    """A year, month, day or instant, and its ISO 8601 spelling."""
+    """A parsed date: the year, month, day or instant that it covers, and its ISO 8601 form."""
 
     period: Period
     iso: str
 
 
 def parse_date(value: object, order: Order | None = None) -> Dated:
-    """Read a date. One such as 01/02/2024 is refused unless `order` settles it."""
+    """Parse text, a `date`, a `datetime` or a Unix timestamp. A time with no zone is in UTC.
+
+    Raises:
+        InputError: `value` is not a date, or is ambiguous (01/02/2024) and `order` is not given.
+    """
     if isinstance(value, float) and (value.is_integer() or value > 1e9):
         value = int(value)
     text = value.isoformat() if isinstance(value, date) else " ".join(str(value).split())
@@ -49,7 +53,7 @@ def parse_date(value: object, order: Order | None = None) -> Dated:
 
 
 def order_shown(text: str) -> Order | None:
-    """The order that a date such as 31/01/2024 proves its column to have."""
+    """The day and month order that `text` proves, as 31/01/2024 does, or None."""
     if match := _YEAR_LAST.match(text):
         first, second = int(match[1]), int(match[3])
         if first > 12 >= second:

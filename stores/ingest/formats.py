@@ -1,4 +1,4 @@
-"""Which reader a file needs, by its name."""
+"""Chooses a file's format from its name."""
 
 import os
 
@@ -21,7 +21,7 @@ SUPPORTED = ".md, .rst, .html, .txt, .pdf, .jsonl, .csv and .tsv"
 
 
 def format_of(name: str) -> str | None:
-    """The name of the module in `readers` that reads this file, if there is one."""
+    """The name of the module in `readers` for this file name, or None if it is unsupported."""
     name = name.lower()
     if name.endswith(".rst.txt"):
         return "rst"

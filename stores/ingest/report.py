@@ -1,4 +1,4 @@
-"""What indexing tells its caller."""
+"""The progress and the report that indexing gives its caller."""
 
 from collections import Counter
 
@@ -21,7 +21,7 @@ class IndexNote(Struct, frozen=True):
 
 
 class IndexProgress(Struct, frozen=True):
-    """`done` of `total` bytes have been dealt with, most recently those of `source`."""
+    """`done` of `total` bytes have been read. `source` is the file that was read last."""
 
     done: int
     total: int
@@ -31,9 +31,9 @@ class IndexProgress(Struct, frozen=True):
 class IndexReport(Struct, frozen=True):
     """Counts of documents, and what was left out.
 
-    `skipped` counts the files and records that could not be read, and `reasons` names them.
-    `warned` and `warnings` do the same for doubts about what was indexed, such as a date that
-    could not be read. `ignored` counts the files and folders passed over by rule.
+    `skipped` counts the files and records that could not be read, and `reasons` names the first
+    1,000. `warned` and `warnings` do the same for problems in what was indexed, such as an
+    unreadable date. `ignored` counts files and folders by the rule that excluded them.
     """
 
     added: int = 0
@@ -48,7 +48,7 @@ class IndexReport(Struct, frozen=True):
 
 
 class ReportBuilder:
-    """A report in the making."""
+    """Collects the counts and notes of one indexing run."""
 
     def __init__(self) -> None:
         self.documents: Counter[str] = Counter()
@@ -57,6 +57,7 @@ class ReportBuilder:
         self.warnings = NoteList()
 
     def report(self) -> IndexReport:
+        """The totals so far, with notes sorted by file and line."""
         return IndexReport(
             **self.documents,
             skipped=self.skipped.count,
@@ -68,21 +69,25 @@ class ReportBuilder:
 
 
 class NoteList:
+    """Counts every note, and keeps the first `NOTES_KEPT`."""
+
     def __init__(self) -> None:
         self.count = 0
         self._kept: list[IndexNote] = []
 
     def add(self, source: str, reason: str, line: int | None = None) -> None:
+        """Record a note about a file, or about one line of it."""
         self.count += 1
         if self.count <= NOTES_KEPT:
             self._kept.append(IndexNote(source, reason, line))
 
     def in_order(self) -> tuple[IndexNote, ...]:
+        """The notes that were kept, sorted by file and line."""
         return tuple(sorted(self._kept, key=lambda note: (note.source, note.line or 0)))
 
 
 def reason_for(error: Exception) -> str:
-    """An error in a few words, without the path that the note gives already."""
+    """A short description of `error`. It omits an `OSError`'s path, which the note has."""
     if isinstance(error, OSError) and error.strerror:
         return error.strerror.lower()
     if isinstance(error, RecursionError):

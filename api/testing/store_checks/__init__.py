@@ -1,4 +1,7 @@
-"""The conformance suite for store backends. It uses only what a host can: `open_store`."""
+"""The conformance suite for store backends, with one module for each feature.
+
+A check is a function named `check_*`. It reaches the backend only through `open_store`.
+"""
 
 import os
 from collections.abc import Awaitable, Callable
@@ -25,6 +28,9 @@ async def check_store(address: str | os.PathLike[str], name: str) -> None:
 
     Each check needs a new, empty store at `address`, and leaves documents there. It may open the
     store several times at once, so `":memory:"` will not do.
+
+    Raises:
+        KeyError: `name` is not in `STORE_CHECKS`.
     """
     async with open_store(address) as store:
         if (await store.info()).documents:

@@ -1,4 +1,4 @@
-"""What the checks share."""
+"""Test data and assertions that the store checks share."""
 
 import zlib
 from collections.abc import Callable, Iterator, Sequence
@@ -13,7 +13,7 @@ Opener: TypeAlias = Callable[..., AbstractAsyncContextManager[Store]]
 
 
 class WordEmbedder:
-    """Counts words into buckets, so texts that share words are near. `cat` is also `kitten`."""
+    """Hashes words into buckets, so texts that share words are similar. `kitten` equals `cat`."""
 
     def __init__(self, model: str = "words", width: int = 384) -> None:
         self.model = model
@@ -21,6 +21,7 @@ class WordEmbedder:
         self.texts: list[str] = []
 
     async def embed(self, texts: Sequence[str]) -> list[list[float]]:
+        """One vector of word counts for each text. The texts are also appended to `texts`."""
         self.texts += texts
         vectors = [[0.0] * self.width for _ in texts]
         for text, vector in zip(texts, vectors, strict=True):
@@ -30,16 +31,17 @@ class WordEmbedder:
 
 
 def note(doc_id: str, *texts: str, **options: Any) -> Document:
+    """A document with one passage for each of `texts`."""
     return Document(doc_id, tuple(map(Passage, texts)), **options)
 
 
 async def found(store: Store, query: str = "", **options: Any) -> list[str]:
-    """The `doc_id` of each hit."""
+    """Search `store`, and return the `doc_id` of each hit in order."""
     return [hit.doc_id for hit in (await store.search(query, **options)).hits]
 
 
 def same(actual: object, expected: object, about: object = None) -> None:
-    """Unlike `assert`, this shows both values outside pytest, and survives `python -O`."""
+    """Raise `AssertionError` with both values if they differ. It also works under `python -O`."""
     if actual != expected:
         where = "" if about is None else f", for {about}"
         raise AssertionError(f"expected {expected!r}, got {actual!r}{where}")
@@ -47,6 +49,7 @@ def same(actual: object, expected: object, about: object = None) -> None:
 
 @contextmanager
 def refused(kind: type[Exception], words: str) -> Iterator[None]:
+    """Raise `AssertionError` unless the block raises `kind` with `words` in its message."""
     try:
         yield
     except kind as error:

@@ -1,4 +1,4 @@
-"""The files of one indexing run, their names in the index, and how they relate to earlier runs."""
+"""Lists the files of one indexing run, names them, and matches them to what is already stored."""
 
 import os
 from collections import defaultdict
@@ -27,7 +27,14 @@ class File(NamedTuple):
 
 
 class Catalog:
-    """Walks `paths`. `known` has one stored document for each origin that the index holds."""
+    """The supported files under `paths`, each with a name that is unique in the index.
+
+    `known` has one stored document for each origin in the index. Creating a catalog walks the file
+    system, so it blocks.
+
+    Raises:
+        InputError: a path is missing or unreadable, or holds too many files.
+    """
 
     def __init__(
         self,
@@ -53,12 +60,12 @@ class Catalog:
         self.files = self._assign_names(placed)
 
     def replaces(self, origin: str) -> bool:
-        """Whether this run decides what the index holds from `origin`."""
+        """Whether this run may replace or delete the documents stored from `origin`."""
         prefixes = _path_prefixes(origin)
         return not self._covered.isdisjoint(prefixes) and self._kept.isdisjoint(prefixes)
 
     def keep_indexed(self, file: File) -> None:
-        """Keep what the index holds from a file that could not be read this time."""
+        """Keep the stored documents of a file that could not be read this time."""
         self._kept.add(file.origin)
 
     def _assign_names(self, placed: Mapping[str, tuple[FoundFile, str]]) -> list[File]:
@@ -85,12 +92,12 @@ class Catalog:
 
 
 def root_of(origin: str, source: str) -> str:
-    """The folder that was indexed, or nothing if `origin` is not a file's path."""
+    """The folder that was indexed, or "" if `origin` is not a file's path."""
     return origin[: -len(source) - 1] if origin.endswith(f"/{source}") else ""
 
 
 def _indexed_roots(known: Iterable[Fingerprint]) -> dict[str, str]:
-    """For each known file, and each folder on the way to it, the folder that was indexed."""
+    """Map each known file, and the folders above it, to the folder that was indexed."""
     roots: dict[str, str] = {}
     for old in known:
         if root := root_of(old.origin, old.source):
@@ -99,7 +106,7 @@ def _indexed_roots(known: Iterable[Fingerprint]) -> dict[str, str]:
 
 
 def _moved_roots(known: Iterable[Fingerprint], sources: set[str]) -> list[str]:
-    """Indexed folders that are gone, and most of whose files have turned up in this run."""
+    """Indexed folders that no longer exist, and most of whose files were found in this run."""
     matches: defaultdict[str, list[bool]] = defaultdict(list)
     for old in known:
         matches[root_of(old.origin, old.source)].append(old.source in sources)

@@ -1,4 +1,4 @@
-"""Links as they were written, to the ids of the documents that they lead to."""
+"""Resolves links between files to document ids."""
 
 import posixpath
 import re
@@ -20,7 +20,7 @@ _LABEL = re.compile(r"^ *(?:\.\. _`?([^:`\n]+)`?: *|\(([\w.:-]+)\)=)$", re.MULTI
 
 
 class Links:
-    """Resolves relative paths, and `pep:8` and `ref:label`, which stand for those RST roles."""
+    """Resolves relative paths, and the reStructuredText roles written `pep:8` and `ref:label`."""
 
     def __init__(self, catalog: Catalog) -> None:
         self._files = catalog.files
@@ -31,7 +31,7 @@ class Links:
         } | {_nfc(f.origin): f.name for f in self._files if f.format not in RECORD_FORMATS}
 
     def resolve(self, link: str, file: File) -> str | None:
-        """The id of the other document that `link` leads to, if the index holds it."""
+        """The id of the other document that `link` in `file` points to, or None."""
         if link.startswith("ref:"):
             found = self._labels.get((root_of(file.origin, file.source), link[4:]))
         else:
@@ -45,7 +45,7 @@ class Links:
         for file in self._files:
             if file.format in ("rst", "markdown"):
                 root = root_of(file.origin, file.source)
-                # A file that cannot be read is reported when its own turn comes.
+                # A file that cannot be read is reported later, when it is indexed.
                 with suppress(OSError, InputError):
                     for rst, myst in _LABEL.findall(read_text(file.path)):
                         labels.setdefault((root, (rst or myst).lower()), file.name)
@@ -53,7 +53,7 @@ class Links:
 
 
 def local_links(links: list[str]) -> list[str]:
-    """The distinct links that could lead to another indexed file, without their fragments."""
+    """The distinct links that could point to another indexed file, sorted, without fragments."""
     paths = (re.split("[#?]", link.strip())[0] for link in links)
     return sorted(
         {p for p in paths if p.startswith(("pep:", "ref:")) or (p and not _SCHEME.match(p))}

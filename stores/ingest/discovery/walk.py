@@ -1,4 +1,4 @@
-"""Finding the files in a folder."""
+"""Finds the files to index, leaving out hidden, git-ignored and generated ones."""
 
 import os
 import re
@@ -19,7 +19,7 @@ from ..report import ReportBuilder, reason_for
 FILE_COUNT_LIMIT = 1_000_000
 
 # What a site generator adds to a manual: copies of its pages, and lists of links. The first
-# pattern of each pair tells the generator's output folder from any other.
+# pattern of each pair identifies the generator's output folder.
 _GENERATED = (
     (
         re.compile(r"objects\.inv"),
@@ -29,17 +29,22 @@ _GENERATED = (
 )
 
 Rules = tuple[tuple[Path, GitIgnoreSpec], ...]
-"""Ignore files, outermost first, each with the folder that it speaks for."""
+"""Ignore files, outermost first, each with the folder that it applies to."""
 
 
 class FoundFile(NamedTuple):
+    """A file in a supported format, with its size in bytes."""
+
     path: Path
     format: str
     size: int
 
 
 class FileFinder:
-    """Lists what there is to read. Folders that it could not list are kept in `unreadable`."""
+    """Lists supported files, and reports the others to `tally`.
+
+    `unreadable` collects the paths that could not be listed or accessed.
+    """
 
     def __init__(self, tally: ReportBuilder) -> None:
         self.unreadable: list[Path] = []
@@ -47,9 +52,16 @@ class FileFinder:
         self._count = 0
 
     def files(self, given: str | os.PathLike[str]) -> tuple[Path, Iterator[FoundFile]]:
-        """The real path of `given`, and its files in name order. It is never itself ignored."""
+        """The real path of `given`, and an iterator of its files in name order.
+
+        Ignore rules never apply to `given` itself.
+
+        Raises:
+            InputError: `given` is missing or unreadable. The iterator raises it too, and after
+                `FILE_COUNT_LIMIT` files.
+        """
         path = Path(check_path(given))
-        # A link to a file keeps its own name, which tells its format and is the one to cite.
+        # A link to a file keeps its own name, which gives its format and is the one to cite.
         path = path.resolve() if path.is_dir() else path.parent.resolve() / path.name
         return path, self._files_at(path, given)
 
@@ -132,6 +144,7 @@ class FileFinder:
 
 
 def check_path(given: str | os.PathLike[str]) -> str | os.PathLike[str]:
+    """Return `given`, or raise `InputError` if it is not a readable file or folder."""
     try:
         mode = os.stat(given).st_mode
     except FileNotFoundError:
@@ -146,7 +159,7 @@ def check_path(given: str | os.PathLike[str]) -> str | os.PathLike[str]:
 
 
 def as_text(path: Path) -> str:
-    """A path with forward slashes, and any bytes that are not UTF-8 spelled out."""
+    """A path with forward slashes, and with bytes that are not UTF-8 escaped."""
     return os.fsencode(path.as_posix()).decode("utf-8", "backslashreplace")
 
 
@@ -163,7 +176,7 @@ def _rules(folder: Path, name: str) -> Rules:
 
 
 def _is_pattern(line: str) -> bool:
-    """Git passes over a line that it cannot make sense of, and so do we."""
+    """Whether `line` is a valid pattern. Git skips invalid ones too."""
     with suppress(ValueError, re.error):
         GitIgnoreSpec.from_lines([line])
         return True

@@ -1,4 +1,4 @@
-"""The blocking half of indexing: files to batches of documents."""
+"""The blocking half of indexing: parses files into batches of documents."""
 
 import threading
 import time
@@ -17,20 +17,23 @@ from .files import read_file
 from .records import read_records
 from .seen_ids import SeenIds
 
-# A batch is one transaction. It also ends with the document that passes one of these.
+# A batch is one transaction. It ends early when it exceeds either of these.
 BATCH_BYTES = 4 << 20
 BATCH_SECONDS = 0.5
 
 
 class ParsedBatch(Frame, frozen=True):
-    """Some documents, and how far into the files they reach."""
+    """Documents to write in one transaction, and the progress made in reading them."""
 
     documents: tuple[Document, ...]
     progress: IndexProgress
 
 
 class BatchReader:
-    """Reads a catalog's files. Its methods block, and may be called from any thread."""
+    """Reads a catalog's files. Its methods block, and may be called from any thread.
+
+    A file or record that cannot be read is reported to `tally`, and raises nothing.
+    """
 
     def __init__(self, catalog: Catalog, tally: ReportBuilder) -> None:
         self._catalog = catalog
@@ -44,7 +47,7 @@ class BatchReader:
         self._lock = threading.Lock()
 
     def next_batch(self, size: int) -> ParsedBatch | None:
-        """About `size` passages, or None when every file has been read."""
+        """Documents with about `size` passages in all, or None when every file has been read."""
         documents: list[Document] = []
         progress, passages = None, 0
         with self._lock:
@@ -60,11 +63,12 @@ class BatchReader:
         return None if progress is None else ParsedBatch(tuple(documents), progress)
 
     def unseen(self, doc_ids: list[str]) -> list[str]:
-        """Those of these ids that no file has."""
+        """The ids in `doc_ids` that no file read so far has produced."""
         with self._lock:
             return self._seen.unseen(doc_ids)
 
     def close(self) -> None:
+        """Wait for any read in progress, then close the open file and the table of seen ids."""
         with self._lock:
             self._steps.close()
             self._seen.close()
@@ -78,7 +82,7 @@ class BatchReader:
                 else:
                     yield file, self._file(file)
             except Exception as error:
-                # Parsers meet input that their authors never saw. One file must not stop the rest.
+                # A parser may raise anything on odd input. One file must not stop the rest.
                 kept = "; its last version stays indexed" * (file.origin in self._catalog.known)
                 self._skip(file, reason_for(error) + kept)
                 self._catalog.keep_indexed(file)
@@ -114,6 +118,7 @@ class BatchReader:
         return document if self._claim(file, document.doc_id, line) else None
 
     def _claim(self, file: File, doc_id: str, line: int | None) -> bool:
+        """Reserve `doc_id`. If an earlier document has it, report that and return False."""
         first = self._seen.claim(doc_id, f"{file.name}, line {line}" if line else file.name)
         if first is not None:
             self._skip(file, f"the id {doc_id!r} is taken by {first}", line)
@@ -124,6 +129,7 @@ class BatchReader:
 
 
 def record_line(record: Document) -> int | None:
+    """The line of its file on which a record starts."""
     return getattr(record.children[0], "start_line", None)
 
 

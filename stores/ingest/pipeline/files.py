@@ -1,4 +1,4 @@
-"""A file that is one document: Markdown, reStructuredText, HTML, text or PDF."""
+"""Converts a file that is one document: Markdown, reStructuredText, HTML, text or PDF."""
 
 from collections.abc import Iterable
 from hashlib import blake2b
@@ -7,25 +7,17 @@ from pathlib import PurePosixPath
 import msgspec
 from msgspec import Struct
 
-from ...model.documents import Document, Fact, Fingerprint
+from ...model.documents import Document, Fingerprint
 from ..decoding import FILE_LIMIT, read_bytes
 from ..discovery.catalog import File
 from ..discovery.links import Links, local_links
 from ..readers import load_reader
-from ..structure.fields import (
-    DOCUMENT_DATES,
-    Warn,
-    as_json,
-    cited,
-    located_in,
-    with_known_names,
-    written_at,
-)
+from ..structure.fields import DOCUMENT_DATES, Warn, as_json, take_facts, with_known_names
 from ..structure.outline import Heading, Outline
 from ..structure.sections import TITLE_LIMIT, build_tree
 
 READERS_VERSION = 1
-"""Raise it when the same file would give another document, so that indexes are brought along."""
+"""Increase this when a reader's output changes, so that indexed files are parsed again."""
 
 PDF_LIMIT = 256 << 20
 
@@ -33,13 +25,14 @@ _KNOWN = frozenset(("title", "subject", "cites", "lat", "lon", *DOCUMENT_DATES))
 
 
 class _FileVersion(Struct, array_like=True):
-    """A file's fingerprint. It has the links, as a new or deleted file changes where they lead."""
+    """Stored as the fingerprint. Links are included, as adding a file can change their targets."""
 
     digest: str
     links: dict[str, str | None]
 
 
 def digest(*parts: bytes) -> str:
+    """A hash of `parts` that also changes with `READERS_VERSION`."""
     hashed = blake2b(digest_size=12, person=b"readers %d" % READERS_VERSION)
     for part in parts:
         hashed.update(part)
@@ -47,7 +40,13 @@ def digest(*parts: bytes) -> str:
 
 
 def read_file(file: File, links: Links, old: Fingerprint | None, warn: Warn) -> Document | None:
-    """The file's document, or None if `old` is still right. Only a changed file is parsed."""
+    """The file's document, or None, without parsing, if the stored `old` is up to date.
+
+    Raises:
+        OSError: the file cannot be read.
+        InputError: it is too large, or not valid in its format.
+        MissingExtraError: it is a PDF, and the `pdf` extra is not installed.
+    """
     data = read_bytes(file.path, PDF_LIMIT if file.format == "pdf" else FILE_LIMIT)
     hashed = digest(data)
 
@@ -72,12 +71,10 @@ def _stored_version(old: Fingerprint | None, file: File) -> _FileVersion | None:
 
 def _document(file: File, outline: Outline, version: _FileVersion, warn: Warn) -> Document:
     fields = with_known_names(as_json(outline.fields), _KNOWN)
-    cites = [*cited(fields.pop("cites", None), warn), *filter(None, version.links.values())]
-    facts = [Fact("cites", entity) for entity in dict.fromkeys(cites)]
-    facts += written_at(fields, DOCUMENT_DATES, warn) + located_in(fields, warn)
+    facts = take_facts(fields, DOCUMENT_DATES, warn, links=filter(None, version.links.values()))
     title = fields.pop("title", None) or fields.get("subject") or _title(outline)
     if not title and outline.parts and not any(isinstance(part, Heading) for part in outline.parts):
-        # Its name is then all that says what a file is about.
+        # With no title and no heading, the file name is the only description.
         title = PurePosixPath(file.name).stem.replace("_", " ").replace("-", " ")
     return Document(
         file.name,
@@ -93,7 +90,7 @@ def _document(file: File, outline: Outline, version: _FileVersion, warn: Warn) -
 
 
 def _title(outline: Outline) -> str:
-    """The heading that all others stand under, unless the file states another title."""
+    """The single top-level heading, unless the file states a different title."""
     headings = [part for part in outline.parts if isinstance(part, Heading)]
     if not headings or any(other.level <= headings[0].level for other in headings[1:]):
         return outline.title

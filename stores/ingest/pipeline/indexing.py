@@ -1,4 +1,4 @@
-"""Bringing an index up to date with files."""
+"""Brings an index up to date with files."""
 
 import os
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
@@ -31,15 +31,15 @@ async def index_paths(
     *,
     on_progress: Callable[[IndexProgress], object] | None = None,
 ) -> IndexReport:
-    """Make `store` agree with these files and folders, which are only read.
+    """Bring `store` up to date with these files and folders, which are only read.
 
-    New and changed documents are written, each in one transaction, and those that are gone from
-    under `paths` are removed. Nothing else in the store is touched, so a run that was stopped can
-    simply be run again. A file or record that cannot be read is named in the report, and the rest
-    is kept.
+    New and changed documents are written, each atomically, and those that are gone from under
+    `paths` are removed. Nothing else in the store is touched, so an interrupted call can be
+    repeated. A file or record that cannot be read is named in the report, and the rest is kept.
 
     Raises:
-        InputError: a path is missing or unreadable, or no file under them has a format we read.
+        InputError: a path is missing or unreadable, or no file under them has a supported format.
+        UsageError: `paths` is empty, or `on_progress` is not a plain function.
     """
     paths = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
     if not paths:
@@ -54,7 +54,7 @@ async def index_paths(
     reader = await run_sync(BatchReader, catalog, tally)
     run = _IndexUpdate(store, catalog, reader, tally)
     try:
-        # Parsing runs a little ahead of writing, and the buffer keeps it to a little.
+        # Parsing overlaps with writing, and the buffer limits how far ahead it gets.
         flow = source(run.read) | buffer(1, name="parsed") | map_async(run.write)
         async with flow.stream(name="progress") as written:
             async for batch in written:
@@ -68,7 +68,7 @@ async def index_paths(
 
 
 def check_not_empty(paths: Sequence[PathName]) -> None:
-    """Raise what `index_paths` would for a new store, so that none is made in vain. It blocks."""
+    """Raise `InputError` if there is nothing to index, before a new store is created. It blocks."""
     tally = ReportBuilder()
     finder = FileFinder(tally)
     if not any(next(finder.files(path)[1], None) for path in paths):
@@ -76,6 +76,7 @@ def check_not_empty(paths: Sequence[PathName]) -> None:
 
 
 def nothing_to_index(paths: Sequence[PathName], report: IndexReport) -> str:
+    """The error message for paths that hold no supported file."""
     passed_over = [f"{count:,} {reason}" for reason, count in report.ignored.items()]
     if report.skipped:
         why = "; ".join(map(str, report.reasons[:3]))
@@ -87,6 +88,8 @@ def nothing_to_index(paths: Sequence[PathName], report: IndexReport) -> str:
 
 
 class _IndexUpdate:
+    """The steps of one `index_paths` call: read, write, then remove what was deleted."""
+
     def __init__(
         self, store: Store, catalog: Catalog, reader: BatchReader, tally: ReportBuilder
     ) -> None:
@@ -109,7 +112,7 @@ class _IndexUpdate:
         return ParsedBatch((), batch.progress)
 
     async def remove_deleted(self) -> None:
-        """Remove what these paths once gave and give no longer."""
+        """Remove stored documents that came from these paths and were not seen in this run."""
         ours = set(filter(self._catalog.replaces, self._catalog.known))
         if not ours:
             return
@@ -127,7 +130,7 @@ class _IndexUpdate:
             self._tally.documents["removed"] += await self._store.delete(gone)
 
     def _must_write(self, new: Document, old: Fingerprint | None) -> bool:
-        """Count a document, and say whether it has to be written."""
+        """Count a document in the report, and return whether it has to be written."""
         if old is None:
             self._tally.documents["added"] += 1
         elif old == Fingerprint(new.doc_id, new.origin, new.source, new.fingerprint):

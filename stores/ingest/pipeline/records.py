@@ -1,4 +1,4 @@
-"""A file in which each row is a document: JSON Lines or CSV."""
+"""Converts a file in which each row is a document: JSON Lines or CSV."""
 
 import re
 from collections.abc import Iterator
@@ -9,20 +9,11 @@ import msgspec
 
 from frameweave.frames import InputError
 
-from ...model.documents import Document, Fact, Passage
+from ...model.documents import Document, Passage
 from ..discovery.catalog import File
 from ..readers import load_reader
 from ..report import ReportBuilder
-from ..structure.fields import (
-    RECORD_DATES,
-    Warn,
-    as_id,
-    cited,
-    located_in,
-    take,
-    with_known_names,
-    written_at,
-)
+from ..structure.fields import RECORD_DATES, Warn, as_id, take, take_facts, with_known_names
 from ..structure.rows import ID_NAMES, KNOWN_NAMES, TEXT_NAMES, RecordRow, RowProblem
 from ..structure.sections import TITLE_LIMIT
 from ..structure.splitting import split_text
@@ -33,7 +24,11 @@ _FIELDS_WATCHED = 1000
 
 
 def read_records(file: File, stream: BinaryIO, tally: ReportBuilder) -> Iterator[Document]:
-    """Each row's document, holding no more than one row at a time."""
+    """Yield each row's document, one row in memory at a time. Bad rows are reported to `tally`.
+
+    Raises:
+        InputError: the file as a whole is not valid in its format.
+    """
     converter = _RecordConverter(file, tally)
     for row in load_reader(file.format).rows(stream):
         if isinstance(row, RowProblem):
@@ -47,6 +42,8 @@ def read_records(file: File, stream: BinaryIO, tally: ReportBuilder) -> Iterator
 
 
 class _RecordConverter:
+    """Turns the rows of one file into documents, and numbers those that have no id."""
+
     def __init__(self, file: File, tally: ReportBuilder) -> None:
         self._file = file
         self._tally = tally
@@ -66,8 +63,7 @@ class _RecordConverter:
             del fields["metadata"]
             present = {name: value for name, value in fields.items() if value is not None}
             fields |= with_known_names(nested, KNOWN_NAMES) | present
-        facts = [Fact("cites", entity) for entity in cited(fields.pop("cites", None), warn)]
-        facts += written_at(fields, RECORD_DATES, warn, row.date_order) + located_in(fields, warn)
+        facts = take_facts(fields, RECORD_DATES, warn, row.date_order)
         self._check_types(fields, warn)
         passages = tuple(Passage(part, row.start_line, row.end_line) for part in split_text(text))
         return Document(
@@ -110,7 +106,7 @@ class _RecordConverter:
         return title, text
 
     def _check_types(self, fields: dict[str, Any], warn: Warn) -> None:
-        """`12` and `"12"` differ to a filter, so a field that holds both would mislead."""
+        """Warn of a field that mixes `12` and `"12"`, which filters treat as different."""
         for name, value in fields.items():
             numeric = type(value) in (int, float)
             if numeric or (type(value) is str and _NUMERAL.fullmatch(value)):

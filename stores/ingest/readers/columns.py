@@ -1,4 +1,4 @@
-"""What the cells of a table mean: text, numbers, or true and false."""
+"""Infers each table column's type: text, number or boolean."""
 
 import json
 import math
@@ -12,7 +12,7 @@ from ..dates import Order, order_shown
 from ..structure.fields import LATITUDES, LONGITUDES, MISSING, as_json, plain_digits
 from ..structure.rows import ID_NAMES, KNOWN_NAMES, TEXT_NAMES
 
-# Digits that name something: 3.10 is not version 3.1.
+# Columns of identifiers stay text: version 3.10 is not the number 3.1.
 _IDENTIFIER_NAME = re.compile(r"(^|[^a-z])(id|version|zip|postcode|code|phone|isbn|sku)($|[^a-z])")
 _SPACING = re.compile("(?<=\\d)[ '\u2019](?=\\d{3}(?!\\d))")
 _NUMBERS = {
@@ -32,6 +32,8 @@ _AS_TEXT = re.compile(r'="(.*)"')
 
 @dataclass
 class _Column:
+    """Counts of the kinds of cell in one column, and the type inferred from them."""
+
     name: str
     is_text: bool
     numbers: int = 0
@@ -39,7 +41,7 @@ class _Column:
     others: int = 0
     units: int = 0
     other: str = ""
-    """The first cell that is no number."""
+    """The first cell that is not a number."""
     marks: set[str] = field(default_factory=lambda: {".", ","})
     """The decimal marks that fit every number so far."""
     ambiguous: str = ""
@@ -76,7 +78,7 @@ class _Column:
 
 
 class Columns:
-    """`observe` every row, then `infer_types`, then ask for each row's `fields`."""
+    """Converts cells to values. `observe` every row, exhaust `infer_types`, then call `fields`."""
 
     def __init__(self, header: Sequence[str], delimiter: str) -> None:
         self.date_order: Order | None = None
@@ -95,6 +97,7 @@ class Columns:
             self._columns.append(_Column(name, is_text and name not in LATITUDES + LONGITUDES))
 
     def observe(self, cells: Sequence[str]) -> None:
+        """Count the kinds of cell in one row."""
         for column, cell in zip(self._columns, cells, strict=False):
             if column.name == "date":
                 self._orders.add(order_shown(cell))
@@ -102,7 +105,7 @@ class Columns:
                 column.observe(cell)
 
     def infer_types(self) -> Iterator[str]:
-        """Decide each column's kind, and give a warning for each that cannot be decided."""
+        """Decide each column's type, and yield a warning for each that is ambiguous."""
         if len(orders := self._orders - {None}) == 1:
             self.date_order = orders.pop()
         for column in self._columns:
@@ -120,7 +123,7 @@ class Columns:
         for column in numeric:
             if len(column.marks) == 2 and column.ambiguous:
                 column.marks = usual
-            # Degrees have no thousands, so they are read well enough from text.
+            # Coordinates have no thousands separator, so they can be parsed later from text.
             if column.name in LATITUDES + LONGITUDES:
                 column.is_text = True
             elif not column.marks:
@@ -134,7 +137,7 @@ class Columns:
                 )
 
     def fields(self, cells: Sequence[str]) -> dict[str, Any]:
-        """A row's values by column. An empty cell is no value."""
+        """A row's values by column name. Empty cells are left out, except for ids and text."""
         fields = {}
         for column, cell in zip(self._columns, cells, strict=False):
             if kept := cell.startswith('="') and _AS_TEXT.fullmatch(cell):

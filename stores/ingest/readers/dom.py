@@ -1,4 +1,4 @@
-"""HTML to a tree of elements whose text knows its line."""
+"""Parses HTML into a tree of elements, keeping the line number of each text node."""
 
 import re
 from collections import Counter
@@ -12,6 +12,7 @@ DEPTH_LIMIT = 128
 
 
 def name_set(spaced: str) -> frozenset[str]:
+    """The set of whitespace-separated names in `spaced`."""
     return frozenset(spaced.split())
 
 
@@ -41,24 +42,31 @@ _IMPLIED = {
 
 
 class TextNode(NamedTuple):
+    """Text between tags, and the line of the file on which it starts."""
+
     text: str
     line: int
 
 
 @dataclass(slots=True, eq=False)
 class Element:
+    """An HTML element. Its methods visit descendants in document order, without recursion."""
+
     tag: str
     attributes: dict[str, str]
     children: list["Element | TextNode"] = field(default_factory=list)
 
     def get(self, name: str) -> str:
+        """An attribute's value, or "" if it is absent."""
         return self.attributes.get(name, "")
 
     @property
     def classes(self) -> list[str]:
+        """The names in the `class` attribute."""
         return self.get("class").split()
 
     def descendants(self) -> Iterator["Element | TextNode"]:
+        """Every element and text node below this one."""
         pending = self.children[::-1]
         while pending:
             yield (node := pending.pop())
@@ -66,14 +74,17 @@ class Element:
                 pending += reversed(node.children)
 
     def elements(self) -> Iterator["Element"]:
+        """Every element below this one."""
         return (node for node in self.descendants() if isinstance(node, Element))
 
     def text_nodes(self) -> Iterator[TextNode]:
+        """Every text node below this one that is not blank."""
         return (
             node for node in self.descendants() if isinstance(node, TextNode) and node.text.strip()
         )
 
     def text(self) -> str:
+        """All the text below this element, with whitespace collapsed."""
         pieces = (
             node.text if isinstance(node, TextNode) else " " * (node.tag == "br")
             for node in self.descendants()
@@ -82,10 +93,11 @@ class Element:
 
 
 def parse(markup: str) -> Element:
+    """The nameless root element of `markup`. Unclosed and stray tags are tolerated."""
     parser = _TreeParser()
     parser.feed(_LINE_FEED_REFERENCE.sub(LINE_FEED, markup))
     # A tag or comment that never ends hides the rest, as in a browser. Some versions of Python
-    # would try again from each `<` in it, in quadratic time.
+    # would rescan from each `<` in it, in quadratic time.
     if not parser.rawdata.startswith("<"):
         parser.close()
     return parser.open[0]

@@ -13,7 +13,10 @@ _KNOWN_HEADERS = {"author", "created", "date", "from", "subject", "title"}
 
 
 def front_matter(lines: Sequence[str]) -> tuple[dict[str, Any], int]:
-    """The fields between `---` or `+++` fences, and the index of the line after them."""
+    """The fields between `---` or `+++` fences, and the index of the line after them.
+
+    Returns `({}, 0)` if there is no front matter, or it cannot be parsed.
+    """
     start = _first_text(lines)
     fence = lines[start].strip()
     if fence not in ("---", "+++"):
@@ -30,7 +33,7 @@ def front_matter(lines: Sequence[str]) -> tuple[dict[str, Any], int]:
 
 
 def mail_headers(lines: Sequence[str]) -> dict[str, Any]:
-    """The `Name: value` lines that open a PEP or a message."""
+    """The `Name: value` lines that open a PEP or a message, by lower-case name. Empty if none."""
     start = stop = _first_text(lines)
     while stop < len(lines) and lines[stop].strip():
         stop += 1
@@ -60,19 +63,19 @@ def _pairs(lines: Sequence[str]) -> dict[str, Any] | None:
 
 
 def _parse(fence: str, lines: Sequence[str]) -> dict[str, Any] | None:
-    """None if the lines are no fields: a document may also open with a rule."""
+    """The fields, or None if there are none: `---` may also be a horizontal rule."""
     import yaml
 
     text = "\n".join(lines)
     try:
         if fence == "+++":
             return tomllib.loads(text)
-        # A few nested aliases can stand for gigabytes.
+        # A few nested aliases can expand to gigabytes.
         if any(isinstance(event, yaml.AliasEvent) for event in yaml.parse(text)):
             return _pairs(lines)
         fields = yaml.safe_load(text)
     except (yaml.YAMLError, ValueError, RecursionError):
-        # People write `title: Rust: a tour`, which is not YAML but plain to read.
+        # People write `title: Rust: a tour`, which is invalid YAML with a clear meaning.
         return _pairs(lines)
     if not isinstance(fields, dict):
         return None if text.strip() else {}

@@ -20,7 +20,7 @@ _CLUTTER_CLASSES = name_set(
     prev-next-area prev-next-footer skip-link sphinxsidebar sr-only toctree-wrapper viewcode-link
     visually-hidden"""
 )
-# Inside the main content these names are an author's own, so they count only on a page without one.
+# Authors use these names in their content too, so they apply only if no main content is marked.
 _LAYOUT_NAMES = name_set("aside footer menu navbar navfooter navheader related sidebar toc")
 _DATE_NAMES = name_set(
     """article:published_time citation_publication_date created date datepublished dc.date
@@ -29,6 +29,7 @@ _DATE_NAMES = name_set(
 
 
 def read(data: bytes) -> Outline:
+    """The outline of a page's main content. Raises `InputError` if `data` is not text."""
     declared = _CHARSET.search(data[:4096])
     page = parse(decode(data, declared[1].decode() if declared else None))
     elements = list(page.elements())
@@ -61,7 +62,7 @@ def _fields(elements: list[Element]) -> Iterator[tuple[str, str]]:
 
 
 def _stated_date(elements: list[Element]) -> Iterator[tuple[str, str]]:
-    """A `<time>` that dates the page, and not merely something the page speaks of."""
+    """The date of a `<time>` that dates the page itself, not an event that it mentions."""
     for element in elements:
         dates_page = "pubdate" in element.attributes or element.get("itemprop") == "datePublished"
         for time in element.elements() if element.tag == "header" else [element] * dates_page:
@@ -71,7 +72,7 @@ def _stated_date(elements: list[Element]) -> Iterator[tuple[str, str]]:
 
 
 def _main(elements: list[Element]) -> Element | None:
-    """The innermost element that calls itself the main content and has text."""
+    """The innermost `<main>` or `role="main"` element that has text."""
     for element in elements:
         is_main = element.tag == "main" or element.get("role") == "main"
         if is_main and "hidden" not in element.attributes and any(element.text_nodes()):
@@ -80,6 +81,7 @@ def _main(elements: list[Element]) -> Element | None:
 
 
 def _prune(parent: Element, *, whole_page: bool) -> None:
+    """Remove navigation and hidden elements. `whole_page` means that no main content was marked."""
     parent.children = [
         node
         for node in parent.children
@@ -107,7 +109,7 @@ def _is_clutter(element: Element, whole_page: bool) -> bool:
 
 
 class _LineWriter:
-    """Lays elements out as lines, each of which knows the lines of the file that it came from."""
+    """Renders elements as lines of text, recording the source lines that each came from."""
 
     def __init__(self) -> None:
         self.lines: list[str] = []
@@ -180,7 +182,7 @@ class _LineWriter:
         return len(text) <= PASSAGE_LIMIT and self._write_as_one_line(row, text)
 
     def _write_as_one_line(self, element: Element, text: str) -> bool:
-        """Write `text` as one line that stands for all of `element`, if that shows anything."""
+        """Write `text` in place of `element`. Return False if the element has no text."""
         shown = list(element.text_nodes())
         if shown:
             self._end_line()

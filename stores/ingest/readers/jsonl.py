@@ -14,6 +14,11 @@ from ..structure.rows import RECORD_LIMIT, TOO_LONG, RecordRow, RowProblem
 
 
 def rows(stream: BinaryIO) -> Iterator[RecordRow | RowProblem]:
+    """Yield a row for each object, and a problem for each line that is not one.
+
+    Raises:
+        InputError: the file is binary, or is indented JSON.
+    """
     opening = True
     for number, line in enumerate(decode_lines(stream, RECORD_LIMIT), 1):
         if line is None:

@@ -30,10 +30,11 @@ def _parser(*, inline: bool) -> MarkdownIt:
 
 
 def read(data: bytes) -> Outline:
+    """The outline of a Markdown file. Raises `InputError` if `data` is not text."""
     lines = decode(data).split("\n")
     fields, body = front_matter(lines)
     references: dict[str, Any] = {}
-    # A no-break space after `#` is a slip of the keyboard that looks just like a heading.
+    # A no-break space after `#` is a common typo, and its author meant a heading.
     text = "\n" * body + "\n".join(lines[body:]).replace("\u00a0", " ")
     tokens = _parser(inline=False).parse(text, references)
     return Outline(
@@ -66,7 +67,7 @@ def _parts(tokens: Sequence[Token], references: dict[str, Any]) -> Iterator[Head
 
 
 def _visible_text(markup: str) -> str:
-    """The words that a piece of HTML shows. Comments and bare anchors show none."""
+    """The text of an HTML fragment, without tags and comments."""
     return " ".join(html.unescape(_TAG.sub("", _COMMENT.sub("", markup))).split())
 
 

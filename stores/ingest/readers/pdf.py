@@ -31,6 +31,11 @@ _INVISIBLE = re.compile("[\ufffe\u00ad\0-\x08]")
 
 
 def read(data: bytes) -> Outline:
+    """The outline of a PDF, which cites pages in place of lines. It is thread-safe.
+
+    Raises:
+        InputError: the file is damaged, needs a password, has no text layer or has too much text.
+    """
     with _PDFIUM:
         try:
             with closing(pypdfium2.PdfDocument(data)) as pdf:
@@ -71,7 +76,7 @@ def _outline(pdf: Any) -> Outline:
 
 
 def _text_of(page: Any) -> str:
-    """PDFium orders lines as they are displayed, so a page that lies on its side is turned."""
+    """A page's text. A sideways page is rotated first, since PDFium orders lines as displayed."""
     with closing(page.get_textpage()) as characters:
         count = characters.count_chars()
         sample = range(0, count, count // 32 + 1)

@@ -62,6 +62,7 @@ class _NoInline(states.Inliner):
 
 
 def read(data: bytes) -> Outline:
+    """The outline of a reStructuredText file. Raises `InputError` if `data` is not text."""
     lines = _OTHER_LINE_BREAKS.sub(" ", decode(data)).split("\n")
     tree = _parse(lines)
     prose = _without_verbatim(lines)
@@ -100,13 +101,13 @@ def _parse(lines: Sequence[str]) -> nodes.document:
 
 
 def _skeleton(lines: Sequence[str]) -> list[str]:
-    """`lines` without the paragraphs that cannot bear on a title. They are most of the cost."""
+    """`lines` without paragraphs that cannot affect a title, which are most of the parsing time."""
     kept = list(lines)
     after_kept = False
     for start, stop in paragraphs(lines, 0, len(lines)):
         keep = start <= _OPENING_LINES or any(map(_RULED.fullmatch, lines[start:stop]))
         if not keep:
-            # One word stands in for each run, to end whatever the paragraph before it began.
+            # One word replaces the dropped paragraphs, to end the construct before them.
             kept[start:stop] = ["text" * after_kept] + [""] * (stop - start - 1)
         after_kept = keep
     return kept
@@ -176,7 +177,7 @@ def _end_of_indent(lines: Sequence[str], start: int, stop: int, margin: int) -> 
 
 
 def _without_verbatim(lines: Sequence[str]) -> list[str]:
-    """`lines` with code and comments made blank, as markup that they show is not markup."""
+    """`lines` with code and comments blanked, so that markup inside them is not interpreted."""
     prose = list(lines)
     index = 0
     while index < len(lines):
@@ -217,7 +218,7 @@ def _links(prose: str) -> Iterator[str]:
 
 
 def _opening_fields(parent: nodes.Element) -> dict[str, str]:
-    """The field list, such as `:Date: 2024-01-31`, that stands before any text."""
+    """The field list, such as `:Date: 2024-01-31`, that comes before any text."""
     for node in parent.children:
         if isinstance(node, nodes.field_list):
             pairs = ([part.astext() for part in field.children] for field in node.children)

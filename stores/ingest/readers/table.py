@@ -38,7 +38,13 @@ class _Layout(NamedTuple):
 
 
 def rows(stream: BinaryIO) -> Iterator[RecordRow | RowProblem]:
-    """Read the file twice: what `1,234` or `01/02/2024` means shows only in its whole column."""
+    """Yield a row or a problem for each record. `stream` must be seekable.
+
+    The file is read twice, since the meaning of `1,234` or `01/02/2024` depends on its column.
+
+    Raises:
+        InputError: the file is binary, has no header row, or has too many unclosed quotes.
+    """
     layout = _layout(list(islice(decode_lines(stream, RECORD_LIMIT), SAMPLE_LINES)))
     if layout is None:
         return
@@ -58,7 +64,7 @@ def rows(stream: BinaryIO) -> Iterator[RecordRow | RowProblem]:
 
 @cache
 def _csv() -> Any:
-    """A copy of the csv module's parser, since its limit on a field is shared by all its users."""
+    """A private copy of the csv parser, since its field size limit is global to the module."""
     spec = importlib.util.find_spec("_csv")
     assert spec is not None
     assert spec.loader is not None
@@ -92,7 +98,7 @@ def _known_names(record: _Cells) -> int:
 
 
 def _header(records: list[_Cells]) -> _Cells:
-    """The first row that is as full as the rows of data are. Titles and notes may stand above."""
+    """The first row with as many values as the data rows. Titles and notes may come before it."""
 
     def filled(record: _Cells) -> int:
         return sum(map(bool, record.cells))
@@ -136,7 +142,7 @@ def _body(stream: BinaryIO, layout: _Layout) -> Iterator[_Cells | RowProblem]:
 def _records(
     lines: Iterable[str | None], delimiter: str, width: int | None = None, before: int = 0
 ) -> Iterator[_Cells | RowProblem]:
-    """Every record that is not blank. An unclosed quote costs its own line, not those after it."""
+    """Every non-blank record. An unclosed quote loses only its own line, not those after it."""
     feed = _LineSource(lines)
     reader = _csv().reader(feed, delimiter=delimiter, strict=True, skipinitialspace=True)
     number = before + 1
@@ -160,7 +166,7 @@ def _records(
 
 
 def _parse_leniently(line: str, delimiter: str, width: int | None) -> list[str] | None:
-    """A line that breaks the rules of quoting, if some habit explains it and fills the columns."""
+    """Parse a badly quoted line by trying common dialects. None if none fills the columns."""
     trimmed = re.sub(f'" +(?={re.escape(delimiter)}|$)', '"', line)
     for text, escape in ((trimmed, None), (line, "\\")):
         with suppress(_csv().Error):
@@ -174,7 +180,7 @@ def _parse_leniently(line: str, delimiter: str, width: int | None) -> list[str] 
 
 
 class _LineSource:
-    """Lines for the parser, which can be taken back when they turn out not to be one record."""
+    """Feeds lines to the csv parser, and can push back those that were not part of one record."""
 
     def __init__(self, lines: Iterable[str | None]) -> None:
         self.taken: list[str | None] = []
@@ -197,6 +203,7 @@ class _LineSource:
         self.taken, self._size = [], 0
 
     def keep_first(self) -> str | None:
+        """Return the record's first line, and push the others back to be parsed again."""
         self._reread += len(self.taken) - 1
         if self._reread > REREAD_LIMIT:
             raise InputError("too many of its quotes are never closed")

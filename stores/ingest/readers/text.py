@@ -6,6 +6,7 @@ from .headers import front_matter, mail_headers
 
 
 def read(data: bytes) -> Outline:
+    """The outline of a text file. Raises `InputError` if `data` is not text."""
     lines = decode(data).split("\n")
     fields, body = front_matter(lines)
     return Outline(

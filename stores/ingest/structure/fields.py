@@ -1,10 +1,10 @@
-"""The fields of a record or of front matter, sorted into facts and metadata."""
+"""Converts the fields of a record, or of front matter, to facts and metadata."""
 
 import json
 import math
 import re
 import unicodedata
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from datetime import date, time
 from typing import Any
 
@@ -27,7 +27,7 @@ _DEGREES = re.compile(r"([+-]?\d*[.,]?\d+(?:e[+-]?\d+)?) ?\u00b0? ?([nsew]?)")
 
 
 def take(fields: dict[str, Any], *names: str) -> Any:
-    """Remove and return the first of these fields that has a value."""
+    """Remove and return the first of these fields that has a value. None if none has."""
     for name in names:
         if fields.get(name) not in (None, ""):
             return fields.pop(name)
@@ -35,7 +35,7 @@ def take(fields: dict[str, Any], *names: str) -> Any:
 
 
 def with_known_names(fields: Mapping[str, Any], known: frozenset[str]) -> dict[str, Any]:
-    """A copy in which `Title` or `ID ` is spelled as we know it. Other names stay as written."""
+    """A copy with known names normalized, so `Title` becomes `title`. Others are unchanged."""
     renamed = {}
     for name, value in fields.items():
         usual = name.strip().lower()
@@ -43,10 +43,29 @@ def with_known_names(fields: Mapping[str, Any], known: frozenset[str]) -> dict[s
     return renamed
 
 
-def written_at(
-    fields: dict[str, Any], names: tuple[str, ...], warn: Warn, order: Order | None = None
+def take_facts(
+    fields: dict[str, Any],
+    date_names: tuple[str, ...],
+    warn: Warn,
+    order: Order | None = None,
+    links: Iterable[str] = (),
 ) -> list[Fact]:
-    """The fact for the first date field. The field stays, in ISO form if it could be read."""
+    """The citations, date and place in `fields`. It removes `cites`, and normalizes the others.
+
+    `links` are further ids to cite. A value that cannot be read gives no fact, and goes to `warn`.
+    """
+    ids = dict.fromkeys([*_cited(fields.pop("cites", None), warn), *links])
+    cites = [Fact("cites", entity) for entity in ids]
+    return cites + _written_at(fields, date_names, warn, order) + _located_in(fields, warn)
+
+
+def _written_at(
+    fields: dict[str, Any], names: tuple[str, ...], warn: Warn, order: Order | None
+) -> list[Fact]:
+    """A `written_at` fact for the first date field, which is rewritten in ISO 8601 form.
+
+    An unreadable date is reported to `warn`, stays as written and gives no fact.
+    """
     name = _first(fields, names)
     if name is None:
         return []
@@ -59,8 +78,11 @@ def written_at(
     return [Fact("written_at", time=dated.period)]
 
 
-def located_in(fields: dict[str, Any], warn: Warn) -> list[Fact]:
-    """The fact for a latitude and longitude. The fields stay, as numbers."""
+def _located_in(fields: dict[str, Any], warn: Warn) -> list[Fact]:
+    """A `located_in` fact for the latitude and longitude, which are rewritten as numbers.
+
+    An incomplete or unreadable pair is reported to `warn` and gives no fact.
+    """
     lat, lon = _first(fields, LATITUDES), _first(fields, LONGITUDES)
     if lat is None or lon is None:
         if lat or lon not in (None, "long"):
@@ -75,18 +97,22 @@ def located_in(fields: dict[str, Any], warn: Warn) -> list[Fact]:
     return [Fact("located_in", place=place)]
 
 
-def cited(value: Any, warn: Warn) -> list[str]:
-    """The ids in a `cites` field: a list, or a cell such as `a; b` or `["a", "b"]`."""
+def _cited(value: Any, warn: Warn) -> list[str]:
+    """The ids in a `cites` field: a list, or a cell such as `a; b` or `["a", "b"]`.
+
+    Entries that are not ids are left out and reported to `warn`.
+    """
     if isinstance(value, str):
         value = _split_ids(value.strip())
     items = value if isinstance(value, list) else [value]
     ids = [as_id(item) for item in items if item not in (None, "")]
     if None in ids:
         warn("cites must hold ids; indexed without the entries that are not")
-    return list(dict.fromkeys(name for name in ids if name))
+    return [name for name in ids if name]
 
 
 def as_id(value: object) -> str | None:
+    """Text or a number as a document id. None for a value of any other type."""
     if isinstance(value, float) and value.is_integer():
         # A data frame with a gap in a column of ids writes 7 as 7.0.
         value = int(value)
@@ -94,7 +120,7 @@ def as_id(value: object) -> str | None:
 
 
 def as_json(value: Any) -> Any:
-    """`value` with whatever YAML and TOML have, and JSON lacks, made plain."""
+    """Convert `value` to JSON types: dates to ISO text, NaN and infinity to None."""
     match value:
         case float() if not math.isfinite(value):
             return None
@@ -110,7 +136,7 @@ def as_json(value: Any) -> Any:
 
 
 def plain_digits(text: str) -> str:
-    """A number in ASCII, with its sign in front: accounts write -5 as (5) or 5-."""
+    """Normalize a number's digits and sign. Accountants write -5 as (5) or 5-."""
     text = unicodedata.normalize("NFKC", text).strip().replace("\u2212", "-")
     negative = _ACCOUNTS_NEGATIVE.fullmatch(text)
     return f"-{negative[1] or negative[2]}" if negative else text

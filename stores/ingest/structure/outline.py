@@ -1,4 +1,4 @@
-"""What every document reader gives back, whatever the format."""
+"""The outline that every document reader returns, whatever the format."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from msgspec import Struct, field
 
 DEFINITION_LEVEL = 100
-"""The outermost level for the entries of an API reference, which stand under any heading."""
+"""The outermost level for the entries of an API reference, which nest under any heading."""
 
 
 class Heading(NamedTuple):
@@ -30,14 +30,14 @@ class Block(NamedTuple):
 
 
 class Outline(Struct, kw_only=True):
-    """A document as lines of text, and the headings and blocks that stand on them, in order."""
+    """A document as lines of text, with its headings and blocks in reading order."""
 
     lines: Sequence[str]
     parts: list[Heading | Block]
     numbers: Sequence[int] | None = None
     """The line to cite for each of `lines`, if they are not the file's own lines."""
     last_numbers: Sequence[int] | None = None
-    """The last line to cite for each, if one can stand for several."""
+    """The last line to cite for each, if one line of text can span several of the file."""
     paged: bool = False
     """Whether `numbers` are pages. No passage then crosses from one to the next."""
     title: str = ""
@@ -47,9 +47,11 @@ class Outline(Struct, kw_only=True):
     """Front matter or headers."""
 
     def number(self, index: int) -> int:
+        """The line or page of the file on which `lines[index]` starts, counting from 1."""
         return index + 1 if self.numbers is None else self.numbers[index]
 
     def last_number(self, index: int) -> int:
+        """The line or page of the file on which `lines[index]` ends, counting from 1."""
         return self.number(index) if self.last_numbers is None else self.last_numbers[index]
 
 
@@ -60,7 +62,7 @@ def definition_title(signature: str) -> str:
 
 
 def paragraphs(lines: Sequence[str], start: int, stop: int) -> list[Block]:
-    """The runs of lines that blank lines set apart."""
+    """One block for each group of consecutive non-blank lines in `lines[start:stop]`."""
     blocks = []
     first = None
     for index in range(start, stop):

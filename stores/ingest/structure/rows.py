@@ -17,6 +17,8 @@ KNOWN_NAMES = frozenset(
 
 
 class RecordRow(NamedTuple):
+    """One record's fields, its lines in the file, and the date order that its column shows."""
+
     fields: dict[str, Any]
     start_line: int
     end_line: int
@@ -24,7 +26,7 @@ class RecordRow(NamedTuple):
 
 
 class RowProblem(NamedTuple):
-    """A record that was left out or, if not `fatal`, a doubt about one that was kept."""
+    """Why a record was skipped or, if not `fatal`, a warning about one that was kept."""
 
     reason: str
     line: int

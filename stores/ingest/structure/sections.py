@@ -1,4 +1,4 @@
-"""An outline to a tree of sections and passages."""
+"""Builds a tree of sections and passages from an outline."""
 
 from dataclasses import dataclass, field
 
@@ -14,11 +14,14 @@ DEPTH_LIMIT = 32
 
 @dataclass
 class _OpenSection:
+    """A section whose end has not been reached yet."""
+
     heading: Heading
     children: list[Section | Passage] = field(default_factory=list)
 
 
 def build_tree(outline: Outline) -> tuple[Section | Passage, ...]:
+    """The top-level sections and passages, in reading order. No section is empty."""
     return _SectionBuilder(outline).build()
 
 

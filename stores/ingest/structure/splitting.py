@@ -1,4 +1,4 @@
-"""Blocks to passages."""
+"""Packs an outline's blocks into passages of limited size."""
 
 import math
 import re
@@ -14,7 +14,7 @@ _SENTENCE_END = re.compile(r"[.!?][\"')\]]*\s|[\u3002\uff01\uff1f]")
 
 
 class Piece(NamedTuple):
-    """The text of a passage, which stands on `lines[start:stop]`."""
+    """The text of one passage, taken from `lines[start:stop]`."""
 
     text: str
     start: int
@@ -24,8 +24,8 @@ class Piece(NamedTuple):
 def split(lines: Sequence[str], blocks: Sequence[Block]) -> Iterator[Piece]:
     """Pack neighbouring blocks into passages of even size, none over `PASSAGE_LIMIT`.
 
-    A passage is whole lines, verbatim. Only a block over the limit is cut: at blank lines, failing
-    that at line ends, and in a line that is itself too long, at sentences or spaces.
+    A passage is whole lines, verbatim. Only a block over the limit is cut: at blank lines if
+    possible, then at line ends, and within an overlong line at sentence ends or spaces.
     """
     units = [unit for block in blocks for unit in _units(lines, block)]
     if not units:
@@ -41,7 +41,7 @@ def split(lines: Sequence[str], blocks: Sequence[Block]) -> Iterator[Piece]:
     first = 0
     while first < len(units):
         left = size(first, len(units) - 1)
-        # Aiming at an even share leaves no stub at the end of a section.
+        # Aim for equal sizes, so that a section does not end in a tiny passage.
         share = left / math.ceil(left / PASSAGE_LIMIT)
         last = first
         while last + 1 < len(units) and size(first, last + 1) <= PASSAGE_LIMIT:
@@ -58,7 +58,7 @@ def split(lines: Sequence[str], blocks: Sequence[Block]) -> Iterator[Piece]:
 
 
 def split_text(text: str) -> list[str]:
-    """Split plain text that has no lines of its own to cite."""
+    """Split `text` as `split` does, without line numbers. Blank text gives one empty string."""
     text = text.strip()
     if len(text) <= PASSAGE_LIMIT:
         return [text]
@@ -67,7 +67,7 @@ def split_text(text: str) -> list[str]:
 
 
 def _ends_in_colon(lines: Sequence[str], block: Block) -> bool:
-    """A block that ends in a colon belongs with the list or code that it announces."""
+    """Such a block is kept with the list or code that it introduces."""
     return lines[block.stop - 1].rstrip().endswith(":")
 
 
@@ -76,6 +76,7 @@ def _fits(lines: Sequence[str], block: Block) -> bool:
 
 
 def _units(lines: Sequence[str], block: Block) -> Iterator[Block]:
+    """Parts of `block` that are never separated: all of it, its paragraphs, or single lines."""
     found = paragraphs(lines, *block)
     if found and _fits(lines, whole := Block(found[0].start, found[-1].stop)):
         yield whole
@@ -103,6 +104,7 @@ def _split_long_line(text: str) -> Iterator[str]:
 
 
 def _break_position(window: str, share: int) -> int:
+    """Where to cut: at a sentence end near `share`, else at a space, else at the window's end."""
     sentences = [match.end() for match in _SENTENCE_END.finditer(window, share // 2)]
     if sentences:
         return next((end for end in sentences if end >= share), sentences[-1])
