@@ -5,7 +5,6 @@ import unicodedata
 from bisect import bisect_right
 from collections.abc import Iterator
 from functools import cached_property
-from importlib import import_module
 from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple
@@ -15,6 +14,7 @@ from msgspec.structs import replace
 from frameweave.frames import CallError, InputError, MissingExtraError
 from frameweave.stores.ingest.decoding import FILE_LIMIT, decode, read_bytes
 from frameweave.stores.ingest.formats import RECORD_FORMATS, format_of
+from frameweave.stores.ingest.readers import load_reader
 from frameweave.stores.ingest.structure.outline import Block, Heading, Outline, paragraphs
 from frameweave.stores.ingest.structure.splitting import split
 
@@ -167,7 +167,7 @@ def read_document(folder: Path | None, name: str) -> SourceText:
         else:
             if kind not in ("pdf", "html"):
                 check_size(decode(data))  # Refuse it before spending time on parsing.
-            outline = import_module(f"frameweave.stores.ingest.readers.{kind}").read(data)
+            outline = load_reader(kind).read(data)
     except (OSError, InputError, MissingExtraError) as error:
         raise CallError("unreadable", getattr(error, "strerror", None) or str(error)) from None
     heading = next((part.title for part in outline.parts if isinstance(part, Heading)), "")

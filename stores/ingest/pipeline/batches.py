@@ -1,5 +1,6 @@
 """The blocking half of indexing: parses files into batches of documents."""
 
+import sqlite3
 import threading
 import time
 from collections.abc import Generator, Iterator
@@ -15,7 +16,6 @@ from ..formats import RECORD_FORMATS
 from ..report import IndexProgress, ReportBuilder, reason_for
 from .files import read_file
 from .records import read_records
-from .seen_ids import SeenIds
 
 # A batch is one transaction. It ends early when it exceeds either of these.
 BATCH_BYTES = 4 << 20
@@ -39,7 +39,9 @@ class BatchReader:
         self._catalog = catalog
         self._tally = tally
         self._links = Links(catalog)
-        self._seen = SeenIds()
+        # Ids go in a temporary file, so that memory use does not grow with the number of records.
+        self._seen = sqlite3.connect("", check_same_thread=False)
+        self._seen.execute("CREATE TABLE seen (id TEXT PRIMARY KEY, place TEXT) WITHOUT ROWID")
         self._total = sum(file.size for file in catalog.files)
         self._steps = self._read_all()
         self._done = 0
@@ -65,7 +67,7 @@ class BatchReader:
     def unseen(self, doc_ids: list[str]) -> list[str]:
         """The ids in `doc_ids` that no file read so far has produced."""
         with self._lock:
-            return self._seen.unseen(doc_ids)
+            return [doc_id for doc_id in doc_ids if self._seen_at(doc_id) is None]
 
     def close(self) -> None:
         """Wait for any read in progress, then close the open file and the table of seen ids."""
@@ -119,10 +121,15 @@ class BatchReader:
 
     def _claim(self, file: File, doc_id: str, line: int | None) -> bool:
         """Reserve `doc_id`. If an earlier document has it, report that and return False."""
-        first = self._seen.claim(doc_id, f"{file.name}, line {line}" if line else file.name)
-        if first is not None:
-            self._skip(file, f"the id {doc_id!r} is taken by {first}", line)
-        return first is None
+        place = f"{file.name}, line {line}" if line else file.name
+        if self._seen.execute("INSERT OR IGNORE INTO seen VALUES (?, ?)", (doc_id, place)).rowcount:
+            return True
+        self._skip(file, f"the id {doc_id!r} is taken by {self._seen_at(doc_id)}", line)
+        return False
+
+    def _seen_at(self, doc_id: str) -> str | None:
+        row = self._seen.execute("SELECT place FROM seen WHERE id = ?", (doc_id,)).fetchone()
+        return None if row is None else str(row[0])
 
     def _skip(self, file: File, reason: str, line: int | None = None) -> None:
         self._tally.skipped.add(file.source, reason, line)
