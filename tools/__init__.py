@@ -1,4 +1,7 @@
-"""Tool definitions, the router and search tools. `.mcp` and `.web` each need their extra."""
+"""Tools that a model can call: `@tool`, the router, exports for model APIs, and store search.
+
+MCP belongs in `mcp` and web research in `web`. Each of those needs the extra of its name.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -28,7 +31,7 @@ __all__ = [
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
-        """The search tools load the stores, which a host with only its own tools never needs."""
+        """Import the search tools on first use, because they load the stores."""
         if name in __all__:
             return getattr(import_module(".search", __name__), name)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -18,16 +18,19 @@ from frameweave.frames import CallError, UsageError
 from .schemas import Schema, inline_definitions
 
 MESSAGE_LIMIT = 500
-"""Characters kept of a complaint about arguments, which can quote whatever the caller sent."""
+"""Characters kept of a validation message, which can quote whatever the caller sent."""
 
 
 def bound_names(function: Callable[..., Any]) -> Collection[str]:
-    """What a partial has bound is the host's: a caller may neither see nor replace it."""
+    """The keywords that a `functools.partial` has bound. Callers may not see or override them."""
     return function.keywords if isinstance(function, functools.partial) else ()
 
 
 def parameters_of(function: Callable[..., Any]) -> list[Parameter]:
-    """The parameters that are still open, with their annotations evaluated."""
+    """The parameters that are not yet bound, with their annotations evaluated.
+
+    Raises `UsageError` if the signature cannot be read or an annotation names an unknown type.
+    """
     try:
         parameters = inspect.signature(function).parameters.values()
     except ValueError:
@@ -67,7 +70,11 @@ def _nullable(hint: Any) -> Any:
 
 
 class Arguments:
-    """The arguments of one function: `schema` describes them, and `check` enforces it."""
+    """The arguments of one function: `schema` describes them, and `check` enforces it.
+
+    Construction raises `UsageError` for `*args`, a pydantic `Field` used as a default, or a type
+    that JSON cannot carry. Names in `hidden` are rejected even if the function takes `**kwargs`.
+    """
 
     def __init__(
         self, parameters: list[Parameter], descriptions: Mapping[str, str], hidden: Collection[str]
@@ -75,29 +82,30 @@ class Arguments:
         self._hidden = frozenset(hidden)
         self._positional = [p for p in parameters if p.kind is Parameter.POSITIONAL_ONLY]
         self._validators: dict[str, Callable[[Any], Any]] = {}
-        self._others: Any = None
+        self._extra_type: Any = None
         self.schema: Schema = {"type": "object", "properties": {}, "required": []}
         definitions: Schema = {}
         fields: list[tuple[str, Any, Any]] = []
-        others: Schema | bool = False
+        extra: Schema | bool = False
         for parameter in parameters:
             if parameter.kind is Parameter.VAR_POSITIONAL:
                 raise UsageError(f"arguments go by name, so *{parameter.name} must become a list")
             if parameter.kind is Parameter.VAR_KEYWORD:
-                self._others = dict[str, parameter.annotation]  # type: ignore[name-defined]
-                others = inline_definitions(_msgspec_schema(parameter), definitions) or True
+                self._extra_type = dict[str, parameter.annotation]  # type: ignore[name-defined]
+                extra = inline_definitions(_msgspec_schema(parameter), definitions) or True
             else:
-                fields.append(self._add(parameter, descriptions.get(parameter.name), definitions))
-        self.schema["additionalProperties"] = others
+                description = descriptions.get(parameter.name)
+                fields.append(self._add_field(parameter, description, definitions))
+        self.schema["additionalProperties"] = extra
         if definitions:
             self.schema["$defs"] = definitions
         self._names = tuple(name for name, _, _ in fields)
         self._optional = tuple(name for name, _, absent in fields if absent is UNSET)
         self._struct = msgspec.defstruct(
-            "Arguments", fields, kw_only=True, forbid_unknown_fields=self._others is None
+            "Arguments", fields, kw_only=True, forbid_unknown_fields=self._extra_type is None
         )
 
-    def _add(
+    def _add_field(
         self, parameter: Parameter, description: str | None, definitions: Schema
     ) -> tuple[str, Any, Any]:
         name, hint, default = parameter.name, parameter.annotation, parameter.default
@@ -114,7 +122,7 @@ class Arguments:
         schema = inline_definitions(schema, definitions)
         if description := _annotated_text(hint) or description:
             schema["description"] = description
-        self.schema["properties"][name] = schema | _default(default)
+        self.schema["properties"][name] = schema | _default_schema(default)
         if default is Parameter.empty:
             self.schema["required"].append(name)
         # An argument that was left out stays out, so that the function's own default applies.
@@ -122,14 +130,17 @@ class Arguments:
         return name, Any if name in self._validators else hint, absent
 
     def check(self, arguments: Mapping[str, Any]) -> tuple[list[Any], dict[str, Any]]:
-        """Positional and keyword arguments of the annotated types, or `invalid_arguments`."""
+        """Convert `arguments` to the annotated types, and return them as `(args, kwargs)`.
+
+        Raises `CallError` (`invalid_arguments`), saying what is wrong and what the tool takes.
+        """
         try:
             named = self._convert(arguments)
         except (ValidationError, UnicodeError):
             try:
                 named = self._convert(_whole_floats_as_ints(arguments))
             except (ValidationError, UnicodeError) as error:
-                raise self._refusal(str(error)) from None
+                raise self._invalid(str(error)) from None
         for name, validate in self._validators.items():
             if name in named:
                 named[name] = self._validate(name, validate, named[name])
@@ -142,11 +153,11 @@ class Arguments:
         for name in self._optional:
             if named[name] is UNSET:
                 del named[name]
-        if self._others is not None:
-            others = {n: v for n, v in arguments.items() if n not in self._names}
-            if taken := self._hidden & others.keys():
+        if self._extra_type is not None:
+            extra = {n: v for n, v in arguments.items() if n not in self._names}
+            if taken := self._hidden & extra.keys():
                 raise ValidationError(f"Object contains unknown field `{min(taken)}`")
-            named |= msgspec.convert(others, self._others, dec_hook=_decode, str_keys=True)
+            named |= msgspec.convert(extra, self._extra_type, dec_hook=_decode, str_keys=True)
         return named
 
     def _validate(self, name: str, validate: Callable[[Any], Any], value: Any) -> Any:
@@ -157,12 +168,12 @@ class Arguments:
         except pydantic.ValidationError as error:
             first = error.errors()[0]
             where = ".".join(map(str, (name, *first["loc"])))
-            raise self._refusal(f"{first['msg']} - at `$.{where}`") from None
+            raise self._invalid(f"{first['msg']} - at `$.{where}`") from None
 
-    def _refusal(self, problem: str) -> CallError:
+    def _invalid(self, problem: str) -> CallError:
         required = self.schema["required"]
         names = [name if name in required else f"{name} (optional)" for name in self._names]
-        if self._others is not None:
+        if self._extra_type is not None:
             names.append("arguments by any name")
         takes = ", ".join(names) or "no arguments"
         return CallError("invalid_arguments", f"{problem[:MESSAGE_LIMIT]}. The tool takes {takes}.")
@@ -183,7 +194,7 @@ def _custom_schema(kind: type) -> Schema:
     if kind is Path:
         return {"type": "string"}
     if kind is object:
-        return {"$comment": "any value"}  # msgspec takes an empty schema for a refusal.
+        return {"$comment": "any value"}  # msgspec reads {} as "unsupported type".
     raise TypeError(kind.__name__)
 
 
@@ -193,13 +204,13 @@ def _decode(kind: type, value: Any) -> Any:
     return Path(value) if kind is Path else value
 
 
-def _default(value: Any) -> Schema:
+def _default_schema(value: Any) -> Schema:
     if value is Parameter.empty:
         return {}
     try:
         shown = msgspec.json.decode(msgspec.json.encode(value))
     except TypeError:
-        return {}  # A sentinel, say. The argument is optional all the same.
+        return {}  # For example a sentinel. The argument is still optional.
     # Infinity is written as null, which the argument would not take.
     return {"default": shown} if shown is not None or value is None else {}
 

@@ -9,12 +9,13 @@ from types import MethodType
 from typing import Any, Generic, ParamSpec, Protocol, TypeVar, get_args, get_origin, overload
 
 from frameweave.combinators import Call, Duplex
+from frameweave.combinators.runtime.callbacks import maybe_await
 from frameweave.frames import ToolCall, ToolSpec, UsageError, WrongTypeError
 from frameweave.frames.checks import check_callable
 
 from .arguments import Arguments, bound_names, parameters_of
 from .docstrings import read_docstring
-from .threads import SyncCall, Threads
+from .threads import SyncCall, ToolThreads
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -24,7 +25,12 @@ NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
 
 class Tool(Generic[P, R]):
-    """A function that a `ToolRouter` can run. It can still be called directly, unchecked."""
+    """A function that a `ToolRouter` can run, with its `spec`. See `tool` for the arguments.
+
+    Calling it directly calls the function, with no argument checks. Construction raises
+    `WrongTypeError` for a generator or a non-callable, and `UsageError` for a bad name or a
+    signature that JSON cannot describe.
+    """
 
     name: str
     spec: ToolSpec
@@ -80,7 +86,7 @@ class Tool(Generic[P, R]):
 
     @functools.cached_property
     def _as_method(self) -> "Tool[..., R]":
-        """Bound to a stand-in, so that the schema is made once for all instances."""
+        """This tool bound to a placeholder, so that all instances share one schema."""
         return Tool(
             MethodType(self._function, object()),
             name=self.name,
@@ -93,7 +99,7 @@ class Tool(Generic[P, R]):
         return f"<tool {self.name}({', '.join(self.spec.parameters['properties'])})>"
 
     def _take_call_parameter(self, parameters: list[inspect.Parameter]) -> str | None:
-        """Remove the parameter that asks for the call in hand, and give its name."""
+        """Remove the `Call` or `SyncCall` parameter, if there is one, and return its name."""
         wanted, other = (Call, SyncCall) if self._is_async else (SyncCall, Call)
         for parameter in parameters:
             hint = parameter.annotation
@@ -108,19 +114,25 @@ class Tool(Generic[P, R]):
                 return parameter.name
         return None
 
-    async def _run(self, request: ToolCall, call: Call, threads: Threads) -> Any:
-        args, kwargs = self._arguments.check(request.arguments)
-        if self._is_async:
-            if self._call_parameter is not None:
-                kwargs[self._call_parameter] = call
-            return await self._function(*args, **kwargs)  # type: ignore[misc]
-        relay = None
-        if self._call_parameter is not None:
-            relay = kwargs[self._call_parameter] = SyncCall(request, threads.post)
-        work = functools.partial(self._function, *args, **kwargs)
-        value = await threads.run(self.name, work, call, relay)
-        # A lambda, or a decorator with a plain wrapper, can hide an async function.
-        return await value if hasattr(type(value), "__await__") else value
+
+async def run_tool(tool: Tool[..., R], request: ToolCall, call: Call, threads: ToolThreads) -> Any:
+    """Check the request's arguments, run the tool and return its value.
+
+    A sync tool runs in one of `threads`. Raises `CallError` (`invalid_arguments`) if the arguments
+    do not fit the schema, and otherwise whatever the tool raises.
+    """
+    args, kwargs = tool._arguments.check(request.arguments)
+    if tool._is_async:
+        if tool._call_parameter is not None:
+            kwargs[tool._call_parameter] = call
+        return await tool._function(*args, **kwargs)
+    sync_call = None
+    if tool._call_parameter is not None:
+        sync_call = kwargs[tool._call_parameter] = SyncCall(request, threads.post)
+    work = functools.partial(tool._function, *args, **kwargs)
+    value = await threads.run(tool.name, work, call, sync_call)
+    # A lambda, or a decorator with a plain wrapper, can hide an async function.
+    return await maybe_await(value)
 
 
 def _is_async(function: Callable[..., Any]) -> bool:
@@ -137,7 +149,7 @@ def _check_name(name: str) -> str:
     return name
 
 
-class _Decorator(Protocol):
+class _ToolDecorator(Protocol):
     def __call__(self, function: Callable[P, R], /) -> Tool[P, R]: ...
 
 
@@ -158,15 +170,16 @@ def tool(
     description: str | None = None,
     idempotent: bool = False,
     uses: Sequence[Duplex] = (),
-) -> _Decorator: ...
+) -> _ToolDecorator: ...
 def tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     """Make a tool of a typed function, sync or async.
 
     The schema comes from the annotations, and the descriptions from the docstring (Google, NumPy
-    or Sphinx style). A signature that no caller could satisfy is refused here, not at a call.
+    or Sphinx style). A bad name, or a signature that no caller could satisfy, raises `UsageError`
+    here, not at the first call. A generator or a non-callable raises `WrongTypeError`.
 
     A parameter annotated `Call` (`SyncCall` in a sync tool) is left out of the schema, and receives
-    the call in hand, to report progress with.
+    the current call, to report progress with.
 
     Args:
         name: what callers call it; by default the function's name.

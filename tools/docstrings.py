@@ -6,7 +6,10 @@ from typing import Any
 
 
 def read_docstring(function: Callable[..., Any]) -> tuple[str, dict[str, str]]:
-    """What the function does and returns, and the description of each argument by name."""
+    """Return the tool's description, and each argument's description by name.
+
+    A docstring with no argument list is returned whole. A missing one gives empty text.
+    """
     text = inspect.getdoc(function) or ""
     if "\n" not in text:
         return text, {}

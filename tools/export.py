@@ -16,7 +16,11 @@ Specs = Iterable[ToolSpec | Tool[..., Any]]
 
 
 def openai_tools(tools: Specs, *, api: Literal["chat", "responses"] = "chat") -> list[Any]:
-    """The `tools=` of an OpenAI chat completion, or with `api="responses"` of a response."""
+    """The `tools=` of an OpenAI chat completion, or with `api="responses"` of a response.
+
+    Schemas are copies, safe to change. Raises `WrongTypeError` for anything but tools and specs,
+    and `UsageError` for an unknown `api`.
+    """
     check_choice("api", api, ("chat", "responses"))
     functions = _export(tools, "parameters")
     if api == "chat":
@@ -26,7 +30,10 @@ def openai_tools(tools: Specs, *, api: Literal["chat", "responses"] = "chat") ->
 
 
 def anthropic_tools(tools: Specs) -> list[Any]:
-    """The `tools=` of an Anthropic message."""
+    """The `tools=` of an Anthropic message.
+
+    Schemas are copies, safe to change. Raises `WrongTypeError` for anything but tools and specs.
+    """
     return _export(tools, "input_schema")
 
 
@@ -51,21 +58,22 @@ def result_text(result: ToolResult) -> str:
     It never raises, so a history built with it has an answer for every call.
     """
     if result.error is not None:
-        return sendable(f"Error ({result.error.code}): {result.error.message}")
+        return replace_surrogates(f"Error ({result.error.code}): {result.error.message}")
     if isinstance(result.value, str):
-        return sendable(result.value)
+        return replace_surrogates(result.value)
     try:
         return to_json(result.value).decode()
     except EncodeError as error:
         return f"Error (tool_error): {error}"
 
 
-def sendable(text: str) -> str:
-    """Text may quote a file name with a lone surrogate, which no SDK can encode."""
+def replace_surrogates(text: str) -> str:
+    """Replace lone surrogates with `?`. File names can contain them, and no SDK can encode them."""
     return text.encode(errors="replace").decode()
 
 
 def to_json(value: Any, what: str = "the tool ran, but its result") -> bytes:
+    """Encode `value` as JSON, or raise an `EncodeError` whose message starts with `what`."""
     try:
         return _ENCODER.encode(value)
     except (TypeError, ValueError, RecursionError) as error:

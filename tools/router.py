@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import asynccontextmanager, closing
+from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Any, Literal, NamedTuple
 
@@ -18,8 +19,8 @@ from frameweave.frames import (
     WrongTypeError,
 )
 
-from .definition import Tool
-from .threads import Threads
+from .definition import Tool, run_tool
+from .threads import ToolThreads
 
 _NAMES_SHOWN = 20
 
@@ -29,16 +30,20 @@ class _Route(NamedTuple):
     target: Tool[..., Any] | Duplex
 
 
-class _Open:
-    """What one connection to a router holds."""
+@dataclass
+class _RouterState:
+    """The state of one connection to a router."""
 
-    def __init__(self, routes: dict[str, _Route], threads: Threads) -> None:
-        self.routes = routes
-        self.threads = threads
+    routes: dict[str, _Route]
+    threads: ToolThreads
 
 
 class ToolRouter(Duplex):
     """Runs tools by name, with checked arguments. Every call gets exactly one `ToolResult`.
+
+    A tool's failure becomes the result's `error`. Construction raises `WrongTypeError` for an item
+    that is not a tool, and `UsageError` for a bad limit or two tools with one name. A name clash
+    with a remote duplex is raised when the router opens.
 
     Args:
         tools: functions, tools, and duplexes that serve `ToolCall`, such as another router or an
@@ -76,42 +81,46 @@ class ToolRouter(Duplex):
                 for duplex in (target.uses if isinstance(target, Tool) else (target,))
             ],
         )
-        self._routes = self._route({d: d.describe() for d in self._mounted()})
+        self._routes = self._build_routes({d: d.describe() for d in self._duplexes()})
 
     @asynccontextmanager
     async def lifespan(self) -> AsyncIterator[Any]:
-        with closing(Threads(self.max_concurrency)) as threads:
-            yield _Open(self._routes, threads)
+        """Hold the threads for sync tools. Closing does not wait for a tool that is stuck."""
+        with closing(ToolThreads(self.max_concurrency)) as threads:
+            yield _RouterState(self._routes, threads)
 
     async def opened(self, state: Any, connections: Mapping[Duplex, Connection]) -> None:
-        # A duplex in another process knows its tools only now.
-        state.routes = self._route(
-            {d: (await connections[d].call(Describe())).unwrap() for d in self._mounted()}
+        """Add the tools of remote duplexes, known only now. A name clash raises `UsageError`."""
+        state.routes = self._build_routes(
+            {d: (await connections[d].call(Describe())).unwrap() for d in self._duplexes()}
         )
 
     def describe(self, state: Any = None) -> Capabilities:
-        """The tools, in the order given. Those of another process show only on a connection."""
+        """The tools, in the order given. Remote tools are listed only on an open connection."""
         routes = self._routes if state is None else state.routes
         specs = tuple(route.spec for route in routes.values())
         idempotent = bool(specs) and all(spec.idempotent for spec in specs)
         return replace(super().describe(state), tools=specs, idempotent=idempotent)
 
     async def handle(self, request: ToolCall, call: Call) -> Any:
-        state: _Open = call.state
+        """Run or forward the call. Raises `CallError` for an unknown tool or bad arguments."""
+        state: _RouterState = call.state
         route = state.routes.get(request.name)
         if route is None:
             raise unknown_tool(request.name, list(state.routes))
         if isinstance(route.target, Tool):
-            return await route.target._run(request, call, state.threads)
+            return await run_tool(route.target, request, call, state.threads)
         return await call.forward(route.target)
 
-    def _mounted(self) -> list[Duplex]:
+    def _duplexes(self) -> list[Duplex]:
         return [target for target in self._targets if isinstance(target, Duplex)]
 
-    def _route(self, described: Mapping[Duplex, Capabilities]) -> dict[str, _Route]:
+    def _build_routes(self, described: Mapping[Duplex, Capabilities]) -> dict[str, _Route]:
         routes: dict[str, _Route] = {}
         for target in self._targets:
-            specs = [target.spec] if isinstance(target, Tool) else _specs(target, described[target])
+            specs = (
+                [target.spec] if isinstance(target, Tool) else _specs_of(target, described[target])
+            )
             for spec in specs:
                 if spec.name in routes:
                     raise UsageError(
@@ -134,15 +143,15 @@ def _targets(tools: Any) -> list[Tool[..., Any] | Duplex]:
     return targets
 
 
-def _specs(duplex: Duplex, described: Capabilities) -> Iterable[ToolSpec]:
+def _specs_of(duplex: Duplex, described: Capabilities) -> Iterable[ToolSpec]:
     if type(duplex).describe is Duplex.describe:
-        # It has no way to list tools, so it is one: under its own name, with any arguments.
+        # A duplex that lists no tools is itself one tool, which takes any arguments.
         return [ToolSpec(duplex.name, "", {"type": "object"}, described.idempotent)]
     return [replace(s, idempotent=s.idempotent or described.idempotent) for s in described.tools]
 
 
 def unknown_tool(name: str, known: list[str]) -> CallError:
-    """An error that tells a model what it could have called."""
+    """Build the `unknown_tool` error, which suggests a close name or lists the known ones."""
     name = str(name)[:100]
     if close := get_close_matches(name, known, n=1):
         hint = f"Did you mean {close[0]!r}?"

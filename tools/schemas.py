@@ -8,13 +8,13 @@ from frameweave.frames import UsageError
 
 Schema = dict[str, Any]
 
-_DATA = ("default", "const", "enum", "examples")
+_DATA_KEYWORDS = ("default", "const", "enum", "examples")
 """Keywords whose values are data, where a key named `$ref` is not a reference."""
 
 _JSON_TYPES = {str: "string", int: "integer"}
 
-_DROPPED = ("$defs", "$comment", "discriminator")
-"""A discriminator points into `$defs`, and each of its choices shows its own tag anyway."""
+_DROPPED_KEYWORDS = ("$defs", "$comment", "discriminator")
+"""Left out when inlining. A discriminator points into `$defs`, and each choice has its own tag."""
 
 
 def inline_definitions(schema: Schema, recursive: Schema) -> Schema:
@@ -22,20 +22,24 @@ def inline_definitions(schema: Schema, recursive: Schema) -> Schema:
 
     A type that contains itself cannot be written out. Its references stay, and its definition is
     added to `recursive`, which the caller must publish as the `$defs` of the root schema.
+
+    Raises `UsageError` if two different recursive types have the same name.
     """
     definitions = schema.get("$defs", {})
-    looped: list[str] = []
+    self_referring: list[str] = []
 
     def expand(node: Any, inside: tuple[str, ...]) -> Any:
         if isinstance(node, list):
             return [expand(item, inside) for item in node]
         if not isinstance(node, dict):
             return node
-        expanded = {k: keyword(k, value, inside) for k, value in node.items() if k not in _DROPPED}
+        expanded = {
+            k: keyword(k, value, inside) for k, value in node.items() if k not in _DROPPED_KEYWORDS
+        }
         expanded = _enum_type(node) | expanded
         name = node.get("$ref", "").rpartition("/")[2]
-        if name in inside and name not in looped:
-            looped.append(name)
+        if name in inside and name not in self_referring:
+            self_referring.append(name)
         if name not in definitions or name in inside:
             return expanded
         del expanded["$ref"]
@@ -44,10 +48,10 @@ def inline_definitions(schema: Schema, recursive: Schema) -> Schema:
     def keyword(key: str, value: Any, inside: tuple[str, ...]) -> Any:
         if key == "properties":
             return {name: expand(item, inside) for name, item in value.items()}
-        return value if key in _DATA else expand(value, inside)
+        return value if key in _DATA_KEYWORDS else expand(value, inside)
 
     inlined: Schema = expand(schema, ())
-    for name in looped:  # Expanding one may add another.
+    for name in self_referring:  # Expanding one may add another.
         definition = expand(definitions[name], (name,))
         if recursive.setdefault(name, definition) != definition:
             raise UsageError(f"two different recursive types are named {name}: rename one")
@@ -55,7 +59,7 @@ def inline_definitions(schema: Schema, recursive: Schema) -> Schema:
 
 
 def inline_root(schema: Schema) -> Schema:
-    """Generators make the root a `$ref`, and servers want to find its `type` there."""
+    """Replace a root `$ref` with its definition, because servers look for `type` at the root."""
     definitions = dict(schema.get("$defs", {}))
     name = str(schema.get("$ref", "")).removeprefix("#/$defs/")
     if name not in definitions:
@@ -67,6 +71,6 @@ def inline_root(schema: Schema) -> Schema:
 
 
 def _enum_type(node: Schema) -> Schema:
-    """Some servers refuse choices that do not state their type."""
+    """The `type` of an enum's values. Some servers reject an enum without one."""
     kinds = {_JSON_TYPES.get(type(choice)) for choice in node.get("enum", ())}
     return {"type": kinds.pop()} if len(kinds) == 1 and None not in kinds else {}

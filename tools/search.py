@@ -1,4 +1,4 @@
-"""Ready-made tools over a store: a ranked search with filters, and a plain walk down its tree."""
+"""Ready-made tools over a store: a ranked search with filters, and a walk down its tree."""
 
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
@@ -28,14 +28,14 @@ MAX_HITS = 50
 
 MAX_QUERY = 2000
 
-_FILTER = (
+_FILTER_DESCRIPTION = (
     "Search only the passages that pass this filter. Leave it out to search all. The forms are:\n"
     + FILTER_SYNTAX
 )
 
 
 class Hits(Struct, frozen=True):
-    """What a query found, best first, and where each passage stands."""
+    """The passages that a query found, best first, and a citation for each."""
 
     hits: tuple[Hit, ...]
     citations: tuple[Citation, ...]
@@ -54,14 +54,17 @@ class Leaf(Struct, frozen=True):
 def multistore_query_tool(
     store: Duplex, *, name: str = "multistore_query", description: str | None = None, limit: int = 5
 ) -> Tool[..., Any]:
-    """A tool that takes `query`, `filter` and `limit`, and gives `hits` and `citations`.
+    """A tool that takes `query`, `filter` and `limit`, and returns `hits` and `citations`.
 
     A mistake in the filter is answered with `invalid_arguments`, showing where it is and how to
     fix it. No filter can reach outside the store's scope.
 
+    Raises `WrongTypeError` if `store` does not answer `SearchQuery`, and `UsageError` for a bad
+    name or a `limit` outside 1 to `MAX_HITS`.
+
     Args:
         store: a store, or any duplex that answers `SearchQuery`.
-        limit: how many hits to give when a call does not say.
+        limit: how many hits to return by default.
     """
     _check_store(store, SearchQuery)
     if check_count("limit", limit) > MAX_HITS:
@@ -70,7 +73,7 @@ def multistore_query_tool(
     async def search(
         call: Call,
         query: Annotated[str, Meta(max_length=MAX_QUERY)],
-        filter: Annotated[str | None, _FILTER] = None,
+        filter: Annotated[str | None, _FILTER_DESCRIPTION] = None,
         limit: Annotated[int, Meta(ge=1, le=MAX_HITS)] = limit,
     ) -> Hits:
         """Search the indexed documents. Returns the best passages first, with citations.
@@ -104,8 +107,11 @@ def tree_search_tool(
 ) -> Tool[..., Any]:
     """A tool that takes `query`, and runs `traverse_tree` with these arguments.
 
-    It gives `status`, `text`, `path`, `citations` and `reason`. By default it enters the child that
-    the store ranks first. It neither judges the passage nor backs up: `TreeSearch` does both.
+    It returns `status`, `text`, `path`, `citations` and `reason`. By default it enters the child
+    that the store ranks first. It does not judge the passage or backtrack: `TreeSearch` does both.
+
+    Raises `WrongTypeError` if `store` does not answer `TreeQuery` or a hook is not callable, and
+    `UsageError` for a bad name, `tree_id` or `max_depth`.
     """
     trees = getattr(store, "trees", store)
     _check_store(trees, TreeQuery)
@@ -145,26 +151,29 @@ def search_tools(
     tree_options: Mapping[str, Any] | None = None,
     query_options: Mapping[str, Any] | None = None,
 ) -> list[Tool[..., Any]]:
-    """Both tools, ready for a router. A duplex that can serve only one of them gives that one.
+    """The tree and query tools, ready for a router, or just the one that `store` supports.
+
+    Raises `WrongTypeError` if it supports neither, or if options are given for one that it does not
+    support. Bad options raise as they do in each tool's own function.
 
     Args:
         tree_options: keyword arguments for `tree_search_tool`.
         query_options: keyword arguments for `multistore_query_tool`.
     """
     tools = []
-    if tree_options or _answers(getattr(store, "trees", store), TreeQuery):
+    if tree_options or _accepts(getattr(store, "trees", store), TreeQuery):
         tools.append(tree_search_tool(store, **(tree_options or {})))
-    if query_options or _answers(store, SearchQuery) or not tools:
+    if query_options or _accepts(store, SearchQuery) or not tools:
         tools.append(multistore_query_tool(store, **(query_options or {})))
     return tools
 
 
-def _answers(store: object, request: type[Request[Any]]) -> bool:
+def _accepts(store: object, request: type[Request[Any]]) -> bool:
     return isinstance(store, Duplex) and issubclass(request, store.accepts)
 
 
 def _check_store(store: object, request: type[Request[Any]]) -> None:
-    if not _answers(store, request):
+    if not _accepts(store, request):
         raise WrongTypeError(
             f"store must answer {request.__name__}, and {type(store).__name__} does not: "
             "pass what `async with open_store(...)` gives"

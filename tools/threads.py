@@ -15,73 +15,77 @@ from frameweave.combinators import Call
 from frameweave.frames import ToolCall
 from frameweave.frames.waiting import Wakeup
 
-QUICK = 0.0002
-"""Seconds that the event loop may stand still for a tool that last took less than half as long.
+MAX_BLOCKING_WAIT = 0.0002
+"""Seconds that the event loop may block on a tool whose last call took under half as long.
 
-Waking a loop from a thread costs several times what a quick tool does, and the loop could not have
-run meanwhile anyway, for want of the interpreter lock.
+Waking the loop from a thread takes several times longer than a fast tool does, and the tool holds
+the GIL meanwhile, so the loop could not have run anyway.
 """
 
 _Post = Callable[..., None]
-_Inbox = SimpleQueue["_Job | None"]
+_Inbox = SimpleQueue["_ThreadJob | None"]
 
 
 class SyncCall:
-    """The call that a sync tool is answering. Annotate a parameter with this class to get it."""
+    """The call that a sync tool is answering. Annotate a parameter with this class to get it.
+
+    `request` is the `ToolCall`. Its methods are safe to use from any of the tool's threads, and do
+    not raise once the call has ended.
+    """
 
     def __init__(self, request: ToolCall, post: _Post) -> None:
         self.request = request
         self._post = post
-        self._news: anyio.Event | None = None
+        self._changed: anyio.Event | None = None
         self._ended = False
         self._report: tuple[str, float | None, float | None] | None = None
-        self._passed_on = threading.Condition()
+        self._report_sent = threading.Condition()
 
     @property
     def cancelled(self) -> bool:
-        """True once the answer is no longer wanted. A thread cannot be stopped, but can return."""
+        """True once the answer is no longer wanted. A long tool should check it and return."""
         return self._ended
 
     def progress(
         self, message: str = "", *, done: float | None = None, total: float | None = None
     ) -> None:
-        """Send a `Progress` frame, and wait until there was room for it or the call has ended."""
-        with self._passed_on:
-            self._passed_on.wait_for(self._is_clear)  # The tool may have threads of its own.
+        """Send a `Progress` frame, blocking until it has been sent or the call has ended."""
+        with self._report_sent:
+            self._report_sent.wait_for(self._can_report)  # The tool may have threads of its own.
             if not self._ended:
                 self._report = (message, done, total)
                 self._post(self._wake)
-                self._passed_on.wait_for(self._is_clear)
+                self._report_sent.wait_for(self._can_report)
 
-    def _is_clear(self) -> bool:
+    def _can_report(self) -> bool:
         return self._report is None or self._ended
 
     def _wake(self) -> None:
-        if self._news is not None:
-            self._news.set()
+        if self._changed is not None:
+            self._changed.set()
 
-    async def _relay(self, call: Call, job: "_Job") -> None:
-        """Wait for the job. Progress is sent from here, so it is cancelled with the call."""
+    async def _relay_progress(self, call: Call, job: "_ThreadJob") -> None:
+        """Send the job's progress until it is done. This runs on the loop, so it is cancellable."""
         job.on_done = self._wake
         try:
             while not job.done:
-                self._news = anyio.Event()
+                self._changed = anyio.Event()
                 if self._report is None:
-                    await self._news.wait()
+                    await self._changed.wait()
                     continue
                 message, done, total = self._report
                 await call.progress(message, done=done, total=total)
-                with self._passed_on:
+                with self._report_sent:
                     self._report = None
-                    self._passed_on.notify_all()
+                    self._report_sent.notify_all()
         finally:
-            with self._passed_on:
+            with self._report_sent:
                 self._ended = True
-                self._passed_on.notify_all()
+                self._report_sent.notify_all()
 
 
-class _Job:
-    """One run of a function, handed to a thread and back."""
+class _ThreadJob:
+    """One call of a function in a worker thread, and its outcome."""
 
     done = False
     on_done: Callable[[], None] | None = None
@@ -93,28 +97,29 @@ class _Job:
         self.name = name
         self._function = function
         self._context = contextvars.copy_context()
-        # Whichever takes `_first`, the thread as it ends or the loop as it stops waiting, settles
-        # whether the loop has to be woken.
-        self._first, self._running = threading.Lock(), threading.Lock()
+        # The thread tries to take `_claim` when it finishes, and the loop when it stops blocking.
+        # If the loop wins, the thread must wake it later.
+        self._claim, self._running = threading.Lock(), threading.Lock()
         self._running.acquire()
 
     def run(self) -> bool:
-        """In the thread: do the work, and say whether the loop is still waiting for it."""
+        """In the thread: call the function. Return False if the loop must be woken."""
         began = perf_counter()
         try:
             self._value = self._context.run(self._function)
         except BaseException as error:
             self._error = error
         self.seconds = perf_counter() - began
-        awaited = self._first.acquire(False)
+        claimed = self._claim.acquire(False)
         self._running.release()
-        return awaited
+        return claimed
 
     def wait(self, seconds: float) -> bool:
-        """On the loop: stand still for so long, and say whether the work was done."""
-        return self._running.acquire(True, seconds) or not self._first.acquire(False)
+        """On the loop: block for up to `seconds`, and return whether the job finished."""
+        return self._running.acquire(True, seconds) or not self._claim.acquire(False)
 
     def result(self) -> Any:
+        """Return the function's value, or raise its exception."""
         if self._error is None:
             return self._value
         if isinstance(self._error, Exception):
@@ -123,11 +128,11 @@ class _Job:
         raise RuntimeError(f"the tool raised {self._error!r}") from self._error
 
 
-class Threads:
+class ToolThreads:
     """At most `limit` threads, started when needed and kept until `close`.
 
-    The stock pools do not fit. anyio's forgets a thread whose caller was cancelled, so a tool that
-    keeps timing out would pile up threads without bound. The standard library's waits for its
+    Existing pools do not fit. anyio's stops counting a thread whose caller was cancelled, so a tool
+    that keeps timing out would pile up threads without bound. The standard library's waits for its
     threads at exit, so one stuck tool would keep the host from ending.
     """
 
@@ -138,26 +143,27 @@ class Threads:
         # Only the event loop touches these.
         self._idle: list[_Inbox] = []
         self._inboxes: list[_Inbox] = []
-        self._quick: set[str] = set()
-        self._freed: anyio.Event | None = None
+        self._fast_tools: set[str] = set()
+        self._thread_freed: anyio.Event | None = None
 
     async def run(
-        self, name: str, function: Callable[[], Any], call: Call, relay: SyncCall | None
+        self, name: str, function: Callable[[], Any], call: Call, sync_call: SyncCall | None
     ) -> Any:
         """Call `function` in a thread, with the caller's context variables.
 
-        If cancelled, return at once. The thread counts against the limit until it is really done.
-        `relay` is the call as the function knows it, if it asked for that.
+        Returns its value or raises its exception. Cancellation takes effect at once, but the thread
+        counts against the limit until the function returns. `sync_call` is given if the tool takes
+        a `SyncCall`, whose progress is then forwarded to `call`.
         """
-        inbox = self._idle.pop() if self._idle else await self._another()
-        job = _Job(name, function)
+        inbox = self._idle.pop() if self._idle else await self._acquire_thread()
+        job = _ThreadJob(name, function)
         inbox.put(job)
-        if job.wait(QUICK if name in self._quick else 0):
+        if job.wait(MAX_BLOCKING_WAIT if name in self._fast_tools else 0):
             self._finish(inbox, job)
         else:
-            self._quick.discard(name)
-        if relay is not None:
-            await relay._relay(call, job)
+            self._fast_tools.discard(name)
+        if sync_call is not None:
+            await sync_call._relay_progress(call, job)
         elif not job.done:
             done = Wakeup()
             job.on_done = done.set
@@ -166,7 +172,7 @@ class Threads:
 
     def post(self, function: Callable[..., None], *args: Any) -> None:
         """From any thread, have the event loop call `function`."""
-        with suppress(RuntimeError):  # The loop has ended, and nobody is left to tell.
+        with suppress(RuntimeError):  # The event loop is closed.
             self._run_soon(function, *args)
 
     def close(self) -> None:
@@ -174,36 +180,36 @@ class Threads:
         for inbox in self._inboxes:
             inbox.put(None)
 
-    async def _another(self) -> _Inbox:
-        """A new thread or, if stuck ones have used up the limit, the next to come free."""
+    async def _acquire_thread(self) -> _Inbox:
+        """Start a thread or, if stuck tools hold them all, wait for one to become idle."""
         if len(self._inboxes) < self._limit:
             return self._start()
         while not self._idle:
-            self._freed = self._freed or anyio.Event()
-            await self._freed.wait()
+            self._thread_freed = self._thread_freed or anyio.Event()
+            await self._thread_freed.wait()
         return self._idle.pop()
 
     def _start(self) -> _Inbox:
         inbox: _Inbox = SimpleQueue()
         threading.Thread(
-            target=self._work, args=(inbox,), name="frameweave tool", daemon=True
+            target=self._thread_main, args=(inbox,), name="frameweave tool", daemon=True
         ).start()
         self._inboxes.append(inbox)
         return inbox
 
-    def _work(self, inbox: _Inbox) -> None:
+    def _thread_main(self, inbox: _Inbox) -> None:
         while (job := inbox.get()) is not None:
             if not job.run():
                 self.post(self._finish, inbox, job)
             del job  # An idle thread must not keep the last result alive.
 
-    def _finish(self, inbox: _Inbox, job: _Job) -> None:
+    def _finish(self, inbox: _Inbox, job: _ThreadJob) -> None:
         self._idle.append(inbox)
-        if self._freed is not None:
-            self._freed.set()
-            self._freed = None
-        if job.seconds < QUICK / 2:
-            self._quick.add(job.name)
+        if self._thread_freed is not None:
+            self._thread_freed.set()
+            self._thread_freed = None
+        if job.seconds < MAX_BLOCKING_WAIT / 2:
+            self._fast_tools.add(job.name)
         job.done = True
         if job.on_done is not None:
             job.on_done()

@@ -1,4 +1,7 @@
-"""The Model Context Protocol, both ways: mount a server as tools, or serve tools to a client."""
+"""The Model Context Protocol, both ways: mount a server as tools, or serve tools to a client.
+
+All code that imports the MCP SDK belongs here. It needs the `mcp` extra.
+"""
 
 from frameweave.frames.errors import needs_extra
 

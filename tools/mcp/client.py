@@ -41,10 +41,12 @@ TOOL_LIMIT = 1000
 PROGRESS_LIMIT = 256
 """Unread progress reports kept for one call. MCP cannot slow a server down, so more are dropped."""
 
-Address = str | Sequence[str | os.PathLike[str]] | StdioServerParameters | Server[Any] | MCPServer
+ServerAddress = (
+    str | Sequence[str | os.PathLike[str]] | StdioServerParameters | Server[Any] | MCPServer
+)
 
 
-class _Session(NamedTuple):
+class _McpSession(NamedTuple):
     client: Client
     specs: dict[str, ToolSpec]
     server_names: dict[str, str]
@@ -53,11 +55,12 @@ class _Session(NamedTuple):
 class McpTools(Duplex):
     """The tools of an MCP server. Put it in a `ToolRouter`, or use it as a duplex by itself.
 
-    Each connection starts or contacts the server, and lists its tools once. Progress and cancelling
-    cross over. If the server dies, every pending call is answered with `unavailable`.
+    Each connection starts or contacts the server, and lists its tools once. Progress and
+    cancellation are forwarded. If the server dies, every pending call is answered with
+    `unavailable`. Construction raises `UsageError` or `WrongTypeError` for a bad argument.
 
     Args:
-        server: a URL; a command as a list, to run and speak to over stdio; or the SDK's
+        server: a URL; a command as a list, to run and talk to over stdio; or the SDK's
             `StdioServerParameters`, `Server` or `MCPServer`.
         prefix: put before each tool's name. Characters that model APIs refuse become `_`.
         only: the server's names for the tools to offer; by default all.
@@ -71,7 +74,7 @@ class McpTools(Duplex):
 
     def __init__(
         self,
-        server: Address,
+        server: ServerAddress,
         *,
         name: str | None = None,
         prefix: str = "",
@@ -93,32 +96,43 @@ class McpTools(Duplex):
 
     @asynccontextmanager
     async def lifespan(self) -> AsyncIterator[Any]:
+        """Connect to the server and list its tools.
+
+        Raises `CallError` (`unavailable`) if that fails or takes over `open_timeout`, and
+        `UsageError` if `only` names a missing tool or two tools would get the same name.
+        """
         async with AsyncExitStack() as stack:
             try:
                 async with asyncio.timeout(self._open_timeout):
                     client = await self._connect(stack)
                     listed = await _list_tools(client)
             except Exception as error:
-                reason = f"cannot open the MCP server {self.name!r}: {self._why(error)}"
+                reason = f"cannot open the MCP server {self.name!r}: {self._explain(error)}"
                 raise CallError("unavailable", reason, retryable=True) from None
-            yield self._session(client, listed)
+            yield self._new_session(client, listed)
 
     def describe(self, state: Any = None) -> Capabilities:
+        """The server's tools. The list is empty unless `state` is that of an open connection."""
         tools = () if state is None else tuple(state.specs.values())
         return replace(super().describe(state), tools=tools)
 
     async def handle(self, request: ToolCall, call: Call) -> Any:
-        session: _Session = call.state
+        """Call the server's tool, and forward its progress before the result.
+
+        Raises `CallError`: `unknown_tool`, `invalid_arguments`, `unavailable`, `tool_error`, or the
+        code that a frameweave server sent.
+        """
+        session: _McpSession = call.state
         if request.name not in session.specs:
             raise unknown_tool(request.name, list(session.specs))
         try:
-            # Checked here, since what the SDK's writer cannot encode ends the whole session.
+            # Checked here, because a value that the SDK cannot encode ends the whole session.
             arguments = msgspec.json.decode(to_json(request.arguments, "an argument"))
         except EncodeError as error:
             raise CallError("invalid_arguments", str(error)) from None
         reports, unread = anyio.create_memory_object_stream[Progress](PROGRESS_LIMIT)
 
-        async def note(progress: float, total: float | None, message: str | None) -> None:
+        async def on_progress(progress: float, total: float | None, message: str | None) -> None:
             # The SDK starts a task for each report, so waiting here would pile tasks up.
             with suppress(anyio.WouldBlock, anyio.ClosedResourceError, anyio.BrokenResourceError):
                 reports.send_nowait(Progress(request.call_id, message or "", progress, total))
@@ -127,10 +141,10 @@ class McpTools(Duplex):
         outcome: types.CallToolResult | MCPError
         with reports, unread:
             async with anyio.create_task_group() as group:
-                group.start_soon(_pass_on, unread, call)
+                group.start_soon(_forward_progress, unread, call)
                 try:
                     outcome = await session.client.call_tool(
-                        name, arguments, progress_callback=note
+                        name, arguments, progress_callback=on_progress
                     )
                 except MCPError as error:
                     outcome = error  # Raised below, after the progress that came before it.
@@ -142,7 +156,7 @@ class McpTools(Duplex):
     async def _connect(self, stack: AsyncExitStack) -> Client:
         server: Any = self._server
         if isinstance(server, str):
-            # No read timeout: how long a tool may take is for the call's deadline to say.
+            # No read timeout: the call's deadline limits how long a tool may take.
             timeout = httpx2.Timeout(self._open_timeout, read=None, pool=None)
             http = httpx2.AsyncClient(headers=self._headers, timeout=timeout)
             await stack.enter_async_context(http)
@@ -151,10 +165,10 @@ class McpTools(Duplex):
             )
         return await stack.enter_async_context(Client(server))
 
-    def _session(self, client: Client, listed: list[types.Tool]) -> _Session:
+    def _new_session(self, client: Client, listed: list[types.Tool]) -> _McpSession:
         if missing := (self._only or frozenset()) - {tool.name for tool in listed}:
             raise UsageError(f"{self.name!r} has no tool named {', '.join(sorted(missing))}")
-        session = _Session(client, {}, {})
+        session = _McpSession(client, {}, {})
         for tool in listed:
             if self._only is not None and tool.name not in self._only:
                 continue
@@ -172,13 +186,13 @@ class McpTools(Duplex):
 
     def _call_error(self, error: MCPError) -> CallError:
         if isinstance(error, ConnectionClosedError | SessionNotFoundError):
-            # A server behind a URL may come back. A process of ours will not, until it is reopened.
+            # A server behind a URL may come back. A child process needs a new connection.
             retryable = isinstance(self._server, str) and isinstance(error, ConnectionClosedError)
             return CallError("unavailable", f"the MCP server {self.name!r} has gone", retryable)
         code = "invalid_arguments" if error.code == types.INVALID_PARAMS else "tool_error"
         return CallError(code, error.message)
 
-    def _why(self, error: BaseException) -> str:
+    def _explain(self, error: BaseException) -> str:
         error = unwrap_first(error)
         if isinstance(error, TimeoutError):
             return f"no answer within {self._open_timeout:g} s"
@@ -188,8 +202,8 @@ class McpTools(Duplex):
 
 
 def _check_address(
-    server: Address, env: Mapping[str, str] | None, headers: Mapping[str, str] | None
-) -> Address:
+    server: ServerAddress, env: Mapping[str, str] | None, headers: Mapping[str, str] | None
+) -> ServerAddress:
     # Neither a URL nor a command is ever quoted in a message, since either may hold a key.
     if headers is not None and not isinstance(server, str):
         raise UsageError("headers= is for a server given by URL")
@@ -217,6 +231,6 @@ async def _list_tools(client: Client) -> list[types.Tool]:
             return tools
 
 
-async def _pass_on(reports: ObjectReceiveStream[Progress], call: Call) -> None:
+async def _forward_progress(reports: ObjectReceiveStream[Progress], call: Call) -> None:
     async for report in reports:
         await call.emit(report)

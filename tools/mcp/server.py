@@ -19,11 +19,11 @@ from frameweave.frames import (
     WrongTypeError,
 )
 
-from ..export import sendable
+from ..export import replace_surrogates
 from .results import to_mcp
 
 PENDING_LIMIT = 1024
-"""Calls in hand, from all clients. MCP has no backpressure, so the next is answered `busy`."""
+"""The most calls in flight, from all clients. MCP has no backpressure, so more get `busy`."""
 
 _BUSY = ErrorInfo("busy", "the server has too many calls in hand", retryable=True)
 
@@ -35,6 +35,8 @@ def mcp_server(router: Duplex) -> Server[Connection]:
 
     The router is open while the server runs, and its limits hold across all HTTP clients. Progress
     reaches a client that asks for it. A client that cancels or goes away cancels the tool.
+
+    Raises `WrongTypeError` if `router` is not a duplex that accepts `ToolCall`.
     """
     if not isinstance(router, Duplex) or not issubclass(ToolCall, router.accepts):
         raise WrongTypeError(f"cannot serve {router!r}: pass a ToolRouter")
@@ -42,7 +44,7 @@ def mcp_server(router: Duplex) -> Server[Connection]:
 
     async def list_tools(context: _Context, params: Any) -> types.ListToolsResult:
         described = (await context.lifespan_context.call(Describe())).unwrap()
-        return types.ListToolsResult(tools=[_listing(spec) for spec in described.tools])
+        return types.ListToolsResult(tools=[_mcp_tool(spec) for spec in described.tools])
 
     async def call_tool(
         context: _Context, params: types.CallToolRequestParams
@@ -53,12 +55,14 @@ def mcp_server(router: Duplex) -> Server[Connection]:
             return to_mcp(ToolResult(request.call_id, error=_BUSY))
         pending += 1
         try:
-            result = await context.lifespan_context.call(request, on_progress=_Reporter(context))
+            result = await context.lifespan_context.call(
+                request, on_progress=_ProgressForwarder(context)
+            )
         finally:
             pending -= 1
         if result.error is not None and result.error.code == "unknown_tool":
             # The protocol's one exception to the rule that a failed call is a result.
-            raise MCPError(types.INVALID_PARAMS, sendable(result.error.message))
+            raise MCPError(types.INVALID_PARAMS, replace_surrogates(result.error.message))
         return to_mcp(result)
 
     return Server(
@@ -70,7 +74,7 @@ def mcp_server(router: Duplex) -> Server[Connection]:
     )
 
 
-def _listing(spec: ToolSpec) -> types.Tool:
+def _mcp_tool(spec: ToolSpec) -> types.Tool:
     return types.Tool(
         name=spec.name,
         description=spec.description,
@@ -79,19 +83,19 @@ def _listing(spec: ToolSpec) -> types.Tool:
     )
 
 
-class _Reporter:
-    """Passes on one call's progress. MCP demands a number that rises with each notification."""
+class _ProgressForwarder:
+    """Forwards one call's progress. MCP requires a number that rises with each notification."""
 
     def __init__(self, context: _Context) -> None:
         self._session = context.session
-        self._least = 0.0
+        self._minimum = 0.0
 
     async def __call__(self, frame: Interim) -> None:
         if not isinstance(frame, Progress):
             return
-        done = max(_finite(frame.done) or 0.0, self._least)
-        self._least = max(round(done + 0.001, 6), math.nextafter(done, math.inf))
-        message = sendable(frame.message)
+        done = max(_finite(frame.done) or 0.0, self._minimum)
+        self._minimum = max(round(done + 0.001, 6), math.nextafter(done, math.inf))
+        message = replace_surrogates(frame.message)
         await self._session.report_progress(done, _finite(frame.total), message or None)
 
 

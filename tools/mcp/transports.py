@@ -22,7 +22,8 @@ _LOOPBACK = "127.0.0.1"
 async def serve_stdio(router: Duplex) -> None:
     """Serve one client on standard input and output, until it closes the input.
 
-    Meanwhile whatever a tool or its child processes print goes to standard error.
+    Meanwhile whatever a tool or its child processes print goes to standard error. Raises
+    `WrongTypeError` if `router` does not accept `ToolCall`.
     """
     server = mcp_server(router)
     async with stdio_server() as (requests, replies):
@@ -38,11 +39,14 @@ async def serve_stdio(router: Duplex) -> None:
 
 @asynccontextmanager
 async def serve_http(router: Duplex, *, port: int = 0) -> AsyncIterator[str]:
-    """Serve streamable HTTP on loopback for the length of the block, and give the URL.
+    """Serve streamable HTTP on loopback until the block ends, and yield the URL.
 
     Port 0 takes any free one. There is no authentication, so requests that name another host or
-    come from another site's page are refused. To serve further, mount `mcp_server(router)` in an
-    application of your own.
+    come from another site's page are refused. To serve beyond loopback, mount `mcp_server(router)`
+    in your own application.
+
+    Raises `UsageError` if the port is invalid or in use, `WrongTypeError` if `router` does not
+    accept `ToolCall`, and whatever opening the router raises.
     """
     if check_count("port", port, least=0) > 65535:
         raise UsageError(f"port must be at most 65535, not {port}")
@@ -50,8 +54,8 @@ async def serve_http(router: Duplex, *, port: int = 0) -> AsyncIterator[str]:
     app = server.streamable_http_app(host=_LOOPBACK)
     # With the lifespan run here, a router that cannot open raises; uvicorn would exit the process.
     config = uvicorn.Config(app, lifespan="off", log_config=None, timeout_graceful_shutdown=1)
-    web = _Guest(config)
-    ready, leave = asyncio.Event(), asyncio.Event()
+    web = _EmbeddedServer(config)
+    ready, stop = asyncio.Event(), asyncio.Event()
 
     async def run(listener: socket.socket) -> None:
         # In a task of its own: the SDK's task group would wrap the block's errors in a group.
@@ -60,7 +64,7 @@ async def serve_http(router: Duplex, *, port: int = 0) -> AsyncIterator[str]:
             async with server.session_manager.run():
                 serving = asyncio.create_task(web.serve([listener]))
                 ready.set()
-                await leave.wait()
+                await stop.wait()
         finally:
             # Calls and sessions have ended first, so no open stream holds up the shutdown.
             ready.set()
@@ -75,7 +79,7 @@ async def serve_http(router: Duplex, *, port: int = 0) -> AsyncIterator[str]:
             if not running.done():
                 yield f"http://{_LOOPBACK}:{listener.getsockname()[1]}/mcp"
         finally:
-            leave.set()
+            stop.set()
             if not ready.is_set():
                 running.cancel()
             with anyio.CancelScope(shield=True):
@@ -88,12 +92,12 @@ def _listen(port: int) -> socket.socket:
     except OSError as error:
         raise UsageError(f"cannot listen on port {port} ({error.strerror}): pick another") from None
     # asyncio sets this only on sockets that it made. Without it, each reply's body waits 40 ms for
-    # its head to be acknowledged.
+    # its headers to be acknowledged.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
 
 
-class _Guest(uvicorn.Server):
+class _EmbeddedServer(uvicorn.Server):
     """A server that leaves the process's signal handlers to its host."""
 
     @contextmanager

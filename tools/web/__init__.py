@@ -1,4 +1,7 @@
-"""From a question to sourced web context. Providers and the reader need the `web` extra."""
+"""From a question to sourced web context. Providers and the reader need the `web` extra.
+
+Imports go one way: `scoping` uses `providers` and `pages`, and all three use `common`.
+"""
 
 from .common.errors import PageError, ProviderError
 from .pages.reader import Page, PageReader

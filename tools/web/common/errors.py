@@ -1,10 +1,10 @@
-"""What can go wrong on the web. Both errors have a `code`, a `message` and `retryable`."""
+"""The errors of searching and of reading pages. Both have `code`, `message` and `retryable`."""
 
 from frameweave.frames import CallError
 
 
 class ProviderError(CallError):
-    """A search failed. No hits is not a failure.
+    """A search failed. A search that finds nothing does not raise this.
 
     `code` is `unauthorized`, `quota`, `rate_limited`, `bad_request`, `bad_reply`, `timeout` or
     `unavailable`.

@@ -1,4 +1,4 @@
-"""The words of a query, and how to shorten it without breaking what matters."""
+"""Splits a query into words, and shortens it to a provider's limits."""
 
 import re
 
@@ -11,7 +11,7 @@ _IDENTIFIER = re.compile(r'^".+"$|[A-Za-z]\S*\d|\d\S*[A-Za-z]|\w\w[._/:@]+\w|\d\
 _INVISIBLE = re.compile("[\0-\x1f\x7f-\x9f\ud800-\udfff\ufeff]")
 _MAX_IDENTIFIER = 200
 
-FILLER = frozenset(
+STOP_WORDS = frozenset(
     """a about an and any are as at be been by can could did do does for from had has have how i in
     is it its many me much of on or please should tell that the there this to was we were what
     what's when where which who whom whose why will with would you""".split()  # noqa: SIM905
@@ -19,7 +19,10 @@ FILLER = frozenset(
 
 
 class QueryLimits(Struct, frozen=True):
-    """The longest query that a provider takes. None means any number of words."""
+    """The longest query that a provider accepts. `words=None` allows any number of words.
+
+    Raises `UsageError` for a limit below 1, and `WrongTypeError` for one that is not an integer.
+    """
 
     characters: int = 400
     words: int | None = None
@@ -30,9 +33,10 @@ class QueryLimits(Struct, frozen=True):
             check_count("words", self.words)
 
     def allow(self, query: str) -> bool:
-        return self._hold(len(query), len(query.split()))
+        """Whether `query` is within both limits."""
+        return self._fits(len(query), len(query.split()))
 
-    def _hold(self, characters: int, words: int) -> bool:
+    def _fits(self, characters: int, words: int) -> bool:
         return characters <= self.characters and (self.words is None or words <= self.words)
 
 
@@ -46,20 +50,20 @@ def words_of(text: str) -> list[str]:
     return _WORD.findall(text)
 
 
-def bare(word: str) -> str:
+def strip_punctuation(word: str) -> str:
     """The word without the punctuation of the sentence around it."""
     return word.lstrip("([\u201c\u00bf").rstrip(")],.;:?!\u201d\uff1f\u3002").removesuffix("'s")
 
 
 def is_identifier(word: str) -> bool:
-    """True of `CVE-2021-44228`, `2.17.1`, `os.path`, `C++` and a quoted phrase."""
-    word = bare(word)
+    """True for `CVE-2021-44228`, `2.17.1`, `os.path`, `C++` and a quoted phrase."""
+    word = strip_punctuation(word)
     plain = word.isascii() or word.startswith('"')
     return plain and len(word) <= _MAX_IDENTIFIER and _IDENTIFIER.search(word) is not None
 
 
 def fit(query: str, limits: QueryLimits) -> str:
-    """`query` within `limits`. Filler goes first, then words from the end, and identifiers last.
+    """Shorten `query` to `limits`: drop stop words, then words from the end, then identifiers.
 
     An identifier is kept or dropped whole. Other words are cut only if they could never fit, as
     happens in scripts that are written without spaces.
@@ -68,7 +72,10 @@ def fit(query: str, limits: QueryLimits) -> str:
     if limits.allow(query):
         return query
     words = words_of(query)
-    ranks = [0 if is_identifier(w) else 2 if bare(w).lower() in FILLER else 1 for w in words]
+    ranks = [
+        0 if is_identifier(w) else 2 if strip_punctuation(w).lower() in STOP_WORDS else 1
+        for w in words
+    ]
     kept: dict[int, str] = {}
     characters, count = -1, 0
     for index in sorted(range(len(words)), key=ranks.__getitem__):
@@ -76,6 +83,6 @@ def fit(query: str, limits: QueryLimits) -> str:
         if ranks[index] and len(word) > limits.characters:
             word = word[: max(0, limits.characters - characters - 1)]
         size = (characters + 1 + len(word), count + len(word.split()))
-        if word and limits._hold(*size):
+        if word and limits._fits(*size):
             kept[index], (characters, count) = word, size
     return " ".join(kept[index] for index in sorted(kept))

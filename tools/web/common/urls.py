@@ -1,4 +1,4 @@
-"""One spelling for each address, and rules about domains."""
+"""Normalizes URLs, and matches hosts against domain rules."""
 
 import re
 import string
@@ -23,21 +23,25 @@ _TRACKING = re.compile(
 
 
 def normalize_url(url: str, *, keep_tracking: bool = False) -> str:
-    """The spelling that variants of an http(s) URL share. Anything else is an `InputError`.
+    """The canonical form of an http(s) URL. Raises as `origin_of` does.
 
-    The fragment, a default port and tracking parameters go, the host is put in lower case, and
-    escapes and dot segments are settled. What can name another page is kept: the scheme, `www.`,
-    the path's case, a final slash, and other parameters with their order.
+    Removes the fragment, a default port, dot segments and tracking parameters, lowercases the host,
+    and normalizes percent escapes. Keeps whatever could name a different page: the scheme, `www.`,
+    the path's case, a trailing slash, and other parameters in their order.
     """
     origin = origin_of(url)
     parts = urlsplit(url.strip())
     pairs = [p for p in parts.query.split("&") if p and (keep_tracking or not _TRACKING.match(p))]
-    query = "?" + _escaped("&".join(pairs)) if pairs else ""
-    return origin + _without_dots(_escaped(parts.path)) + query
+    query = "?" + _normalize_escapes("&".join(pairs)) if pairs else ""
+    return origin + _remove_dot_segments(_normalize_escapes(parts.path)) + query
 
 
 def origin_of(url: str) -> str:
-    """The scheme, host and port of an http(s) URL, such as `https://example.org`."""
+    """The scheme, host and port of an http(s) URL, such as `https://example.org`.
+
+    Raises `InputError` if the URL is malformed, too long, not http(s), or holds credentials, and
+    `WrongTypeError` if it is not a string.
+    """
     if not isinstance(url, str):
         raise WrongTypeError(f"a URL must be text, not {type(url).__name__}")
     if len(url) > MAX_URL_LENGTH:
@@ -47,7 +51,7 @@ def origin_of(url: str) -> str:
         parts = urlsplit(url.strip())
         if parts.scheme not in _DEFAULT_PORTS:
             raise ValueError("it must start with http:// or https://")
-        host, port = _host(parts.hostname or ""), parts.port
+        host, port = _normalize_host(parts.hostname or ""), parts.port
         if port == 0:
             raise ValueError("its port is 0")
     except ValueError as error:
@@ -60,11 +64,16 @@ def origin_of(url: str) -> str:
 
 
 def host_of(url: str) -> str:
+    """The normalized host name of an http(s) URL. Raises as `origin_of` does."""
     return urlsplit(origin_of(url)).hostname or ""
 
 
 def check_texts(name: str, values: Iterable[str], limit: int) -> tuple[str, ...]:
-    """Refuse a lone string too, which would be read as a list of its letters."""
+    """Return `values` as a tuple of at most `limit` strings, or raise `UsageError` for more.
+
+    Raises `WrongTypeError` for other types. That includes a single string, which would otherwise be
+    read as a list of its letters.
+    """
     if isinstance(values, str | bytes) or not isinstance(values, Iterable):
         raise WrongTypeError(f"{name} must be a list of strings, not {type(values).__name__}")
     texts = tuple(values)
@@ -76,12 +85,15 @@ def check_texts(name: str, values: Iterable[str], limit: int) -> tuple[str, ...]
 
 
 def check_domains(name: str, domains: Iterable[str], limit: int = 150) -> tuple[str, ...]:
-    """Bare host names, from `Example.org`, `*.example.org` or `https://example.org/`."""
+    """Bare host names, from `Example.org`, `*.example.org` or `https://example.org/`.
+
+    Duplicates are dropped. Raises `UsageError` for an invalid domain, and as `check_texts` does.
+    """
     checked = []
     for domain in check_texts(name, domains, limit):
         bare = re.sub(r"^(?:https?://)?(?:\*?\.)?|/$", "", domain.strip().lower())
         try:
-            checked.append(_host(bare).strip("[]"))
+            checked.append(_normalize_host(bare).strip("[]"))
         except ValueError:
             raise UsageError(f"{name} takes domains such as example.org, not {domain!r}") from None
     return tuple(dict.fromkeys(checked))
@@ -92,7 +104,7 @@ def in_domains(host: str, domains: Iterable[str]) -> bool:
     return any(host == domain or host.endswith("." + domain) for domain in domains)
 
 
-def _host(host: str) -> str:
+def _normalize_host(host: str) -> str:
     if ":" in host and "%" not in host:
         return f"[{IPv6Address(host).compressed}]"
     if not host.isascii():
@@ -106,15 +118,15 @@ def _host(host: str) -> str:
     return host
 
 
-def _escaped(text: str) -> str:
-    def settle(escape: re.Match[str]) -> str:
+def _normalize_escapes(text: str) -> str:
+    def normalize(escape: re.Match[str]) -> str:
         character = chr(int(escape[1], 16))
         return character if character in _UNRESERVED else escape[0].upper()
 
-    return _ESCAPE.sub(settle, quote(text, safe="%/?:@!$&'()*+,;=[]"))
+    return _ESCAPE.sub(normalize, quote(text, safe="%/?:@!$&'()*+,;=[]"))
 
 
-def _without_dots(path: str) -> str:
+def _remove_dot_segments(path: str) -> str:
     kept: list[str] = []
     for segment in path.split("/")[1:]:
         if segment == "..":

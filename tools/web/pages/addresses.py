@@ -11,7 +11,7 @@ from frameweave.frames import UsageError
 from ..common.errors import PageError
 from ..common.urls import check_texts, host_of, normalize_url, origin_of
 
-Address = IPv4Address | IPv6Address
+IPAddress = IPv4Address | IPv6Address
 Resolver = Callable[[str], Awaitable[Sequence[str]]]
 
 MAX_ORIGINS = 1000
@@ -28,7 +28,8 @@ _SPECIAL = tuple(
 )  # fmt: skip
 
 
-def is_public(address: Address) -> bool:
+def is_public(address: IPAddress) -> bool:
+    """Whether `address` is on the public internet. IPv4 embedded in IPv6 is judged as IPv4."""
     if isinstance(address, IPv6Address):
         if address.ipv4_mapped or address in _NAT64:
             return is_public(IPv4Address(address.packed[-4:]))
@@ -39,20 +40,31 @@ def is_public(address: Address) -> bool:
 
 
 async def system_resolver(host: str) -> list[str]:
+    """The IP addresses of `host`, from the operating system. Raises `OSError` if lookup fails."""
     found = await anyio.getaddrinfo(host, None, type=socket.SOCK_STREAM)
     return [str(entry[4][0]) for entry in found]
 
 
 class AddressPolicy:
-    """Allows the named origins wherever they are and, if `public`, all on the public internet."""
+    """Allows the listed origins at any address and, if `public`, the whole public internet.
+
+    Construction raises `InputError` for a malformed origin, and `UsageError` for one with a path.
+    """
 
     def __init__(self, origins: Iterable[str], public: bool, resolver: Resolver) -> None:
-        self.origins = frozenset(map(_origin, check_texts("allow_origins", origins, MAX_ORIGINS)))
+        self.origins = frozenset(
+            map(_check_origin, check_texts("allow_origins", origins, MAX_ORIGINS))
+        )
         self.public = public
         self._resolver = resolver
 
-    async def addresses(self, url: str) -> list[Address]:
-        """Where to connect for `url`. The name must not be looked up again: answers can change."""
+    async def addresses(self, url: str) -> list[IPAddress]:
+        """The allowed addresses for `url`: at least one.
+
+        Connect to these without resolving the name again, because DNS could then answer
+        differently. Raises `PageError`: `blocked` if none is allowed, `unavailable` if the lookup
+        fails.
+        """
         origin = origin_of(url)
         named = origin in self.origins
         if not (named or self.public):
@@ -65,7 +77,7 @@ class AddressPolicy:
             )
         return allowed
 
-    async def _resolve(self, host: str) -> list[Address]:
+    async def _resolve(self, host: str) -> list[IPAddress]:
         try:
             return [ip_address(host)]
         except ValueError:
@@ -79,7 +91,7 @@ class AddressPolicy:
         return found
 
 
-def _origin(text: str) -> str:
+def _check_origin(text: str) -> str:
     origin = origin_of(text)
     if normalize_url(text) != origin + "/":
         raise UsageError(f"an origin has no path: write {origin!r}, not {text!r}")

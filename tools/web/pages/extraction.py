@@ -1,4 +1,4 @@
-"""A body's bytes to its title and main text."""
+"""Extracts the title and main text from a response body."""
 
 import codecs
 import re
@@ -12,7 +12,7 @@ MAX_ELEMENTS = 20_000
 
 PDF, HTML, TEXT = "application/pdf", "text/html", "text/plain"
 
-# Below about this depth trafilatura loses text, so there too all text is kept.
+# trafilatura loses text that is nested deeper than about this, so such pages keep all their text.
 _MAX_DEPTH = 200
 
 _UNLABELLED = ("", "application/octet-stream", "binary/octet-stream")
@@ -53,7 +53,11 @@ def kind_of(media_type: str, body: bytes) -> str | None:
 
 
 def extract(kind: str, body: bytes, charset: str | None) -> tuple[str, str]:
-    """The title and the text. A body that is not what it claims to be is an `InputError`."""
+    """Return the title and the main text, either of which may be empty.
+
+    Raises `InputError` if the body cannot be read as `kind`, and `MissingExtraError` if its parser
+    is not installed.
+    """
     if kind == PDF:
         from frameweave.stores.ingest.readers import pdf
 

@@ -1,4 +1,4 @@
-"""The page reader: a URL to its main text, within limits on place, size and time."""
+"""The page reader: downloads a URL's main text, within limits on address, size and time."""
 
 import asyncio
 from collections.abc import Iterable
@@ -17,7 +17,7 @@ from frameweave.frames.errors import needs_extra
 from ..common.bodies import cause, default_user_agent, read_body
 from ..common.errors import PageError
 from ..common.urls import normalize_url
-from .addresses import Address, AddressPolicy, Resolver, system_resolver
+from .addresses import AddressPolicy, IPAddress, Resolver, system_resolver
 from .extraction import PDF, extract, kind_of, may_hold_text
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ _ACCEPT = "text/html, application/xhtml+xml, application/pdf;q=0.8, text/*;q=0.8
 
 
 class Page(Struct, frozen=True):
-    """What was read. `url` is where redirects ended; `truncated` says that the body was cut."""
+    """A page's text. `url` is where redirects ended; `truncated` says that the body was cut."""
 
     url: str
     title: str
@@ -39,17 +39,19 @@ class Page(Struct, frozen=True):
 
 
 class PageReader:
-    """Reads HTML, text and PDF from the public internet, and from origins that the host names.
+    """Reads HTML, text and PDF from the public internet, and from origins that you list.
 
-    Each name is looked up once, and the connection goes to the very address that was checked,
-    at every redirect. No cookie is kept, and no proxy is used, since it would choose the address.
+    At every redirect, the name is resolved once and the connection goes to the address that was
+    checked. No cookie is kept, and no proxy is used, since a proxy would choose the address.
+    Construction raises `UsageError` or `WrongTypeError` for a bad argument, and `InputError` for a
+    malformed origin.
 
     Args:
         allow_origins: origins, such as `http://wiki.internal:8080`, to read even if not public.
         public: false allows nothing but `allow_origins`.
         max_bytes: the size, after decompression, at which text is cut and a PDF is refused.
         timeout: seconds for one page, from the look-up to the extracted text.
-        max_concurrency: how many pages may be read at once. Others wait, before their time starts.
+        max_concurrency: how many pages may be read at once. Waiting does not count in `timeout`.
         resolver: an async function from a host name to its IP addresses.
         transport: an httpx2 transport. It gets each request with the checked address as its host,
             and the name in the `Host` header.
@@ -74,23 +76,28 @@ class PageReader:
         self.timeout = check_seconds("timeout", timeout)
         self._policy = AddressPolicy(allow_origins, public, resolver)
         self._slots = anyio.Semaphore(check_count("max_concurrency", max_concurrency))
-        # An extraction that outlives its deadline keeps its thread, so these too are counted.
+        # An extraction that outlives its deadline keeps its thread, so threads need a limit too.
         self._threads = ThreadPoolExecutor(max_concurrency, "frameweave-page")
         self._user_agent = user_agent
         self._transport = transport
         self._closed = False
 
     async def read(self, url: str) -> Page:
-        """The page's main text, which is never empty, or a `PageError` that says why not."""
+        """Download the page and extract its main text, which is never empty.
+
+        Raises `PageError` if the page cannot be read, `UsageError` if the reader is closed, and
+        `MissingExtraError` without the `web` extra.
+        """
         async with self._slots:
             if self._closed:
                 raise UsageError("the page reader is closed")
             self._transport = transport = self._transport or _new_transport()
             with anyio.move_on_after(self.timeout):
-                return await self._follow(transport, url)
+                return await self._follow_redirects(transport, url)
         raise PageError("timeout", f"{url} was not read within {self.timeout:g} s", True)
 
     async def aclose(self) -> None:
+        """Close the transport, without waiting for extractions. Later reads raise `UsageError`."""
         self._closed = True
         self._threads.shutdown(wait=False)
         if self._transport is not None:
@@ -102,27 +109,23 @@ class PageReader:
     async def __aexit__(self, *details: object) -> None:
         await self.aclose()
 
-    def _settings(self) -> object:
-        """All that decides what a URL gives, for the keys of caches."""
-        return sorted(self._policy.origins), self._policy.public, self.max_bytes, self.max_redirects
-
-    async def _follow(self, transport: "httpx2.AsyncBaseTransport", first: str) -> Page:
+    async def _follow_redirects(self, transport: "httpx2.AsyncBaseTransport", first: str) -> Page:
         import httpx2
 
-        url = _target("", first)
+        url = _resolve_url("", first)
         for _ in range(self.max_redirects + 1):
             try:
                 async with aclosing(await self._get(transport, url)) as response:
                     location = response.headers.get("location")
                     if response.status_code not in _REDIRECTS or not location:
-                        return await self._page(url, response)
+                        return await self._read_response(url, response)
             except httpx2.InvalidURL as error:
                 raise PageError("bad_url", f"{url} is not a web address: {error}") from error
             except httpx2.DecodingError as error:
                 raise PageError("unreadable", f"cannot read {url}: {cause(error)}") from error
             except (httpx2.HTTPError, OSError) as error:
                 raise PageError("unavailable", f"cannot get {url}: {cause(error)}", True) from error
-            url = _target(url, location)
+            url = _resolve_url(url, location)
         raise PageError(
             "too_many_redirects", f"{first} redirects more than {self.max_redirects} times"
         )
@@ -132,14 +135,16 @@ class PageReader:
 
         *others, last = (await self._policy.addresses(url))[:_ADDRESSES_TRIED]
         for address in others:
-            request = self._request(url, address, patience=self.timeout / _ADDRESSES_TRIED)
+            request = self._request(url, address, connect_timeout=self.timeout / _ADDRESSES_TRIED)
             try:
                 return await transport.handle_async_request(request)
             except (httpx2.ConnectError, httpx2.ConnectTimeout):
                 continue
-        return await transport.handle_async_request(self._request(url, last, patience=None))
+        return await transport.handle_async_request(self._request(url, last, connect_timeout=None))
 
-    def _request(self, url: str, address: Address, patience: float | None) -> "httpx2.Request":
+    def _request(
+        self, url: str, address: IPAddress, connect_timeout: float | None
+    ) -> "httpx2.Request":
         import httpx2
 
         named = httpx2.URL(url)
@@ -152,11 +157,14 @@ class PageReader:
             # serve another.
             "Connection": "close",
         }
-        extensions = {"sni_hostname": named.raw_host.decode(), "timeout": {"connect": patience}}
+        extensions = {
+            "sni_hostname": named.raw_host.decode(),
+            "timeout": {"connect": connect_timeout},
+        }
         pinned = named.copy_with(host=str(address))
         return httpx2.Request("GET", pinned, headers=headers, extensions=extensions)
 
-    async def _page(self, url: str, response: "httpx2.Response") -> Page:
+    async def _read_response(self, url: str, response: "httpx2.Response") -> Page:
         status = response.status_code
         if not response.is_success:
             code = "not_found" if status in (404, 410) else "http_error"
@@ -184,8 +192,14 @@ class PageReader:
             if kind != PDF:
                 raise
             raise PageError("unsupported_type", f"{url} is a PDF, and {error}") from None
-        except Exception as error:  # Parsers fail in many ways on what strangers write.
+        except Exception as error:  # Parsers fail in many ways on untrusted input.
             raise PageError("unreadable", f"cannot read {url}: {cause(error)}") from error
+
+
+def cache_key_of(reader: PageReader) -> object:
+    """The settings that affect what a URL returns. Stored cache keys depend on this exact form."""
+    policy = reader._policy
+    return sorted(policy.origins), policy.public, reader.max_bytes, reader.max_redirects
 
 
 def _new_transport() -> "httpx2.AsyncBaseTransport":
@@ -197,7 +211,7 @@ def _new_transport() -> "httpx2.AsyncBaseTransport":
     )
 
 
-def _target(base: str, url: str) -> str:
+def _resolve_url(base: str, url: str) -> str:
     try:
         return normalize_url(urljoin(base, url) if base else url, keep_tracking=True)
     except ValueError as error:

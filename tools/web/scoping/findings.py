@@ -1,4 +1,4 @@
-"""Hits to ranked sources, and sources to findings."""
+"""Ranks search hits into sources, and extracts findings from the sources."""
 
 import hashlib
 import math
@@ -21,12 +21,13 @@ from .results import WebFinding, WebSource
 MAX_TITLE_LENGTH = 300
 
 # The usual constant of reciprocal rank fusion. It lets agreement between queries outweigh rank.
-_FUSION = 60
+_RRF_K = 60
 _PASSAGES_PER_PAGE = 2
 _SENTENCE_END = re.compile(r"[.!?][\"')\u201d]?\s|[\u3002\uff01\uff1f]")
 
 
-def allows(options: WebOptions, url: str) -> bool:
+def url_allowed(options: WebOptions, url: str) -> bool:
+    """Whether the domain rules allow `url`. Exclusion wins. Raises `InputError` for a bad URL."""
     host, wanted = host_of(url), options.include_domains
     if in_domains(host, options.exclude_domains or ()):
         return False
@@ -45,17 +46,17 @@ def rank_sources(replies: Iterable[WebHits], options: WebOptions) -> tuple[list[
                 url = normalize_url(hit.url)
             except InputError:
                 continue
-            if not allows(options, url):
+            if not url_allowed(options, url):
                 removed = True
                 continue
             if url not in counted:
                 counted.add(url)
-                scores[url] = scores.get(url, 0) + 1 / (_FUSION + rank)
+                scores[url] = scores.get(url, 0) + 1 / (_RRF_K + rank)
             if url not in sources or (hit.snippet and not sources[url].snippet):
                 title = clip(tidy(hit.title), MAX_TITLE_LENGTH)
                 snippet = clip(tidy(hit.snippet), options.max_chars_per_source)
                 sources[url] = WebSource(
-                    _id(url), url, host_of(url), title, hit.published_at, snippet or None
+                    _source_id(url), url, host_of(url), title, hit.published_at, snippet or None
                 )
 
     def order(source: WebSource) -> tuple[bool, float]:
@@ -67,16 +68,19 @@ def rank_sources(replies: Iterable[WebHits], options: WebOptions) -> tuple[list[
 def map_sources(
     sources: Iterable[WebSource],
     pages: Mapping[str, Page | ErrorInfo],
-    wanted: str,
+    query: str,
     options: WebOptions,
 ) -> tuple[tuple[WebSource, ...], tuple[WebFinding, ...]]:
-    """The sources as they are shown, and findings: each source's best before any second best."""
+    """Return the sources with their fetch outcomes, and the findings for `query`.
+
+    Every source's best finding comes before any second best. Equal findings are merged.
+    """
     shown = []
     candidates: list[tuple[int, WebFinding]] = []
     for source in sources:
         page, passages = pages.get(source.url), []
         if isinstance(page, Page):
-            passages = best_passages(page.text, wanted, options.max_chars_per_source or 1)
+            passages = best_passages(page.text, query, options.max_chars_per_source or 1)
             title = source.title or clip(page.title, MAX_TITLE_LENGTH)
             source = replace(source, title=title, fetched=True)
         elif page is not None:
@@ -94,15 +98,17 @@ def map_sources(
     return tuple(shown), tuple(merged.values())[: options.max_findings]
 
 
-def best_passages(text: str, wanted: str, size: int) -> list[str]:
-    """Exact parts of `text` that hold the rarest words of `wanted`, within `size` in all."""
-    asked = set(query_terms(wanted[:MAX_QUERY_LENGTH]))
+def best_passages(text: str, query: str, size: int) -> list[str]:
+    """Exact excerpts with the rarest words of `query`, at most `size` characters in total."""
+    query_words = set(query_terms(query[:MAX_QUERY_LENGTH]))
     passages = {passage: terms(passage) for passage in _passages(text, size)}
-    matched = {passage: asked.intersection(words) for passage, words in passages.items()}
-    spread = Counter(term for found in matched.values() for term in found)
+    matched = {passage: query_words.intersection(words) for passage, words in passages.items()}
+    passage_counts = Counter(term for found in matched.values() for term in found)
 
     def score(passage: str) -> float:
-        weight = math.fsum(math.log(1 + len(passages) / spread[term]) for term in matched[passage])
+        weight = math.fsum(
+            math.log(1 + len(passages) / passage_counts[term]) for term in matched[passage]
+        )
         # A heading repeats the question's words and says nothing, so short lines count for less.
         return weight * min(1, len(passages[passage]) / 8)
 
@@ -115,20 +121,21 @@ def best_passages(text: str, wanted: str, size: int) -> list[str]:
 
 
 def clip(text: str, size: int | None) -> str:
-    return text if size is None else text[: _cut(text, 0, size)].rstrip()
+    """Shorten `text` to `size` characters, at a sentence or word boundary if there is one."""
+    return text if size is None else text[: _cut_position(text, 0, size)].rstrip()
 
 
 def _passages(text: str, size: int) -> Iterator[str]:
-    # A line that starts in lower case goes on from the last, as in a PDF or wrapped text.
+    # A line that starts in lower case continues the previous one, as in a PDF or wrapped text.
     for paragraph in re.split(r"\n(?![a-z])", text):
         start = 0
         while start < len(paragraph):
-            end = _cut(paragraph, start, size)
+            end = _cut_position(paragraph, start, size)
             yield paragraph[start:end].strip()
             start = end
 
 
-def _cut(text: str, start: int, size: int) -> int:
+def _cut_position(text: str, start: int, size: int) -> int:
     """Where to end at most `size` characters: after a sentence, or else after a word."""
     end = start + size
     if end >= len(text):
@@ -138,5 +145,5 @@ def _cut(text: str, start: int, size: int) -> int:
     return sentences[-1] if sentences else space if space > 0 else end
 
 
-def _id(url: str) -> str:
+def _source_id(url: str) -> str:
     return "s" + hashlib.sha256(url.encode()).hexdigest()[:12]

@@ -1,4 +1,4 @@
-"""From planned queries to a context: discover, read, map."""
+"""Turns planned queries into a context: searches, reads pages and extracts findings."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
@@ -16,24 +16,24 @@ from ..common.bodies import cause
 from ..common.errors import PageError
 from ..pages.reader import Page, PageReader
 from ..providers import Provider, WebHits, WebQuery
-from .findings import allows, clip, map_sources, rank_sources
+from .findings import clip, map_sources, rank_sources, url_allowed
 from .requests import WebOptions, WebRequest
-from .results import WebContext, WebFinding, WebMeta, WebPlan, WebResult, miss
-from .sharing import Shared
+from .results import Phase, WebContext, WebFinding, WebMeta, WebPlan, WebResult, miss
+from .sharing import SingleFlight
 
 MAX_PAGE_CHARACTERS = 200_000
-"""How much of each page a pack holds on to, and looks through for findings."""
+"""How much of each page a pack keeps, and searches for findings."""
 
 MAX_SUMMARY_LENGTH = 4000
 
-# After one of these, the question's other queries would only be refused too.
-_HOPELESS = ("unauthorized", "quota", "rate_limited")
+# After one of these, the question's other queries would fail the same way.
+_FATAL_CODES = ("unauthorized", "quota", "rate_limited")
 
-Announce = Callable[[Literal["search", "fetch", "map"]], Awaitable[None]]
+EmitEvent = Callable[[Phase], Awaitable[None]]
 
 
 class Gatherer:
-    """Does the web work of one search or one pack, in which no URL is read twice."""
+    """Runs the searches and page reads of one question or one pack, reading each URL once."""
 
     def __init__(
         self, provider: Provider, reader: PageReader, *, concurrency: int, keep_raw: bool
@@ -43,15 +43,19 @@ class Gatherer:
         self._keep_raw = keep_raw
         self._searches = asyncio.Semaphore(concurrency)
         self._reads = asyncio.Semaphore(concurrency)
-        self._pages = Shared[Page | ErrorInfo](keep=True)
+        self._pages = SingleFlight[Page | ErrorInfo](keep=True)
 
     async def gather(
-        self, request: WebRequest, plan: WebPlan, announce: Announce
+        self, request: WebRequest, plan: WebPlan, emit_event: EmitEvent
     ) -> tuple[WebResult, bool]:
-        """The result, and whether it is whole: nothing failed that might work another time."""
+        """Return the result, and whether it is complete enough to cache.
+
+        It is not if a query failed, or a page failed in a way that a retry might fix. Such failures
+        are reported in the result. Raises `MissingExtraError` if the reader lacks the `web` extra.
+        """
         began, options = clock(), request.options
-        await announce("search")
-        outcomes = await self._discover(plan.queries, options)
+        await emit_event("search")
+        outcomes = await self._search_all(plan.queries, options)
         replies = {query: o for query, o in outcomes.items() if isinstance(o, WebHits)}
         errors = {query: o for query, o in outcomes.items() if isinstance(o, ErrorInfo)}
         discovered, removed = rank_sources(replies.values(), options)
@@ -60,10 +64,10 @@ class Gatherer:
             return miss(request.request_id, "search_failed", error.message, error), False
         kept, pages = discovered[: options.max_sources], {}
         if options.fetch_pages and (urls := [s.url for s in kept[: options.fetch_top_k]]):
-            await announce("fetch")
+            await emit_event("fetch")
             read = await asyncio.gather(*(self._page(url, options) for url in urls))
             pages = dict(zip(urls, read, strict=True))
-        await announce("map")
+        await emit_event("map")
         mapping = partial(map_sources, kept, pages, " ".join([request.question, *replies]), options)
         sources, findings = await to_thread.run_sync(mapping) if pages else mapping()
         failures = (f"the query {query!r} failed: {e.message}" for query, e in errors.items())
@@ -92,15 +96,17 @@ class Gatherer:
             meta=meta,
             raw=raw,
         )
-        whole = not errors and not any(s.fetch_error and s.fetch_error.retryable for s in sources)
-        return WebResult(request.request_id, True, "web", context), whole
+        complete = not errors and not any(
+            s.fetch_error and s.fetch_error.retryable for s in sources
+        )
+        return WebResult(request.request_id, True, "web", context), complete
 
-    async def _discover(
+    async def _search_all(
         self, queries: Sequence[str], options: WebOptions
     ) -> dict[str, WebHits | ErrorInfo]:
-        # The first goes alone, so that a bad key or a spent quota is met only once.
+        # Send the first alone, so that a bad key or an exhausted quota costs one request.
         first = await self._search(queries[0], options)
-        if isinstance(first, ErrorInfo) and first.code in _HOPELESS:
+        if isinstance(first, ErrorInfo) and first.code in _FATAL_CODES:
             return {queries[0]: first}
         others = await asyncio.gather(*(self._search(query, options) for query in queries[1:]))
         return dict(zip(queries, [first, *others], strict=True))
@@ -118,7 +124,7 @@ class Gatherer:
             async with self._searches:
                 reply = await self._provider.search(query)
         except CallError as error:
-            return _info(error)
+            return _error_info(error)
         except Exception as error:  # A host's own provider may raise anything.
             return ErrorInfo("error", f"{self._provider.name} failed: {cause(error)}")
         if not isinstance(reply, WebHits):
@@ -128,7 +134,7 @@ class Gatherer:
 
     async def _page(self, url: str, options: WebOptions) -> Page | ErrorInfo:
         page = await self._pages.run(url, partial(self._read, url))
-        if isinstance(page, Page) and not allows(options, page.url):
+        if isinstance(page, Page) and not url_allowed(options, page.url):
             return ErrorInfo("blocked", f"{url} leads to {page.url}, which domain rules exclude")
         return page
 
@@ -137,15 +143,15 @@ class Gatherer:
             async with self._reads:
                 page = await self._reader.read(url)
         except PageError as error:
-            return _info(error)
+            return _error_info(error)
         except MissingExtraError:
-            raise  # No later try could go better, so it must not pass for one page's failure.
+            raise  # Every page would fail this way, so do not report it as one page's failure.
         except Exception as error:  # A host's resolver or transport may raise anything.
             return ErrorInfo("error", f"cannot read {url}: {cause(error)}", True)
         return replace(page, text=page.text[:MAX_PAGE_CHARACTERS])
 
 
-def _info(error: CallError) -> ErrorInfo:
+def _error_info(error: CallError) -> ErrorInfo:
     return ErrorInfo(error.code, error.message, error.retryable)
 
 

@@ -16,12 +16,12 @@ MAX_PACK_BYTES = 4 << 20
 
 
 def read_pack(path: str | Path) -> WebPack:
-    """The pack in a JSON file. Any fault, such as a misspelt name, is an `InputError`."""
+    """Read a pack from a JSON file. Raises `InputError` if it is unreadable or not a valid pack."""
     from frameweave.stores.ingest.decoding import read_text
 
     try:
         data = json.loads(read_text(path, MAX_PACK_BYTES))
-        return msgspec.convert(_renamed(data, WebPack), WebPack, strict=False)
+        return msgspec.convert(_to_snake_case(data, WebPack), WebPack, strict=False)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
     except RecursionError:
@@ -31,15 +31,17 @@ def read_pack(path: str | Path) -> WebPack:
 
 
 def parse_options(text: str) -> WebOptions:
-    """Options as a pack file writes them."""
+    """Parse options from JSON, as written in a pack file. Raises `InputError` if invalid."""
     try:
-        return msgspec.convert(_renamed(json.loads(text), WebOptions), WebOptions, strict=False)
+        return msgspec.convert(
+            _to_snake_case(json.loads(text), WebOptions), WebOptions, strict=False
+        )
     except (ValueError, RecursionError) as error:
         raise InputError(f"the options are not valid: {error}") from None
 
 
-def _renamed(data: Any, kind: type[Struct]) -> Any:
-    """With our names for the fields. The keys of records and snapshots are the user's own."""
+def _to_snake_case(data: Any, kind: type[Struct]) -> Any:
+    """Rename fields to snake_case. Keys inside records and snapshots are left as written."""
     if not isinstance(data, dict):
         return data
     fields = {}
@@ -48,9 +50,9 @@ def _renamed(data: Any, kind: type[Struct]) -> Any:
         if name not in kind.__struct_fields__:
             raise InputError(f"{written!r} is none of {', '.join(kind.__struct_fields__)}")
         if name == "options":
-            value = _renamed(value, WebOptions)
+            value = _to_snake_case(value, WebOptions)
         elif name == "questions" and isinstance(value, list):
-            value = [_renamed(question, WebQuestion) for question in value]
+            value = [_to_snake_case(question, WebQuestion) for question in value]
         if value is not None:
             fields[name] = value
     return fields

@@ -5,16 +5,16 @@ from msgspec.structs import replace
 from frameweave.combinators import deduplicate, map_async, source
 from frameweave.frames import Frame, new_id
 
-from .answering import Steps, identity
+from .answering import Answerer, request_key
 from .requests import MAX_QUESTIONS, WebOptions, WebPack, WebQuestion, WebRequest
 from .results import PackOverview, PackScope, ResolvedFrom, WebPackResult, WebResult, miss
 from .templates import look_up
 
 
-class _Asked(Frame, frozen=True):
+class _PackItem(Frame, frozen=True):
     question: WebQuestion
     request: WebRequest
-    identity: str = ""
+    key: str = ""
 
 
 def requests_of(pack: WebPack, defaults: WebOptions) -> list[tuple[WebQuestion, WebRequest]]:
@@ -34,48 +34,49 @@ def requests_of(pack: WebPack, defaults: WebOptions) -> list[tuple[WebQuestion, 
 
 
 class PackRun:
-    """One run of a pack. A question that is slow or fails holds up only its own place."""
+    """One execution of a pack. A slow question occupies only one concurrency slot."""
 
-    def __init__(self, steps: Steps, pack: WebPack, defaults: WebOptions) -> None:
-        self._steps = steps
+    def __init__(self, answerer: Answerer, pack: WebPack, defaults: WebOptions) -> None:
+        self._answerer = answerer
         self._pack = pack
-        self._asked = [_Asked(*pair) for pair in requests_of(pack, defaults)]
-        self._gatherer = steps.gatherer(pack.concurrency)
+        self._items = [_PackItem(*pair) for pair in requests_of(pack, defaults)]
+        self._gatherer = answerer.gatherer(pack.concurrency)
         self._results: dict[str, WebResult] = {}
-        self._first_with: dict[str, str] = {}
+        self._first_id_by_key: dict[str, str] = {}
         self._duplicates: dict[str, str] = {}
 
     async def run(self) -> WebPackResult:
+        """Return a result for every question. One that fails is a miss, and the rest go on."""
         flow = (
-            source(self._asked, name="questions")
-            | map_async(self._settle_here, name="snapshot")
-            | deduplicate(window=MAX_QUESTIONS, key=lambda asked: asked.identity)
-            | map_async(self._ask_the_web, self._pack.concurrency, ordered=False, name="web")
+            source(self._items, name="questions")
+            | map_async(self._answer_locally, name="snapshot")
+            | deduplicate(window=MAX_QUESTIONS, key=lambda item: item.key)
+            | map_async(self._answer_from_web, self._pack.concurrency, ordered=False, name="web")
         )
         await flow.collect()
-        return self._outcome()
+        return self._pack_result()
 
-    async def _settle_here(self, asked: _Asked) -> _Asked | None:
-        """Answer or refuse what needs no search.
+    async def _answer_locally(self, item: _PackItem) -> _PackItem | None:
+        """Answer from the snapshot or refuse, and return None; or return the item to search for.
 
         This comes before duplicates are dropped, as the same words can map to two properties.
         """
-        name, dedupe = asked.question.id, self._pack.dedupe
-        request = self._from_snapshot(asked) or await self._steps.admit(asked.request)
+        name, dedupe = item.question.id, self._pack.dedupe
+        request = self._from_snapshot(item) or await self._answerer.admit(item.request)
         if isinstance(request, WebResult):
             self._results[name] = request
             return None
         try:
-            key = name if dedupe == "off" else identity(request, exact=dedupe == "exact")
+            key = name if dedupe == "off" else request_key(request, exact=dedupe == "exact")
         except RecursionError:
             self._results[name] = miss(request.request_id, "error", "the record nests too deeply")
             return None
-        if (first := self._first_with.setdefault(key, name)) != name:
+        if (first := self._first_id_by_key.setdefault(key, name)) != name:
             self._duplicates[name] = first
-        return replace(asked, request=request, identity=key)
+        return replace(item, request=request, key=key)
 
-    def _from_snapshot(self, asked: _Asked) -> WebResult | None:
-        path, request = asked.question.mapped_property, asked.request
+    def _from_snapshot(self, item: _PackItem) -> WebResult | None:
+        path, request = item.question.mapped_property, item.request
         if not path or self._pack.force_web:
             return None
         for facts in (self._pack.snapshot, request.record):
@@ -84,25 +85,24 @@ class PackRun:
                 return WebResult(request.request_id, True, "resolved_from_snapshot", None, found)
         return None
 
-    async def _ask_the_web(self, asked: _Asked) -> None:
-        self._results[asked.question.id] = await self._steps.answer(
-            asked.request, self._gatherer, force_web=self._pack.force_web, dedupe=self._pack.dedupe
+    async def _answer_from_web(self, item: _PackItem) -> None:
+        self._results[item.question.id] = await self._answerer.answer(
+            item.request, self._gatherer, force_web=self._pack.force_web, dedupe=self._pack.dedupe
         )
 
-    def _outcome(self) -> WebPackResult:
+    def _pack_result(self) -> WebPackResult:
         results, scopes = {}, {}
-        for question in (asked.question for asked in self._asked):
+        for question in (item.question for item in self._items):
             original = self._duplicates.get(question.id)
-            results[question.id] = result = self._results[
-                question.id if original is None else original
-            ]
+            answered = self._duplicates.get(question.id, question.id)
+            results[question.id] = result = self._results[answered]
             summary = result.context.summary if result.context else None
             scopes[question.id] = PackScope(
                 question.question, question.purpose, result.status, summary, original
             )
         primary = self._pack.primary_question_id or next(iter(results))
         return WebPackResult(
-            self._asked[0].request.request_id,
+            self._items[0].request.request_id,
             any(result.ok for result in results.values()),
             results,
             PackOverview(

@@ -1,7 +1,7 @@
-"""What a scoper is asked: options, questions and packs of questions."""
+"""A scoper's inputs: options, questions and packs of questions."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from msgspec import Struct
 from msgspec.structs import asdict, force_setattr, replace
@@ -16,7 +16,7 @@ MAX_CONCURRENCY = 64
 
 Topic = Literal["general", "news", "finance"]
 
-_COUNTS = {
+_RANGES = {
     "max_queries": (0, 10),
     "max_results_per_query": (1, 20),
     "max_sources": (1, 100),
@@ -29,9 +29,11 @@ _MAX_TEXTS = 20
 
 
 class WebOptions(Struct, frozen=True, kw_only=True, omit_defaults=True, repr_omit_defaults=True):
-    """How to search. What is left as None comes from the pack, then the scoper, then `DEFAULTS`.
+    """How to search. An option left as None comes from the pack, the scoper or `DEFAULTS`.
 
-    Exclusions are the exception: they add up, so no call can lift one that the host has set.
+    They are tried in that order. `exclude_domains` accumulates instead, so no call can lift an
+    exclusion that the host has set. Raises `UsageError` for a value out of range, and
+    `WrongTypeError` for one of the wrong type.
     """
 
     max_queries: int | None = None
@@ -56,19 +58,22 @@ class WebOptions(Struct, frozen=True, kw_only=True, omit_defaults=True, repr_omi
         for name, value in asdict(self).items():
             if value is None:
                 continue
-            if name in _COUNTS:
-                _check_range(name, value, *_COUNTS[name])
+            if name in _RANGES:
+                _check_range(name, value, *_RANGES[name])
             elif name.endswith("_domains"):
                 force_setattr(self, name, check_domains(name, value))
             elif name in ("hints", "query_templates"):
                 force_setattr(self, name, check_texts(name, value, _MAX_TEXTS))
             elif name == "topic":
-                check_choice(name, value, ("general", "news", "finance"))
+                check_choice(name, value, get_args(Topic))
             else:
                 check_type(name, value, str if name == "gap_type" else bool)
 
     def overlay(self, other: "WebOptions | None") -> "WebOptions":
-        """These options, changed by those that `other` sets."""
+        """A copy with the options that `other` sets, and the exclusions of both.
+
+        Raises `WrongTypeError` unless `other` is a `WebOptions` or None.
+        """
         if other is None:
             return self
         check_type("options", other, WebOptions)
@@ -80,10 +85,12 @@ class WebOptions(Struct, frozen=True, kw_only=True, omit_defaults=True, repr_omi
 
 
 class WebQuestion(Struct, frozen=True):
-    """One question of a pack, whose result is filed under `id`.
+    """One question of a pack, whose result is stored under `id`.
 
-    `record` is laid over the pack's. If the path `mapped_property` leads to a value in the pack's
-    snapshot or in the record, that is the answer. `purpose` is a note for the host; it is not sent.
+    `record` is merged over the pack's. If the path `mapped_property` leads to a value in the pack's
+    snapshot or in the record, that is the answer. `purpose` is a note for the host, and is not
+    sent. Raises `WrongTypeError` for a field of the wrong type, and `UsageError` for too many
+    templates.
     """
 
     id: str
@@ -108,8 +115,11 @@ class WebQuestion(Struct, frozen=True):
 class WebPack(Struct, frozen=True):
     """Questions that share their facts, their options and the pages that they read.
 
-    `concurrency` bounds the questions in hand, the open searches and the open pages, each alike.
-    `force_web` passes over the snapshot and the cache.
+    `concurrency` is the limit for each of: questions in flight, searches and page reads.
+    `force_web` skips the snapshot and the cache lookup.
+
+    Raises `InputError` for no questions or too many, two different questions with one id, or an
+    unknown `primary_question_id`; and `UsageError` or `WrongTypeError` for another bad field.
     """
 
     questions: Sequence[WebQuestion]
@@ -154,11 +164,12 @@ class WebRequest(Struct, frozen=True):
 
 
 def normalized(question: str) -> str:
-    """Without case, spacing or the final punctuation. Other marks can matter, as in `C#`."""
+    """Fold case and spacing, and drop final punctuation. Other marks can matter, as in `C#`."""
     return " ".join(question.casefold().split()).rstrip("?!. \uff1f\u3002")
 
 
 def check_type(name: str, value: object, kind: type) -> None:
+    """Raise `WrongTypeError` unless `value` is None or an instance of `kind`."""
     if value is not None and not isinstance(value, kind):
         raise WrongTypeError(f"{name} must be a {kind.__name__}, not {type(value).__name__}")
 

@@ -1,4 +1,4 @@
-"""What a scoper answers. In JSON, a part of a result that does not apply is left out."""
+"""A scoper's results. In JSON, a part of a result that does not apply is left out."""
 
 from datetime import datetime
 from typing import Any, Literal
@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from frameweave.frames import ErrorInfo
 
+Phase = Literal["plan", "search", "fetch", "map"]
 Status = Literal["resolved_from_snapshot", "resolved_from_cache", "web", "miss"]
 Reason = Literal["no_queries", "no_adapter", "search_failed", "not_eligible", "error"]
 
@@ -35,7 +36,7 @@ class WebSource(Struct, frozen=True):
 
 
 class WebFinding(Struct, frozen=True):
-    """An exact part of a fetched page's text, or a provider's snippet, which need not be one."""
+    """An exact excerpt of a fetched page, or a provider's snippet, which may not be verbatim."""
 
     text: str
     source_ids: tuple[str, ...]
@@ -43,7 +44,7 @@ class WebFinding(Struct, frozen=True):
 
 
 class WebMeta(Struct, frozen=True):
-    """How a context came about.
+    """How a context was gathered.
 
     `discovered_count` is the distinct, allowed pages that were found; `source_count` is how many
     of those were kept; `evidence_count` is how many of those were read.
@@ -63,7 +64,7 @@ class WebMeta(Struct, frozen=True):
 
 
 class WebContext(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """What the web has on a question. Each of a finding's `source_ids` is in `sources`."""
+    """The findings for a question. Each of a finding's `source_ids` is in `sources`."""
 
     summary: str | None = None
     summary_origin: Literal["provider", "derived"] | None = None
@@ -82,6 +83,8 @@ class WebFailure(Struct, frozen=True, omit_defaults=True):
 
 
 class ResolvedFrom(Struct, frozen=True):
+    """The path in the snapshot or record that answered a question, and the value found there."""
+
     mapped_property: str
     value: Any
 
@@ -98,7 +101,7 @@ class WebResult(Struct, frozen=True, omit_defaults=True):
 
 
 class PackScope(Struct, frozen=True):
-    """A question in brief. `duplicate_of` names the earlier one whose outcome it shares."""
+    """A question's summary. `duplicate_of` names the earlier one whose outcome it shares."""
 
     question: str
     purpose: str | None
@@ -108,6 +111,8 @@ class PackScope(Struct, frozen=True):
 
 
 class PackOverview(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """The primary question's context, if it has one, and a summary of every question by id."""
+
     primary_question_id: str
     primary: WebContext | None = None
     scopes: dict[str, PackScope]
@@ -125,7 +130,7 @@ class WebPackResult(Struct, frozen=True):
 class WebEvent(Struct, frozen=True):
     """A question is about to enter a phase."""
 
-    phase: Literal["plan", "search", "fetch", "map"]
+    phase: Phase
     request_id: str
     question: str
 
@@ -133,4 +138,5 @@ class WebEvent(Struct, frozen=True):
 def miss(
     request_id: str, reason: Reason, message: str, cause: ErrorInfo | None = None
 ) -> WebResult:
+    """Build the result of a question that could not be answered."""
     return WebResult(request_id, False, "miss", error=WebFailure(reason, message, cause))

@@ -14,7 +14,7 @@ from ..common.queries import QueryLimits
 from ..common.urls import in_domains
 from ..pages.reader import PageReader
 from ..providers import Provider
-from .answering import Hook, Steps, rendered
+from .answering import Answerer, Hook, render_question
 from .cache import WebCache
 from .packs import PackRun, requests_of
 from .planner import plan_queries
@@ -30,15 +30,18 @@ class WebScoper:
     Identical questions that are asked at the same time share one search. Hooks may be plain or
     async. Closing the scoper closes its provider and its reader.
 
+    Construction raises `WrongTypeError` if the provider, cache, defaults or a hook has the wrong
+    type.
+
     Args:
         provider: without one, `plan` and snapshots work, and the rest misses with `no_adapter`.
         reader: by default, a `PageReader` for the public internet.
         defaults: options for every question.
-        cache: where to remember results, such as a `MemoryCache`. Failures are never saved.
+        cache: where to cache results, such as a `MemoryCache`. Failures are never saved.
         planner: turns a request into a `WebPlan`.
         redact: gets each query before it is sent, and returns the text to send, or None to drop it.
         is_eligible: says whether a question may go to the web, or to the cache.
-        on_event: is told of each phase.
+        on_event: is called before each phase.
         query_limits: what queries are fitted to; by default the provider's `limits`.
         raw_passthrough: whether `context.raw` holds the provider's reply to each query.
     """
@@ -67,7 +70,7 @@ class WebScoper:
                 check_callable(name, hook)
         self.defaults = DEFAULTS.overlay(defaults)
         self._closed = False
-        self._steps = Steps(
+        self._answerer = Answerer(
             provider,
             reader or PageReader(),
             query_limits or getattr(provider, "limits", None) or QueryLimits(),
@@ -86,11 +89,16 @@ class WebScoper:
         record: Mapping[str, Any] | None = None,
         options: WebOptions | None = None,
     ) -> WebPlan:
-        """The queries that `search` would use. Nothing is sent. With none, `warnings` says why."""
+        """The queries that `search` would use, without sending them.
+
+        If the question cannot be rendered, the plan has no queries and `warnings` says why. Raises
+        `WrongTypeError` for an argument of the wrong type, and whatever the planner or `redact`
+        raises.
+        """
         return await self._preview(self._request(question, record, options, None))
 
     async def plan_many(self, pack: WebPack) -> dict[str, WebPlan]:
-        """The plan of each question in a pack, by id."""
+        """The plan of each question in a pack, by id. Sends nothing, and raises as `plan` does."""
         pairs = requests_of(pack, self.defaults)
         return {question.id: await self._preview(request) for question, request in pairs}
 
@@ -103,23 +111,37 @@ class WebScoper:
         request_id: str | None = None,
         force_web: bool = False,
     ) -> WebResult:
-        """Answer one question. A failure is a result that is not `ok`; finding nothing is `ok`."""
+        """Answer one question. `force_web` skips the cache lookup.
+
+        A failure is returned as a result that is not `ok`. Finding nothing is `ok`. Raises
+        `UsageError` if the scoper is closed, and `WrongTypeError` for an argument of the wrong
+        type.
+        """
         self._check_open()
-        request = await self._steps.admit(self._request(question, record, options, request_id))
+        request = await self._answerer.admit(self._request(question, record, options, request_id))
         if isinstance(request, WebResult):
             return request
-        gatherer = self._steps.gatherer(_CONCURRENCY)
-        return await self._steps.answer(request, gatherer, force_web=force_web, dedupe="normalized")
+        gatherer = self._answerer.gatherer(_CONCURRENCY)
+        return await self._answerer.answer(
+            request, gatherer, force_web=force_web, dedupe="normalized"
+        )
 
     async def search_many(self, pack: WebPack) -> WebPackResult:
-        """Answer every question of a pack, reading each distinct URL at most once."""
+        """Answer every question of a pack, reading each distinct URL at most once.
+
+        A question that fails is a miss, and does not affect the others. Raises `UsageError` if the
+        scoper is closed, and `WrongTypeError` if `pack` is not a `WebPack`.
+        """
         self._check_open()
         if not isinstance(pack, WebPack):
             raise WrongTypeError(f"search_many takes a WebPack, not {type(pack).__name__}")
-        return await PackRun(self._steps, pack, self.defaults).run()
+        return await PackRun(self._answerer, pack, self.defaults).run()
 
     def as_tool(self, *, name: str = "web_search") -> Tool[..., Any]:
-        """A tool for a router. A model can narrow the host's domain rules, but not widen them."""
+        """A tool for a router. A model can narrow the host's domain rules, but not widen them.
+
+        A miss becomes the call's error. Raises `UsageError` if `name` is not a valid tool name.
+        """
 
         async def web_search(
             question: str,
@@ -136,7 +158,7 @@ class WebScoper:
                 topic: the kind of source to search.
             """
             try:
-                options = self._narrowed(include_domains, freshness_days, topic)
+                options = self._tool_options(include_domains, freshness_days, topic)
             except UsageError as error:
                 raise CallError("invalid_arguments", str(error)) from None
             # A model has no record, so braces in its question are only text.
@@ -149,9 +171,10 @@ class WebScoper:
         return Tool(web_search, name=name, idempotent=True)
 
     async def aclose(self) -> None:
+        """Close the reader and the provider, even if one raises. Later searches are refused."""
         self._closed = True
         async with AsyncExitStack() as stack:
-            for part in (self._steps.provider, self._steps.reader):
+            for part in (self._answerer.provider, self._answerer.reader):
                 if close := getattr(part, "aclose", None):
                     stack.push_async_callback(close)
 
@@ -175,12 +198,12 @@ class WebScoper:
 
     async def _preview(self, request: WebRequest) -> WebPlan:
         try:
-            request = rendered(request)
+            request = render_question(request)
         except InputError as error:
             return WebPlan((), warnings=(str(error),))
-        return await self._steps.plan(request)
+        return await self._answerer.plan(request)
 
-    def _narrowed(
+    def _tool_options(
         self, domains: list[str] | None, days: int | None, topic: Topic | None
     ) -> WebOptions:
         options = WebOptions(include_domains=domains or None, freshness_days=days, topic=topic)

@@ -1,4 +1,4 @@
-"""One piece of work for all who ask for the same thing at once."""
+"""Lets concurrent callers with the same key share one task."""
 
 import asyncio
 from collections.abc import Callable, Coroutine, Hashable
@@ -11,10 +11,10 @@ from frameweave.combinators.runtime.tasks import GRACE
 T = TypeVar("T")
 
 
-class Shared(Generic[T]):
-    """The work belongs to no one caller: it is cancelled only when the last of them leaves.
+class SingleFlight(Generic[T]):
+    """Runs one task for each key, and cancels it only when its last caller has left.
 
-    With `keep`, its outcome also serves those who come after it has ended.
+    With `keep`, a finished task's outcome is also reused for later callers.
     """
 
     def __init__(self, *, keep: bool = False) -> None:
@@ -23,6 +23,7 @@ class Shared(Generic[T]):
         self._waiting: dict[asyncio.Task[T], int] = {}
 
     async def run(self, key: Hashable, work: Callable[[], Coroutine[Any, Any, T]]) -> T:
+        """Start `work`, or join the task for `key`. Return its value or raise its exception."""
         task = self._tasks.get(key)
         if task is None or (task.done() and not self._keep):
             task = self._tasks[key] = asyncio.create_task(work(), name="frameweave:web")

@@ -31,7 +31,8 @@ def look_up(facts: Mapping[str, Any] | None, path: str) -> Any:
 def render(template: str, facts: Mapping[str, Any]) -> str:
     r"""Fill in each `{{field}}`, once: braces in a value stay text, and `\{{` stands for `{{`.
 
-    A field with no value is an `InputError`, as the rest would ask a different question.
+    Raises `InputError` if the text is too long, or if a field is a whole object or has no value:
+    leaving it out would ask a different question.
     """
 
     def fill(match: re.Match[str]) -> str:
@@ -40,21 +41,21 @@ def render(template: str, facts: Mapping[str, Any]) -> str:
         path = match[1].strip()
         if not (text := _as_text(path, look_up(facts, path))):
             raise InputError(f"the record has no value for {{{{{path}}}}}")
-        return _short(text)
+        return _check_length(text)
 
-    return _short(tidy(_FIELD.sub(fill, _short(template))))
+    return _check_length(tidy(_FIELD.sub(fill, _check_length(template))))
 
 
 def _as_text(path: str, value: object) -> str:
     items = value if isinstance(value, list | tuple) else [value]
     if any(isinstance(item, Mapping | list | tuple | set) for item in items):
-        # Written out, it would send facts that nobody named.
+        # Rendering it would send fields that the template did not name.
         raise InputError(f"{{{{{path}}}}} is a whole object: name one of its fields")
     words = (str(i).lower() if isinstance(i, bool) else str(i) for i in items if i is not None)
     return tidy(" ".join(words))
 
 
-def _short(text: str) -> str:
+def _check_length(text: str) -> str:
     if len(text) > MAX_QUESTION_LENGTH:
         raise InputError(
             f"a question may have {MAX_QUESTION_LENGTH:,} characters, not {len(text):,}"
