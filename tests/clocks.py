@@ -34,6 +34,8 @@ def virtual(backend):
 
 
 def run_virtually(backend, main, *args):
+    if backend == "trio":  # The oldest anyio that we allow drops trio's options.
+        return trio.run(main, *args, **virtual(backend))
     return anyio.run(main, *args, backend=backend, backend_options=virtual(backend))
 
 

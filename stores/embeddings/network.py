@@ -1,7 +1,7 @@
 """Finding, loading and running an ONNX model. Everything here blocks."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 import onnxruntime
-from tokenizers import Tokenizer, Truncation
+import tokenizers
 
 from frameweave.frames import InputError
 
@@ -37,17 +37,15 @@ class Network:
         # By default idle threads spin, which takes cores from the host.
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         try:
-            described = Tokenizer.from_file(folder / "tokenizer.json")
-            self._tokenizer = described.compile()
             self._session = onnxruntime.InferenceSession(
                 str(weights), options, providers=["CPUExecutionProvider"]
             )
             tokenizer, sentence, stated = (_settings(folder / name) for name in _SETTINGS)
+            own_limit = sentence.get("max_seq_length") or tokenizer.get("model_max_length")
+            self._max_tokens = max_tokens or min(int(own_limit or TOKEN_LIMIT), TOKEN_LIMIT)
+            self._encode, self._pad = _load_tokenizer(folder / "tokenizer.json", self._max_tokens)
         except Exception as error:  # Neither library has a narrower base class.
             raise InputError(f"cannot load the model {model}: {error}") from None
-        own_limit = sentence.get("max_seq_length") or tokenizer.get("model_max_length")
-        self._max_tokens = max_tokens or min(int(own_limit or TOKEN_LIMIT), TOKEN_LIMIT)
-        self._pad = described.padding.pad_id if described.padding else 0
         self._pooling = pooling or ("cls" if stated.get("pooling_mode_cls_token") else "mean")
         self._inputs = [given.name for given in self._session.get_inputs()]
         if not {"input_ids", "attention_mask", "token_type_ids"}.issuperset(self._inputs):
@@ -60,10 +58,7 @@ class Network:
         """Token ids for each text: at least one, and at most `max_tokens`."""
         # The tokenizer reads all of a text before it cuts it, and refuses half a surrogate pair.
         clean = (text[: self._max_tokens * 32].encode(errors="replace").decode() for text in texts)
-        encode = partial(
-            self._tokenizer.encode, padding=None, truncation=Truncation(self._max_tokens)
-        )
-        return [encode(text).ids or [self._pad] for text in clean]
+        return [self._encode(text).ids or [self._pad] for text in clean]
 
     def group(self, tokens: Sequence[Sequence[int]]) -> Iterator[list[int]]:
         """Indexes in batches of similar length, so that little work is spent on padding."""
@@ -92,6 +87,20 @@ class Network:
             )
         lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
         return list((vectors / np.maximum(lengths, 1e-12)).tolist())
+
+
+def _load_tokenizer(path: Path, max_tokens: int) -> tuple[Callable[[str], Any], int]:
+    """A function that encodes a text, truncated and unpadded, and the padding token's id."""
+    tokenizer: Any = tokenizers.Tokenizer.from_file(str(path))
+    padding = tokenizer.padding
+    # tokenizers 1.0 changed its API, and packages such as fastembed still require 0.x.
+    if not hasattr(tokenizer, "compile"):
+        tokenizer.no_padding()
+        tokenizer.enable_truncation(max_tokens)
+        return tokenizer.encode, padding["pad_id"] if padding else 0
+    truncation = tokenizers.Truncation(max_tokens)
+    encode = partial(tokenizer.compile().encode, padding=None, truncation=truncation)
+    return encode, padding.pad_id if padding else 0
 
 
 def _weights(folder: Path) -> Path | None:
