@@ -33,6 +33,8 @@ from frameweave.tools import ToolRouter, result_text
 from .bt import Action, BehaviourTree, Budget, Repeat, Run, Sequence
 from .models.base import check_request
 
+DEFAULT_BUDGET = Budget(model_calls=25)
+
 MAX_ADDED = 10_000
 """Messages that one turn may add before its oldest are left out of what the model sees."""
 
@@ -123,7 +125,7 @@ class Agent(Duplex):
         self._tree = BehaviourTree(
             Repeat(step, until=_AgentTurn.answered, name="turn"),
             blackboard=_AgentTurn,
-            budget=Budget(model_calls=25) if budget is None else budget,
+            budget=DEFAULT_BUDGET if budget is None else budget,
             uses=[model, tools],
             transitions=transitions,
         )
