@@ -1,4 +1,7 @@
-"""Flows, stages, duplexes and topology scans."""
+"""Flows, stages, duplexes and topology scans.
+
+What moves frames belongs here, as long as it knows nothing of stores, tools or models.
+"""
 
 from .conversation.history import History
 from .conversation.marking import bumper, mark_system_prompt, replace_dialog_meta

@@ -115,7 +115,9 @@ class Tool(Generic[P, R]):
         return None
 
 
-async def run_tool(tool: Tool[..., R], request: ToolCall, call: Call, threads: ToolThreads) -> Any:
+async def run_tool(
+    tool: Tool[..., Any], request: ToolCall, call: Call, threads: ToolThreads
+) -> Any:
     """Check the request's arguments, run the tool and return its value.
 
     A sync tool runs in one of `threads`. Raises `CallError` (`invalid_arguments`) if the arguments

@@ -5,8 +5,8 @@ import pytest
 
 from frameweave.stores.embeddings import OnnxEmbedder
 from frameweave.stores.ingest.pipeline import files
+from tests.stores.embeddings.test_embeddings import model_folder  # noqa: F401
 from tests.stores.ingest.conftest import folder  # noqa: F401
-from tests.stores.ingest.test_embeddings import model_folder  # noqa: F401
 
 
 @pytest.fixture
