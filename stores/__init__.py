@@ -1,6 +1,6 @@
 """Search stores, filters, ingest and memory.
 
-Folders import in this order: model, filters, backends, search, trees, memory, core, then the rest.
+What keeps or finds data belongs here. docs/architecture.md gives the order of its folders.
 """
 
 from .core.open_store import open_store

@@ -22,7 +22,7 @@ Phase = Literal["ready", "running", "finished", "cancelled"]
 
 
 class ChainWorker:
-    """Runs a source, a join, an operator or a bare buffer, and the steps fused behind it."""
+    """Runs a source, a join, a stage that waits or a buffer, and the steps fused behind it."""
 
     def __init__(self, head: GraphNode | None, inlets: list[Buffer]) -> None:
         self.chain = Chain(head)
@@ -163,7 +163,7 @@ async def _close(cleanup: AsyncExitStack) -> BaseException | None:
 
 
 class Ports:
-    """What an operator works with: its input, its output, and tasks that end when it does."""
+    """What a stage that waits works with: its input, its output, and tasks that end with it."""
 
     def __init__(self, worker: ChainWorker, cleanup: AsyncExitStack) -> None:
         self.node = worker.chain.head
@@ -192,12 +192,12 @@ class Ports:
             await checkpoint()
 
     def spawn(self, job: Job) -> Task:
-        """Start a task that is cancelled when the operator ends."""
+        """Start a task that is cancelled when the stage ends."""
         return self.tasks.spawn(job, self.node.name, meter=self.node.meter)
 
 
 class TaskSpec(NodeSpec):
-    """An operator: a stage that waits, and so has its own task and a buffer in front of it.
+    """A stage that waits, and so has its own task and a buffer in front of it.
 
     `subject` is whatever `run` needs to know, such as the duplex that it serves. `prepare` is
     called for each run, before any of its tasks starts.

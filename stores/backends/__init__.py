@@ -1,4 +1,4 @@
 """What a database must do for a store, and the SQLite and PostgreSQL code that does it.
 
-Planning and ranking are shared, and live above this folder.
+Planning, fusion and tree ranking are shared, and live above this folder.
 """

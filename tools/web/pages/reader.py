@@ -13,6 +13,7 @@ from msgspec import Struct
 from frameweave.frames import MissingExtraError, UsageError
 from frameweave.frames.checks import check_callable, check_count, check_seconds
 from frameweave.frames.errors import needs_extra
+from frameweave.stores.http.errors import RETRYABLE_CODES, code_for_status
 
 from ..common.bodies import cause, default_user_agent, read_body
 from ..common.errors import PageError
@@ -168,7 +169,8 @@ class PageReader:
         status = response.status_code
         if not response.is_success:
             code = "not_found" if status in (404, 410) else "http_error"
-            raise PageError(code, f"{url} answered {status}", status in (408, 429) or status >= 500)
+            retryable = code_for_status(status) in RETRYABLE_CODES
+            raise PageError(code, f"{url} answered {status}", retryable)
         media_type = response.headers.get("content-type", "").split(";")[0].strip().lower()
         unsupported = PageError("unsupported_type", f"{url} is {media_type[:100]}, not text")
         if not may_hold_text(media_type):
