@@ -37,6 +37,7 @@ from .errors import (
     UsageError,
     WrongTypeError,
 )
+from .media import Media
 from .models import Completion, Delta, Message, ModelCall, ModelResult, Step, Usage
 from .trees import Citation, Evidence, QueryTerm, TreeNode, TreePage, TreeQuery, TreeResult
 
@@ -64,6 +65,7 @@ __all__ = [
     "IdleTimeoutError",
     "InputError",
     "Interim",
+    "Media",
     "Message",
     "Meta",
     "MissingExtraError",

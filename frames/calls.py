@@ -6,6 +6,7 @@ from msgspec import Struct, field
 
 from .base import Frame, new_id
 from .errors import CallError
+from .media import Media
 
 V = TypeVar("V")
 R_co = TypeVar("R_co", bound="Reply[Any]", covariant=True)
@@ -67,8 +68,13 @@ class Transition(Progress, frozen=True):
     state: str = ""
 
 
-class ToolResult(Reply[Any], frozen=True):
-    """Answers a `ToolCall`."""
+class ToolResult(Reply[Any], frozen=True, kw_only=True):
+    """Answers a `ToolCall`.
+
+    `shown`, unless it is empty, is the text and media that a model sees in place of `value`.
+    """
+
+    shown: tuple[str | Media, ...] = ()
 
 
 class ToolCall(Request[ToolResult], frozen=True):

@@ -14,6 +14,7 @@ from .checks import check_choice
 from .control import Abort, Cancel, Tick, TopologyScan
 from .conversation import End, Meta, Param, Start, Text
 from .errors import DecodeError, EncodeError, UsageError, WrongTypeError
+from .media import Media
 from .models import Delta, ModelCall, ModelResult, Step
 from .trees import TreeQuery, TreeResult
 
@@ -30,6 +31,8 @@ _BUILT_IN: tuple[type[Frame], ...] = (
     Describe, Description, Progress, Transition, Delta, Step,
     Tick, Cancel, Abort, TopologyScan,
 )  # fmt: skip
+# A host may have used one of these tags before we did, so its class in `types` takes precedence.
+_ADDED_LATER: tuple[type[Frame], ...] = (Media,)
 
 
 class _RawBatch(Frame, frozen=True, tag="BATCH"):
@@ -115,5 +118,6 @@ def _decoder(types: tuple[type[Frame], ...], format: Format) -> Decoder:
         tag = kind.__struct_config__.tag
         if kind is not Batch and by_tag.setdefault(tag, kind) is not kind:
             raise UsageError(f"two frame classes have the tag {tag!r}: give yours another tag=")
+    by_tag = {kind.__struct_config__.tag: kind for kind in _ADDED_LATER} | by_tag
     union: Any = reduce(or_, by_tag.values())
     return msgspec.json.Decoder(union) if format == "json" else msgspec.msgpack.Decoder(union)

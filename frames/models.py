@@ -5,6 +5,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from .calls import Interim, Reply, Request, ToolCall, ToolSpec
+from .media import Media
 
 INVALID_JSON = "INVALID_JSON"
 """When a model's tool arguments are not a JSON object, this is their one key, and holds the text.
@@ -18,6 +19,8 @@ class Message(Struct, frozen=True, omit_defaults=True, repr_omit_defaults=True):
 
     `state` is what a provider wants back unchanged, such as signed thinking. It is plain JSON,
     under the name of the adapter that wrote it, and other adapters ignore it.
+
+    `media` are the images and documents of a user's message or a tool's result.
     """
 
     role: str
@@ -27,6 +30,7 @@ class Message(Struct, frozen=True, omit_defaults=True, repr_omit_defaults=True):
     call_id: str | None = None
     is_error: bool = False
     state: dict[str, Any] | None = None
+    media: tuple[Media, ...] = ()
 
 
 class Usage(Struct, frozen=True):

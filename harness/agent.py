@@ -28,7 +28,7 @@ from frameweave.frames import (
 )
 from frameweave.frames.checks import check_count
 from frameweave.frames.models import INVALID_JSON
-from frameweave.tools import ToolRouter, result_text
+from frameweave.tools import ToolRouter, result_content
 
 from .bt import Action, BehaviourTree, Budget, Repeat, Run, Sequence
 from .models.base import check_request
@@ -231,8 +231,8 @@ class Agent(Duplex):
                 wanted.name, wanted.arguments, stream_id=outer.stream_id, metadata=outer.metadata
             )
             result = await turn.call.connection(self._router).call(request, on_progress=forward)
-        text = result_text(result)
+        text, media = result_content(result)
         if (excess := len(text) - self._max_result) > 0:
             text = f"{text[: self._max_result]}\n[{excess:,} more characters were left out]"
         failed = result.error is not None
-        await turn.add(Message("tool", text, call_id=wanted.call_id, is_error=failed))
+        await turn.add(Message("tool", text, call_id=wanted.call_id, is_error=failed, media=media))

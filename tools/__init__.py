@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from .definition import Tool, tool
-from .export import anthropic_tools, openai_tools, result_text
+from .export import anthropic_tools, openai_tools, result_content, result_text
 from .router import ToolRouter
 from .threads import SyncCall
 
@@ -21,6 +21,7 @@ __all__ = [
     "anthropic_tools",
     "multistore_query_tool",
     "openai_tools",
+    "result_content",
     "result_text",
     "search_tools",
     "tool",

@@ -1,18 +1,22 @@
 """Tools and their results in the forms that model APIs take."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from copy import deepcopy
 from typing import Any, Literal
 
 import msgspec
 
-from frameweave.frames import EncodeError, ToolResult, ToolSpec, WrongTypeError
+from frameweave.frames import EncodeError, Media, ToolResult, ToolSpec, WrongTypeError
 from frameweave.frames.checks import check_choice
 from frameweave.frames.codec import plain
+from frameweave.frames.media import MAX_MEDIA_BYTES, describe
 
 from .definition import Tool
 
 Specs = Iterable[ToolSpec | Tool[..., Any]]
+
+_BINARY = (bytes, bytearray, memoryview)
 
 
 def openai_tools(tools: Specs, *, api: Literal["chat", "responses"] = "chat") -> list[Any]:
@@ -55,16 +59,66 @@ def _export(tools: Specs, schema_key: str) -> list[dict[str, Any]]:
 def result_text(result: ToolResult) -> str:
     """What to show a model: text as it is, other values as JSON, a failure with its code.
 
-    It never raises, so a history built with it has an answer for every call.
+    `Media` and bytes become short labels. It never raises, so a history built with it has an
+    answer for every call.
+    """
+    return result_content(result)[0]
+
+
+def result_content(result: ToolResult) -> tuple[str, tuple[Media, ...]]:
+    """The `content` and `media` of the tool's `Message`: `result_text`, and what it labels.
+
+    A `Media` of more than 20 MiB is left out, and its label says so. It never raises.
     """
     if result.error is not None:
-        return replace_surrogates(f"Error ({result.error.code}): {result.error.message}")
-    if isinstance(result.value, str):
-        return replace_surrogates(result.value)
+        return replace_surrogates(f"Error ({result.error.code}): {result.error.message}"), ()
+    media: list[Media] = []
     try:
-        return to_json(result.value).decode()
+        if result.shown:
+            value = "\n".join(extract_media(part, media) for part in result.shown)
+        else:
+            value = extract_media(result.value, media)
+        # Only text stands as it is: a date or a path is JSON, and keeps its quotes.
+        is_text = result.shown or isinstance(result.value, (str, Media, *_BINARY))
+        return replace_surrogates(value) if is_text else to_json(value).decode(), tuple(media)
     except EncodeError as error:
-        return f"Error (tool_error): {error}"
+        return f"Error (tool_error): {error}", ()
+
+
+def extract_media(value: Any, found: list[Media]) -> Any:
+    """`value` as plain data, with labels in place of bytes and `Media`. Those go into `found`.
+
+    Raises `EncodeError` if the value has no JSON form.
+    """
+    if isinstance(value, str | int | float | None):
+        return value
+    try:
+        return _label(msgspec.to_builtins(value, builtin_types=_BINARY, enc_hook=_plain), found)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise EncodeError(f"the tool ran, but its result has no JSON form: {error}") from None
+
+
+def _plain(value: Any) -> Any:
+    return msgspec.json.decode(value) if isinstance(value, msgspec.Raw) else plain(value)
+
+
+def _label(value: Any, found: list[Media]) -> Any:
+    if isinstance(value, dict):
+        # Known by its tag, because a `Media` in a result that crossed a wire is a dict too.
+        if value.get("type") == "MEDIA":
+            with suppress(msgspec.ValidationError):
+                return _take(msgspec.convert(value, Media), found)
+        return {key: _label(item, found) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_label(item, found) for item in value]
+    return f"[binary data, {len(value):,} bytes]" if isinstance(value, _BINARY) else value
+
+
+def _take(media: Media, found: list[Media]) -> str:
+    if len(media.data or b"") > MAX_MEDIA_BYTES:
+        return f"[{describe(media)}: left out, as the limit is {MAX_MEDIA_BYTES:,} bytes]"
+    found.append(media)
+    return f"[{describe(media)}]"
 
 
 def replace_surrogates(text: str) -> str:

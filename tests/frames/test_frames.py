@@ -28,7 +28,9 @@ SAMPLES = [
     Text("héllo \U0001f600", "user", metadata={"k": [1, 2]}),
     fw.Param("temperature", 0.5),
     fw.Meta("type", {"a": None}),
+    fw.Media("image/png", b"\x89PNG"),
     CALL,
+    ToolResult("c", shown=("a", fw.Media("image/png", url="https://example.com/a.png"))),
     ToolResult("c", {"sum": 3}),
     ToolResult("c", error=frames.ErrorInfo("timeout", "late", True)),
     fw.TreeQuery("main", "children", query="q"),
@@ -56,7 +58,7 @@ def test_every_frame_round_trips(frame, format):
 
 
 def test_the_samples_cover_every_stock_frame():
-    assert {type(frame) for frame in SAMPLES} == {*codec._BUILT_IN, Batch}
+    assert {type(frame) for frame in SAMPLES} == {*codec._BUILT_IN, *codec._ADDED_LATER, Batch}
 
 
 def test_ids_are_uuid7_and_sort_by_age():
