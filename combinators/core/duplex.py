@@ -27,7 +27,7 @@ from frameweave.frames.checks import check_choice, check_count, check_seconds
 from ..engine.worker import TaskSpec
 from ..runtime.callbacks import maybe_await
 from ..runtime.details import Details
-from ..runtime.dispatcher import Dispatcher
+from ..runtime.dispatcher import Dispatcher, SharedDuplex
 from ..runtime.pending_call import PendingCall
 from ..runtime.tasks import GRACE
 from .connection import Connection, dispatcher_of
@@ -55,11 +55,11 @@ class Call:
     @property
     def state(self) -> Any:
         """What the duplex's `lifespan` yielded for this connection."""
-        return self._dispatcher.state
+        return self._dispatcher.shared.state
 
     @property
     def remaining(self) -> float | None:
-        """Seconds until the call times out, or None if it never does."""
+        """Seconds until this call, or a call that it serves, times out. None if neither does."""
         return self._pending.remaining(self._dispatcher.tasks.now())
 
     def connection(self, duplex: "Duplex") -> Connection:
@@ -82,16 +82,14 @@ class Call:
         A failure is returned as a reply. Raises `UsageError` if `duplex` is not in `uses`.
         """
         used = dispatcher_of(self.connection(duplex))
-        return await used.call(request or self.request, self.remaining, self.emit, self.tick)
+        return await used.call(request or self.request, None, self.emit, self.tick, self._pending)
 
     async def progress(
         self, message: str = "", *, done: float | None = None, total: float | None = None
     ) -> None:
         """Send the caller a `Progress` frame, as `emit` does."""
-        request = self.request
-        await self.emit(
-            Progress(request.call_id, message, done, total, stream_id=request.stream_id)
-        )
+        stream_id = self._pending.reply_stream_id
+        await self.emit(Progress(self.request.call_id, message, done, total, stream_id=stream_id))
 
     async def emit(self, frame: Interim) -> None:
         """Send a `Progress`, a `Delta` or another `Interim` frame ahead of the final reply.
@@ -106,18 +104,18 @@ class Call:
                 f"a call can emit only Interim frames, not {type(frame).__name__}: "
                 "return the final value from the handler"
             )
-        request, dispatcher = self.request, self._dispatcher
-        if frame.call_id != request.call_id or frame.stream_id != request.stream_id:
-            frame = replace(frame, call_id=request.call_id, stream_id=request.stream_id)
+        call, call_id, dispatcher = self._pending, self.request.call_id, self._dispatcher
+        if frame.call_id != call_id or frame.stream_id != call.reply_stream_id:
+            frame = replace(frame, call_id=call_id, stream_id=call.reply_stream_id)
         if clock() > dispatcher.meter.due:
             await checkpoint()
-        call = self._pending
         recipient = call.recipient
         if isinstance(recipient, Buffer):
             await recipient.room()
         if call.reply is not None:
             return
         dispatcher.frames_out += 1
+        call.last_interim = dispatcher.tasks.now()
         if isinstance(recipient, Buffer):
             recipient.push(frame)
         elif call.on_progress is not None:
@@ -159,7 +157,8 @@ class Duplex(Stage):
     """Subclass this and write `handle`. Queueing, timeouts and cancelling are done for you.
 
     A duplex is an inert description. Use it as a stage (`source(calls) | duplex`) or `open` it.
-    Limits hold for each connection, and for each run of a flow.
+    Limits hold for each `open()`, and for each stage of a running flow. A duplex that is reached
+    twice through `uses` has one set of limits and one `lifespan`.
 
     Args:
         max_concurrency: how many handlers may run at once.
@@ -250,6 +249,22 @@ class Duplex(Stage):
         return _OpenDuplex(self, drain, check_seconds("grace", grace))
 
 
+async def open_together(
+    stack: AsyncExitStack,
+    duplexes: Sequence[Duplex],
+    grace: float,
+    reached: dict[Duplex, SharedDuplex],
+) -> dict[Duplex, Connection]:
+    """Open duplexes on `stack`. Any that is in `reached`, or that several use, is shared."""
+    connections = {}
+    for duplex in duplexes:
+        block = duplex.open(grace=grace)
+        if isinstance(block, _OpenDuplex):  # A subclass may have an `open` of its own.
+            block.reached = reached
+        connections[duplex] = await stack.enter_async_context(block)
+    return connections
+
+
 @dataclass(eq=False)
 class _OpenDuplex:
     """The `async with` block that owns a connection, the duplexes it uses and its resources."""
@@ -257,6 +272,8 @@ class _OpenDuplex:
     duplex: Duplex
     drain: float
     grace: float
+    reached: dict[Duplex, SharedDuplex] | None = None
+    """For a duplex that another uses: those that the outermost `open()` has reached so far."""
 
     async def __aenter__(self) -> Connection:
         duplex = self.duplex
@@ -265,19 +282,30 @@ class _OpenDuplex:
         def handle(pending: PendingCall) -> Awaitable[Any]:
             return duplex.handle(pending.request, Call(pending, dispatcher, connections))
 
-        dispatcher = Dispatcher(duplex, handle, self.grace)
+        reached = {} if self.reached is None else self.reached
+        first = duplex not in reached
+        shared = reached.setdefault(duplex, SharedDuplex())
+        dispatcher = Dispatcher(duplex, handle, self.grace, shared)
         self._connection = Connection(dispatcher)
         async with AsyncExitStack() as stack:
-            for used in duplex.uses:
-                connections[used] = await stack.enter_async_context(used.open(grace=self.grace))
+            connections |= await open_together(stack, duplex.uses, self.grace, reached)
             dispatcher.used += map(dispatcher_of, connections.values())
-            if type(duplex).lifespan is not Duplex.lifespan:
-                lifespan = Lifespan(dispatcher, duplex.lifespan)
-                stack.push_async_callback(lifespan.leave)
-                await lifespan.enter()
-            await duplex.opened(dispatcher.state, connections)
+            if first:
+                # The first user to open is the last to close, so it holds the resources for all.
+                await self._start_up(stack, dispatcher, connections)
+            else:
+                dispatcher.refusal = shared.dispatchers[0].refusal
             self._stack = stack.pop_all()
         return self._connection
+
+    async def _start_up(
+        self, stack: AsyncExitStack, dispatcher: Dispatcher, connections: dict[Duplex, Connection]
+    ) -> None:
+        if type(self.duplex).lifespan is not Duplex.lifespan:
+            lifespan = Lifespan(dispatcher, self.duplex.lifespan)
+            stack.push_async_callback(lifespan.leave)
+            await lifespan.enter()
+        await self.duplex.opened(dispatcher.state, connections)
 
     async def __aexit__(self, kind: object, error: object, traceback: object) -> None:
         async with self._stack:

@@ -50,7 +50,7 @@ class Lifespan:
     async def _hold(self) -> None:
         dispatcher = self._dispatcher
         try:
-            async with self._resources() as dispatcher.state:
+            async with self._resources() as dispatcher.shared.state:
                 self._entered.set()
                 await self._leave.wait()
         except BaseException as raised:
@@ -61,7 +61,8 @@ class Lifespan:
                 self._failure = wrap_stop_exception(error)
             else:
                 reason = f"{dispatcher.duplex.name!r} has stopped: {type(error).__name__}: {error}"
-                dispatcher.refuse(ErrorInfo("unavailable", reason, retryable=True))
+                for user in dispatcher.shared.dispatchers:
+                    user.refuse(ErrorInfo("unavailable", reason, retryable=True))
         finally:
             self._entered.set()
 

@@ -27,7 +27,7 @@ from frameweave.frames.errors import unwrap_single, wrap_stop_exception
 from frameweave.frames.waiting import Wakeup
 
 from .details import Details
-from .pending_call import OnProgress, PendingCall
+from .pending_call import CURRENT_CALL, OnProgress, PendingCall
 from .recent_keys import RecentKeys
 from .tasks import Meter, Tasks, log, on_asyncio
 
@@ -69,6 +69,33 @@ CALL_OBSERVER: ContextVar[CallObserver | None] = ContextVar("frameweave.calls", 
 """Read once, when a duplex is opened."""
 
 
+class SharedDuplex:
+    """The limits and resources of an open duplex, however many times one `open()` reaches it.
+
+    Each user has a dispatcher of its own, and so its own call ids, replies and aborts.
+    """
+
+    __slots__ = ("_changed", "dispatchers", "queue", "running", "state", "unanswered")
+
+    def __init__(self) -> None:
+        self.dispatchers: list[Dispatcher] = []
+        self.state: Any = None
+        self.queue: OrderedDict[PendingCall, Dispatcher] = OrderedDict()
+        self.running = self.unanswered = 0
+        self._changed: anyio.Event | None = None
+
+    def notify(self) -> None:
+        """Wake the tasks in `wait_for_change`."""
+        if self._changed is not None:
+            self._changed.set()
+            self._changed = None
+
+    async def wait_for_change(self) -> None:
+        """Wait until a call has been answered or has left the queue."""
+        self._changed = self._changed or anyio.Event()
+        await self._changed.wait()
+
+
 class Dispatcher:
     """Admits, queues, runs and answers the calls of one connection.
 
@@ -77,19 +104,25 @@ class Dispatcher:
     """
 
     def __init__(
-        self, duplex: Callee, handler: Callable[[PendingCall], Awaitable[Any]], grace: float
+        self,
+        duplex: Callee,
+        handler: Callable[[PendingCall], Awaitable[Any]],
+        grace: float,
+        shared: SharedDuplex,
     ) -> None:
         self.duplex = duplex
         self._handler = handler
-        self.state: Any = None
+        self.shared = shared
+        shared.dispatchers.append(self)
         self.used: list[Dispatcher] = []
         self.tasks = Tasks(grace)
         self.meter = Meter()
         self.observer = CALL_OBSERVER.get()
         self.outbox = Buffer()
         self.calls: dict[str, PendingCall] = {}
-        self.queue: OrderedDict[PendingCall, None] = OrderedDict()
-        self.running = 0
+        self._streams: dict[str, dict[PendingCall, None]] = {}
+        self.queue = shared.queue
+        """The calls that wait for a slot, those of the duplex's other users included."""
         self.frames_in = self.frames_out = 0
         self.refusal: ErrorInfo | None = None
         self.ticks_ended = False
@@ -97,12 +130,24 @@ class Dispatcher:
         # A cancel may overtake its call. One that comes too late must not hit a reused id.
         self._cancelled_early = RecentKeys(_IDS_REMEMBERED)
         self._answered = RecentKeys(_IDS_REMEMBERED)
-        self._changed: anyio.Event | None = None
+
+    @property
+    def state(self) -> Any:
+        """What the duplex's `lifespan` yielded."""
+        return self.shared.state
+
+    @property
+    def running(self) -> int:
+        """The slots in use, those of the duplex's other users included."""
+        return self.shared.running
 
     def admit(self, call: PendingCall, timeout: float | None = None) -> None:
         """Start the call, queue it, or answer it at once."""
         self.frames_in += 1
         call.received = self.tasks.now()
+        call.reply_stream_id = call.request.stream_id
+        if call.parent is not None:
+            call.join_tree(self)
         if self.observer is not None:
             self.observer.call_began(self, call)
         request = call.request
@@ -113,14 +158,17 @@ class Dispatcher:
             self._deliver(call, None, error)
             return
         self.calls[request.call_id] = call
+        self.shared.unanswered += 1
+        if request.stream_id is not None:
+            self._streams.setdefault(request.stream_id, {})[call] = None
         if timeout is not None:
             self._set_timer(call, timeout, f"no answer within the call's {timeout:g} s")
         if type(request) is Describe:
             self._describe(call)
-        elif self.running < self.duplex.max_concurrency:
+        elif self.shared.running < self.duplex.max_concurrency:
             self._start(call)
         else:
-            self.queue[call] = None
+            self.queue[call] = self
 
     async def call(
         self,
@@ -128,10 +176,11 @@ class Dispatcher:
         timeout: float | None,
         on_progress: OnProgress | None,
         outer_tick: Callable[[], Awaitable[None]] | None = None,
+        parent: PendingCall | None = None,
     ) -> Reply[Any]:
         """Admit a request and wait for its final reply. Raises only what `on_progress` raised."""
         answered = Wakeup()
-        call = PendingCall(request, answered, on_progress, outer_tick)
+        call = PendingCall(request, answered, on_progress, outer_tick, parent or CURRENT_CALL.get())
         self.admit(call, timeout)
         try:
             # Even a refusal yields, so that a caller who retries at once cannot hog the loop.
@@ -154,8 +203,13 @@ class Dispatcher:
         """Give the call its final reply, unless it already has one."""
         if call.reply is not None:
             return
-        call_id = call.request.call_id
+        call_id, stream_id = call.request.call_id, call.request.stream_id
         del self.calls[call_id]
+        self.shared.unanswered -= 1
+        if stream_id is not None:
+            del self._streams[stream_id][call]
+            if not self._streams[stream_id]:
+                del self._streams[stream_id]
         self._answered.add(call_id)
         for timer in call.timers:
             timer.cancel()
@@ -164,7 +218,7 @@ class Dispatcher:
         if call.task is None:
             self.queue.pop(call, None)
         self._deliver(call, value, error)
-        self._notify()
+        self.shared.notify()
 
     def stop(self, call: PendingCall, error: ErrorInfo) -> None:
         """Answer a call in its handler's place, and cancel the handler."""
@@ -204,7 +258,7 @@ class Dispatcher:
         self.refusal = error
         for call in list(self.calls.values()):
             self.stop(call, error)
-        self._notify()
+        self.shared.notify()
 
     async def room(self) -> None:
         """Wait until there is room for one more request whose reply goes to the outbox.
@@ -216,15 +270,15 @@ class Dispatcher:
             await self.outbox.room()
             if limit is not None or len(self.queue) < CAPACITY:
                 return
-            await self._wait_for_change()
+            await self.shared.wait_for_change()
 
     async def idle(self) -> None:
         """Wait until every call has been answered."""
         while self.calls:
-            await self._wait_for_change()
+            await self.shared.wait_for_change()
 
     def _in_stream(self, stream_id: str | None) -> list[PendingCall]:
-        return [call for call in self.calls.values() if stream_id in (None, call.request.stream_id)]
+        return list(self.calls.values() if stream_id is None else self._streams.get(stream_id, ()))
 
     def _admission_error(self, request: Request[Any], timeout: float | None) -> ErrorInfo | None:
         """The error that the request must be refused with, if any."""
@@ -245,7 +299,7 @@ class Dispatcher:
             return ErrorInfo("invalid_arguments", f"{duplex.name!r} does not take {request.type}")
         # Count calls, not slots: a handler that is only cleaning up must not make a call busy.
         queue = duplex.max_queue
-        if queue is not None and len(self.calls) >= duplex.max_concurrency + queue:
+        if queue is not None and self.shared.unanswered >= duplex.max_concurrency + queue:
             return ErrorInfo("busy", f"{duplex.name!r} is already running", retryable=True)
         return None
 
@@ -263,16 +317,18 @@ class Dispatcher:
             call.timers += (self.tasks.call_later(seconds, expire),)
 
     def _start(self, call: PendingCall) -> None:
-        self.running += 1
+        self.shared.running += 1
         call.task = self.tasks.spawn(
             partial(self._handle, call), self.duplex.name, meter=self.meter, context=call.context
         )
 
     async def _handle(self, call: PendingCall) -> None:
         duplex = self.duplex
+        CURRENT_CALL.set(call)
         try:
             if call.reply is not None:
                 return  # It was cancelled between being started and first running.
+            call.started = self.tasks.now()
             if duplex.timeout is not None:
                 self._set_timer(call, duplex.timeout, f"no answer within {duplex.timeout:g} s")
             self.answer(call, await self._handler(call), None)
@@ -282,10 +338,15 @@ class Dispatcher:
             if isinstance(error, KeyboardInterrupt) and on_asyncio():
                 raise
         finally:
-            self.running -= 1
+            self.shared.running -= 1
+            if call.parent is not None or call.children is not None:
+                call.leave_tree()
             if self.queue:
-                self._start(self.queue.popitem(last=False)[0])
-                self._notify()
+                waiting, dispatcher = self.queue.popitem(last=False)
+                dispatcher._start(waiting)
+                self.shared.notify()
+            # The call holds its context, so this breaks a reference cycle.
+            CURRENT_CALL.set(None)
 
     def _error_info(self, error: BaseException) -> ErrorInfo:
         error = unwrap_single(error)
@@ -298,9 +359,11 @@ class Dispatcher:
         return ErrorInfo(self.duplex.error_code, f"{type(error).__name__}{detail}")
 
     def _deliver(self, call: PendingCall, value: Any, error: ErrorInfo | None) -> None:
-        reply = call.reply = _reply_to(call.request, value, error)
+        reply = call.reply = _reply_to(call, value, error)
         if self.observer is not None:
             self.observer.call_ended(self, call)
+        if call.task is None:
+            call.leave_tree()
         self.frames_out += 1
         recipient = call.recipient
         if not isinstance(recipient, Buffer):
@@ -310,18 +373,9 @@ class Dispatcher:
         if recipient is not self.outbox:
             recipient.end()
 
-    def _notify(self) -> None:
-        if self._changed is not None:
-            self._changed.set()
-            self._changed = None
 
-    async def _wait_for_change(self) -> None:
-        self._changed = self._changed or anyio.Event()
-        await self._changed.wait()
-
-
-def _reply_to(request: Request[Any], value: Any, error: ErrorInfo | None) -> Reply[Any]:
-    kind, call_id, stream_id = request.reply_type, request.call_id, request.stream_id
+def _reply_to(call: PendingCall, value: Any, error: ErrorInfo | None) -> Reply[Any]:
+    kind, call_id, stream_id = call.request.reply_type, call.request.call_id, call.reply_stream_id
     if type(value) is kind:
         reply: Reply[Any] = replace(value, call_id=call_id, stream_id=stream_id)
         return reply

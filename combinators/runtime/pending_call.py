@@ -1,13 +1,14 @@
-"""The state of one call, from its request to its final reply."""
+"""The state of one call, from its request to its final reply, and its place in the call tree."""
 
-from collections.abc import Awaitable, Callable
-from contextvars import Context, copy_context
+from collections.abc import Awaitable, Callable, Iterator
+from contextvars import Context, ContextVar, copy_context
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol
 
 import anyio
+from msgspec.structs import replace
 
-from frameweave.frames import Reply, Request
+from frameweave.frames import ErrorInfo, Reply, Request
 from frameweave.frames.buffer import Buffer
 from frameweave.frames.waiting import Wakeup
 
@@ -15,6 +16,15 @@ from .details import Details
 from .tasks import Task, Timer
 
 OnProgress = Callable[[Any], object]
+
+CURRENT_CALL: ContextVar["PendingCall | None"] = ContextVar("frameweave.call", default=None)
+"""The call whose handler is running. The tasks and threads that a handler starts inherit it."""
+
+
+class CallOwner(Protocol):
+    """The dispatcher that admitted a call."""
+
+    def stop(self, call: "PendingCall", error: ErrorInfo) -> None: ...
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -24,15 +34,29 @@ class PendingCall:
     `recipient` is an event that is set once there is a reply, or a buffer that gets every frame the
     call sends. A forwarded call has no ticks of its own, and waits on `outer_tick` instead. Times
     are on the event loop's clock.
+
+    Calls form a tree. A call stays in it until it has been answered and its handler has ended, so
+    a cancelled call that is cleaning up is still its parent's child.
     """
 
     request: Request[Any]
     recipient: Wakeup | anyio.Event | Buffer
     on_progress: OnProgress | None = None
     outer_tick: Callable[[], Awaitable[None]] | None = None
+    parent: "PendingCall | None" = field(default_factory=CURRENT_CALL.get)
+    """The call whose handler made this one, directly or in a task or thread that it started."""
+    children: "dict[PendingCall, CallOwner] | None" = None
+    """The calls that this one has made, oldest first, each with its dispatcher."""
     context: Context = field(default_factory=copy_context)
+    reply_stream_id: str | None = None
+    """The `stream_id` that the request was sent with. Its replies repeat it, for the caller."""
     received: float = 0.0
+    started: float | None = None
+    """When the handler began, or None while the call is queued."""
+    last_interim: float | None = None
+    """When the handler last sent an interim frame."""
     deadline: float | None = None
+    """The call's own deadline. `remaining` also counts those of its ancestors."""
     reply: Reply[Any] | None = None
     task: Task | None = None
     timers: tuple[Timer, ...] = ()
@@ -41,9 +65,60 @@ class PendingCall:
     ticked: anyio.Event | None = None
     details: Details | None = None
 
+    @property
+    def stream_id(self) -> str | None:
+        """The conversation that the call belongs to: its own, or else its parent's."""
+        return self.request.stream_id
+
+    def lineage(self) -> Iterator["PendingCall"]:
+        """This call, then its parent, and so on up to the root."""
+        call: PendingCall | None = self
+        while call is not None:
+            yield call
+            call = call.parent
+
+    def join_tree(self, owner: CallOwner) -> None:
+        """Become the parent's child. Whatever a call inherits, it inherits here."""
+        parent = self.parent
+        assert parent is not None
+        if parent.task is None or parent.task.done:
+            # A task that outlives the handler that started it may now serve other conversations.
+            self.parent = None
+            return
+        if parent.children is None:
+            parent.children = {}
+        parent.children[self] = owner
+        if self.request.stream_id is None and parent.request.stream_id is not None:
+            self.request = replace(self.request, stream_id=parent.request.stream_id)
+
+    def leave_tree(self) -> None:
+        """Unlink a call that is over. If it was stopped, so are the calls that it leaves behind.
+
+        The calls that a handler was awaiting have been cancelled with it by now. Stopping them
+        sooner would hand a reply to code that is about to be cancelled, and it might act on it.
+        """
+        parent, self.parent = self.parent, None
+        if parent is not None and parent.children is not None:
+            del parent.children[self]
+        children, self.children = self.children, None
+        if not children:
+            return
+        for child in children:
+            child.parent = None
+        stopped = self.task is not None and self.task.cancelled
+        if stopped and self.reply is not None and self.reply.error is not None:
+            for child, owner in children.items():
+                owner.stop(child, self.reply.error)
+
     def remaining(self, now: float) -> float | None:
-        """Seconds until the deadline, never negative, or None if there is no deadline."""
-        return None if self.deadline is None else max(0.0, self.deadline - now)
+        """Seconds until this call or an ancestor times out, never negative. None for no limit."""
+        deadline, above = self.deadline, self.parent
+        # What an answered call does to clean up is limited by its grace period instead.
+        while above is not None and above.reply is None:
+            if above.deadline is not None and (deadline is None or above.deadline < deadline):
+                deadline = above.deadline
+            above = above.parent
+        return None if deadline is None else max(0.0, deadline - now)
 
     def add_ticks(self, count: int) -> None:
         """Count ticks, and wake the handler if it is waiting for one."""

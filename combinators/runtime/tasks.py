@@ -249,7 +249,9 @@ async def _wait_shielded(event: anyio.Event, seconds: float) -> None:
     """A shield stops anyio's cancellation; asyncio's own is held back until the wait is over."""
     deadline = anyio.current_time() + seconds
     interruption: BaseException | None = None
-    while True:
+    # A cancelled anyio scope around `gather` cancels us anew on every pass of the event loop, so
+    # the wait itself may never return.
+    while not event.is_set() and anyio.current_time() < deadline:
         try:
             with anyio.CancelScope(deadline=deadline, shield=True):
                 await event.wait()

@@ -10,6 +10,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from frameweave.combinators import Call, Connection, Duplex
+from frameweave.combinators.core.duplex import open_together
+from frameweave.combinators.runtime.tasks import GRACE
 from frameweave.frames import (
     CallError,
     Capabilities,
@@ -181,7 +183,7 @@ class BehaviourTree(Duplex, Generic[B]):
         return f"{self.name!r} is not valid: {'; '.join(self.errors)}"
 
     async def _connect(self, stack: AsyncExitStack) -> Connect:
-        opened = {used: await stack.enter_async_context(used.open()) for used in self.uses}
+        opened = await open_together(stack, self.uses, GRACE, {})
 
         def connection(duplex: Duplex) -> Connection:
             if duplex not in opened:
