@@ -12,6 +12,7 @@ from frameweave.stores.backends.addresses import is_postgres
 from frameweave.stores.embeddings import load_embedder
 from frameweave.stores.embeddings.local import DEFAULT_MODEL
 from frameweave.stores.ingest import IndexProgress, IndexReport, index_paths
+from frameweave.stores.ingest.decoding import check_encoding
 from frameweave.stores.ingest.discovery.walk import check_path
 from frameweave.stores.ingest.pipeline.indexing import check_not_empty
 from frameweave.stores.model.vectors import Space, check_space
@@ -27,6 +28,7 @@ def command(
     embed_base_url: str | None = None,
     reembed: bool = False,
     json: bool = False,
+    encoding: str | None = None,
 ) -> None:
     """Read files into an index. Run it again to take in what has changed or been deleted.
 
@@ -39,11 +41,14 @@ def command(
         embed_base_url: The address of the OpenAI-compatible server for openai:NAME.
         reembed: Replace the index's vectors with those of --embed-model, or of the default model.
         json: Print the report as JSON.
+        encoding: For files that are not Unicode, such as cp1250. The default is to guess.
     """
     if not paths:
         raise UsageError("name a file or folder, as in: frameweave index docs --db docs.db")
     for path in paths:
         check_path(path)
+    if encoding is not None:
+        check_encoding(encoding)
 
     # A run that is bound to fail must not leave an empty index behind.
     is_new = not is_postgres(db) and not os.path.exists(os.path.expanduser(db))
@@ -59,7 +64,7 @@ def command(
             if embedder is not None:
                 await _embed(store, embedder)
             with progress_bar() as on_progress:
-                return await index_paths(store, paths, on_progress=on_progress)
+                return await index_paths(store, paths, on_progress=on_progress, encoding=encoding)
 
     report = asyncio.run(run())
     warn_skipped(report)

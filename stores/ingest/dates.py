@@ -41,7 +41,9 @@ def parse_date(value: object, order: Order | None = None) -> Dated:
     Raises:
         InputError: `value` is not a date, or is ambiguous (01/02/2024) and `order` is not given.
     """
-    if isinstance(value, float) and (value.is_integer() or value > 1e9):
+    if isinstance(value, dict) and "created" in value:
+        value = value["created"]  # A MkDocs blog gives `created` and `updated` under `date`.
+    if isinstance(value, float) and (value.is_integer() or value > 1e8):
         value = int(value)
     text = value.isoformat() if isinstance(value, date) else " ".join(str(value).split())
     try:
@@ -64,8 +66,8 @@ def order_shown(text: str) -> Order | None:
 
 
 def _parse(text: str, order: Order | None) -> Dated:
-    if text.isdigit() and len(text) in (10, 13):
-        return _instant(datetime.fromtimestamp(int(text) / 1000 ** (len(text) == 13), UTC))
+    if re.fullmatch(r"\d{9,14}", text):
+        return _instant(_from_digits(text))
     if re.search(r":\d\d (?:[ECMP][SD]T|[+-]\d{4} \(\w+\))$", text):
         return _instant(parsedate_to_datetime(text))
     text = _WEEKDAY.sub("", text)
@@ -85,6 +87,17 @@ def _parse(text: str, order: Order | None) -> Dated:
     return Dated(Period(start, start + timedelta(days=1)), start.date().isoformat())
 
 
+def _from_digits(text: str) -> datetime:
+    """YYYYMMDDhhmmss, YYYYMMDDhhmm or YYYYMMDDhh, or else Unix seconds or milliseconds."""
+    # As Unix times, the numbers that begin like this are in the 2030s, or in a few weeks of 1976.
+    if len(text) % 2 == 0 and text.startswith(("19", "20")):
+        with suppress(ValueError):
+            return datetime.fromisoformat(f"{text[:8]}T{text[8:]}")
+    if len(text) in (11, 14):
+        raise ValueError(text)
+    return datetime.fromtimestamp(int(text) / (1000 if len(text) > 11 else 1), UTC)
+
+
 def _instant(moment: datetime) -> Dated:
     moment = moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC)
     return Dated(Period.at(moment), moment.isoformat().replace("+00:00", "Z"))
@@ -92,7 +105,9 @@ def _instant(moment: datetime) -> Dated:
 
 def _time(clock: re.Match[str]) -> time:
     hour, minute, second, fraction, half, sign, zone_hours, zone_minutes = clock.groups("")
-    hours = int(hour) % 12 + 12 * (half.lower() == "pm") if half else int(hour)
+    if half.lower() == "am" and int(hour) > 12:
+        raise ValueError(clock[0])
+    hours = int(hour) % 12 + 12 * (half.lower() == "pm") if half and int(hour) <= 12 else int(hour)
     zone: tzinfo = UTC
     if sign:
         offset = timedelta(hours=int(zone_hours), minutes=int(zone_minutes or 0))

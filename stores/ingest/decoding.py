@@ -1,60 +1,85 @@
-"""Bytes to text, for files as people really save them."""
+"""Bytes to text, for files as people really save them.
+
+Unicode is read as it is. Anything else is read in the encoding that the caller or the page states,
+and failing that in the one that chardet guesses.
+"""
 
 import codecs
 import io
 import re
 import unicodedata
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-from frameweave.frames import InputError
+from frameweave.frames import InputError, UsageError
 
 FILE_LIMIT = 16 << 20
 """The most bytes in a text document, which is parsed in memory."""
 
+Warn = Callable[[str], object]
+
 _CHUNK = 1 << 16
-# UTF-32 comes first, as its little-endian mark begins with UTF-16's.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8"),
-)
+_SAMPLE_BYTES = 1 << 18
+# A few accents fit many encodings about equally well, and Windows-1252 is by far the commonest.
+_WESTERN_HEAD_START = 0.02
+_WIDE = ("utf-16", "utf-32")
+_CONTROLS = bytes([*range(0x08), *range(0x0E, 0x1B)])
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
-_CONTROL = re.compile(rb"[\0-\x07\x0e-\x1a]")
 _STRAY_BYTE = re.compile("[\udc80-\udcff]")
 _WESTERN = {
     0xDC00 + byte: bytes([byte]).decode("cp1252", "ignore") or "\ufffd" for byte in range(128, 256)
 }
-# Accents and punctuation stand among ASCII letters. Other scripts make long runs of high bytes.
-_HIGH_RUN = re.compile(rb"[\x80-\xff]+")
 
 
 def read_bytes(path: str | Path, limit: int = FILE_LIMIT) -> bytes:
+    """A file's content. Raises `InputError` if it has more than `limit` bytes."""
     with open(path, "rb") as file:
-        data = file.read(limit + 1)
+        # Asking for `limit` bytes at once would reserve that much memory for every small file.
+        data = file.read(min(_CHUNK, limit + 1))
+        if len(data) == _CHUNK:
+            data += file.read(limit + 1 - _CHUNK)
     if len(data) > limit:
         raise InputError(f"it is larger than {limit >> 20} MiB")
     return data
 
 
 def read_text(path: str | Path, limit: int = FILE_LIMIT) -> str:
+    """A file's text, as `decode` gives it."""
     return decode(read_bytes(path, limit))
 
 
-def decode(data: bytes, declared: str | None = None) -> str:
-    """The text of a whole file, with every line ending made `\\n`."""
+def decode(data: bytes, encoding: str | None = None, warn: Warn | None = None) -> str:
+    """The text of a whole file, with every line ending made `\\n`.
+
+    `encoding` applies if `data` is not Unicode. Without it, `warn` is told which one was guessed.
+
+    Raises:
+        InputError: `data` is not text.
+    """
     stream = io.BytesIO(data)
-    with _as_text(stream, detect_encoding(stream, declared)) as text:
+    with _as_text(stream, find_encoding(stream, encoding, warn)) as text:
         return _tidy(text.read())
 
 
-def decode_lines(stream: BinaryIO, limit: int) -> Iterator[str | None]:
+def decode_page(data: bytes, charset: str | None = None, *, html: bool = True) -> str:
+    """`decode` for a reply with `charset` in its header, which outranks what its HTML declares."""
+    return decode(data, declared_encoding(data if html else b"", charset))
+
+
+def declared_encoding(markup: bytes, charset: str | None = None) -> str | None:
+    """The codec that browsers use for the label `charset`, or else for the page's own label."""
+    from w3lib.encoding import html_body_declared_encoding, resolve_encoding
+
+    codec = resolve_encoding(charset or "") or html_body_declared_encoding(markup)
+    # Python's GBK lacks characters that browsers read under that label.
+    return "gb18030" if codec == "gbk" else codec
+
+
+def decode_lines(stream: BinaryIO, limit: int, encoding: str | None = None) -> Iterator[str | None]:
     """Each line of a file of any size, or None in place of one longer than `limit`."""
-    with _as_text(stream, detect_encoding(stream)) as text:
+    text = _as_text(stream, find_encoding(stream, encoding))
+    try:
         while line := text.readline(limit + 1):
             if len(line) <= limit or line.endswith("\n"):
                 yield _tidy(line)
@@ -62,39 +87,89 @@ def decode_lines(stream: BinaryIO, limit: int) -> Iterator[str | None]:
             while line and not line.endswith("\n"):
                 line = text.readline(_CHUNK)
             yield None
-
-
-def detect_encoding(stream: BinaryIO, declared: str | None = None) -> str:
-    """Trust a byte-order mark, then valid UTF-8, then what the file declares, then a guess."""
-    stream.seek(0)
-    head = stream.read(_CHUNK)
-    for mark, encoding in _MARKS:
-        if head.startswith(mark):
-            return encoding
-    if wide := _unmarked_utf16(head):
-        return wide
-    # A stray control character or two is still text, and so is padding at the end.
-    if len(_CONTROL.findall(head.rstrip(b"\0"))) > max(3, len(head) // 50):
-        raise InputError("it holds binary data, not text")
-    stream.seek(0)
-    sample = _unless_utf8(stream)
-    if sample is None:
-        return "utf-8"
-    return _usable(declared) or _guess(sample)
-
-
-@contextmanager
-def _as_text(stream: BinaryIO, encoding: str) -> Iterator[io.TextIOWrapper]:
-    """`stream` from its start, as text. It is left open, to be read again."""
-    stream.seek(0)
-    text = io.TextIOWrapper(
-        stream, encoding, "surrogateescape" if encoding == "utf-8" else "replace"
-    )
-    try:
-        yield text
     finally:
+        # The stream is left open, to be read again.
         if not stream.closed:
             text.detach()
+
+
+def check_encoding(encoding: str) -> None:
+    """Raise `UsageError` unless Python has a text encoding of this name."""
+    try:
+        _as_text(io.BytesIO(b"text"), encoding).read()
+    except (LookupError, ValueError):
+        raise UsageError(
+            f"unknown encoding {encoding!r}: give a name such as cp1250 or shift_jis"
+        ) from None
+
+
+def find_encoding(stream: BinaryIO, stated: str | None = None, warn: Warn | None = None) -> str:
+    """The codec for a seekable `stream`: Unicode, else `stated`, else a guess that `warn` is told.
+
+    Raises:
+        InputError: the stream is not text.
+    """
+    sample = _sample(stream)
+    # A stray control character or two is still text, and so is padding at the end.
+    head = sample[:_CHUNK].rstrip(b"\0")
+    plain = len(head) - len(head.translate(None, _CONTROLS)) <= max(3, len(head) // 50)
+    if plain and is_utf8(sample):
+        return "utf-8"
+    guess = _guess(sample)
+    stated = stated and codecs.lookup(stated).name
+    if guess.startswith(_WIDE):
+        return guess
+    if not plain and not (stated or "").startswith(_WIDE):
+        raise InputError("it holds binary data, not text")
+    if stated and not stated.startswith("utf-8"):
+        return stated
+    if warn:
+        warn(f"it is not Unicode, so its encoding was guessed: {guess} (--encoding sets it)")
+    return guess
+
+
+def _sample(stream: BinaryIO) -> bytes:
+    """The start of `stream`, and the first lines after it that are not ASCII."""
+    stream.seek(0)
+    sample = stream.read(_CHUNK) + stream.readline(_CHUNK)
+    while len(sample) < _SAMPLE_BYTES and (chunk := stream.read(_CHUNK) + stream.readline(_CHUNK)):
+        if not chunk.isascii():
+            sample += b"".join(line for line in chunk.splitlines(True) if not line.isascii())
+    return sample
+
+
+def is_utf8(sample: bytes) -> bool:
+    """Whether most of what is not ASCII is UTF-8. One pasted byte must not spoil a whole file."""
+    if sample.isascii():
+        return b"\x1b$" not in sample  # This shifts ISO-2022-JP out of ASCII.
+    text = sample.decode("utf-8", "ignore")
+    return len(text) - len(text.encode("ascii", "ignore")) >= len(sample) - len(text.encode())
+
+
+def _guess(sample: bytes) -> str:
+    import chardet
+
+    if b"\0" not in sample and not sample.isascii():
+        # Lines of plain ASCII say nothing of the encoding, and would lower the confidence.
+        sample = b"".join(line for line in sample.splitlines(True) if not line.isascii())
+    found = chardet.detect_all(
+        sample,
+        ignore_threshold=True,
+        encoding_era=chardet.EncodingEra.MODERN_WEB,
+        prefer_superset=True,
+        max_bytes=_SAMPLE_BYTES,
+    )
+    scores = {each["encoding"]: each["confidence"] for each in reversed(found)}
+    scores["Windows-1252"] = scores.get("Windows-1252", 0) + _WESTERN_HEAD_START
+    name = max(reversed(scores), key=scores.__getitem__)
+    # chardet takes a lone accent at the very end for UTF-8 that was cut short.
+    return codecs.lookup(name).name if name and name != "utf-8" else "cp1252"
+
+
+def _as_text(stream: BinaryIO, encoding: str) -> io.TextIOWrapper:
+    stream.seek(0)
+    errors = "surrogateescape" if encoding == "utf-8" else "replace"
+    return io.TextIOWrapper(stream, encoding, errors)
 
 
 def _tidy(text: str) -> str:
@@ -108,60 +183,3 @@ def _tidy(text: str) -> str:
         # A saved terminal session has colour codes, which would join the words that they touch.
         text = _COLOUR.sub("", text)
     return text.replace("\0", "").replace("\x1a", "")
-
-
-def _unmarked_utf16(head: bytes) -> str | None:
-    even, odd = head[::2].count(0), head[1::2].count(0)
-    if max(even, odd) > max(1, len(head) / 8) and min(even, odd) < max(even, odd) / 20:
-        return "utf-16-be" if even > odd else "utf-16-le"
-    return None
-
-
-def _unless_utf8(stream: BinaryIO) -> bytes | None:
-    """None if the file is UTF-8, apart from stray bytes. Otherwise some lines that are not."""
-    decoder = codecs.getincrementaldecoder("utf-8")("surrogateescape")
-    valid = stray = 0
-    sample = b""
-    while chunk := stream.read(_CHUNK) + stream.readline(_CHUNK):
-        if chunk.isascii():
-            continue
-        text = decoder.decode(chunk)
-        found = len(_STRAY_BYTE.findall(text))
-        stray += found
-        valid += len(text) - len(text.encode("ascii", "ignore")) - found
-        if len(sample) < _CHUNK:
-            sample += b"".join(line for line in chunk.splitlines(True) if not line.isascii())
-    stray += len(decoder.decode(b"", final=True))
-    return None if valid >= stray else sample
-
-
-def _usable(declared: str | None) -> str | None:
-    """The declared encoding, if it exists and could have been read as ASCII to declare itself."""
-    try:
-        if declared is None or b"<meta>".decode(declared) != "<meta>":
-            return None
-        name = codecs.lookup(declared).name
-    except (LookupError, ValueError):
-        return None
-    # As browsers do, read these labels as the supersets that their writers really used.
-    wider = {"iso8859-1": "cp1252", "shift_jis": "cp932", "gb2312": "gb18030", "gbk": "gb18030"}
-    return None if name in ("utf-8", "ascii") else wider.get(name, name)
-
-
-def _guess(sample: bytes) -> str:
-    from charset_normalizer import from_bytes
-
-    runs = [len(run) for run in _HIGH_RUN.findall(sample)]
-    looks_latin = sum(length for length in runs if length > 2) < sum(runs) / 3
-    # A few accents are too little to go on, and Windows-1252 is by far the likeliest source.
-    if looks_latin and sum(runs) < 32:
-        return "cp1252"
-    common = ["cp1252", "cp1250", "cp1251", "cp1253", "cp1254", "cp1255", "cp1256", "koi8_r"]
-    matches = from_bytes(
-        sample, cp_isolation=[*common, "cp932", "euc_jp", "gb18030", "big5", "cp949"]
-    )
-    best = matches.best()
-    if best is None:
-        return "cp1252"
-    western = (m for m in matches if "cp1252" in m.could_be_from_charset and m.chaos <= best.chaos)
-    return "cp1252" if looks_latin and any(True for _ in western) else best.encoding

@@ -35,7 +35,8 @@ class BatchReader:
     A file or record that cannot be read is reported to `tally`, and raises nothing.
     """
 
-    def __init__(self, catalog: Catalog, tally: ReportBuilder) -> None:
+    def __init__(self, catalog: Catalog, tally: ReportBuilder, encoding: str | None) -> None:
+        self._encoding = encoding
         self._catalog = catalog
         self._tally = tally
         self._links = Links(catalog)
@@ -94,7 +95,7 @@ class BatchReader:
     def _records(self, file: File) -> Iterator[tuple[File, Document | None]]:
         start, skipped, found = self._done, self._tally.skipped.count, False
         with open(file.path, "rb") as stream:
-            for document in read_records(file, stream, self._tally):
+            for document in read_records(file, stream, self._tally, self._encoding):
                 self._done, found = start + stream.tell(), True
                 yield file, document and self._accept(file, document, record_line(document))
         if not found and skipped == self._tally.skipped.count:
@@ -102,7 +103,9 @@ class BatchReader:
 
     def _file(self, file: File) -> Document | None:
         warn = partial(self._tally.warnings.add, file.source)
-        document = read_file(file, self._links, self._catalog.known.get(file.origin), warn)
+        document = read_file(
+            file, self._links, self._catalog.known.get(file.origin), warn, self._encoding
+        )
         if document is None:
             self._tally.documents["unchanged"] += self._claim(file, file.name, None)
         elif document.children or document.title:

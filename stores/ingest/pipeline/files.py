@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from ...model.documents import Document, Fingerprint
-from ..decoding import FILE_LIMIT, read_bytes
+from ..decoding import FILE_LIMIT, is_utf8, read_bytes
 from ..discovery.catalog import File
 from ..discovery.links import Links, local_links
 from ..readers import load_reader
@@ -39,7 +39,9 @@ def digest(*parts: bytes) -> str:
     return hashed.hexdigest()
 
 
-def read_file(file: File, links: Links, old: Fingerprint | None, warn: Warn) -> Document | None:
+def read_file(
+    file: File, links: Links, old: Fingerprint | None, warn: Warn, encoding: str | None
+) -> Document | None:
     """The file's document, or None, without parsing, if the stored `old` is up to date.
 
     Raises:
@@ -48,7 +50,7 @@ def read_file(file: File, links: Links, old: Fingerprint | None, warn: Warn) -> 
         MissingExtraError: it is a PDF, and the `pdf` extra is not installed.
     """
     data = read_bytes(file.path, PDF_LIMIT if file.format == "pdf" else FILE_LIMIT)
-    hashed = digest(data)
+    hashed = digest(data, encoding.encode() if encoding and not is_utf8(data) else b"")
 
     def version(targets: Iterable[str]) -> _FileVersion:
         return _FileVersion(hashed, {target: links.resolve(target, file) for target in targets})
@@ -56,7 +58,9 @@ def read_file(file: File, links: Links, old: Fingerprint | None, warn: Warn) -> 
     before = _stored_version(old, file)
     if before and before == version(before.links):
         return None
-    outline: Outline = load_reader(file.format).read(data)
+    outline: Outline = load_reader(file.format).read(data, encoding)
+    for warning in outline.warnings:
+        warn(warning)
     return _document(file, outline, version(local_links(outline.links)), warn)
 
 

@@ -12,6 +12,7 @@ from frameweave.frames.checks import check_plain_function
 
 from ...core.store import Store
 from ...model.documents import Document, Fingerprint
+from ..decoding import check_encoding
 from ..discovery.catalog import Catalog
 from ..discovery.walk import FileFinder
 from ..formats import RECORD_FORMATS, SUPPORTED, format_of
@@ -30,28 +31,33 @@ async def index_paths(
     paths: PathName | Iterable[PathName],
     *,
     on_progress: Callable[[IndexProgress], object] | None = None,
+    encoding: str | None = None,
 ) -> IndexReport:
     """Bring `store` up to date with these files and folders, which are only read.
 
     New and changed documents are written, each atomically, and those that are gone from under
     `paths` are removed. Nothing else in the store is touched, so an interrupted call can be
     repeated. A file or record that cannot be read is named in the report, and the rest is kept.
+    Files that are not Unicode are read in `encoding`. Without it, the report names each guess.
 
     Raises:
         InputError: a path is missing or unreadable, or no file under them has a supported format.
-        UsageError: `paths` is empty, or `on_progress` is not a plain function.
+        UsageError: `paths` is empty, `on_progress` is not a plain function, or `encoding` is
+            unknown.
     """
     paths = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
     if not paths:
         raise UsageError("give at least one file or folder to index")
     if on_progress is not None:
         check_plain_function("on_progress", on_progress, "it is called between batches")
+    if encoding is not None:
+        check_encoding(encoding)
     tally = ReportBuilder()
     known = {old.origin: old async for old in store.fingerprints() if old.origin}
     catalog = await run_sync(Catalog, paths, known, tally)
     if not catalog.files and not any(map(catalog.replaces, known)):
         raise InputError(nothing_to_index(paths, tally.report()))
-    reader = await run_sync(BatchReader, catalog, tally)
+    reader = await run_sync(BatchReader, catalog, tally, encoding)
     run = _IndexUpdate(store, catalog, reader, tally)
     try:
         # Parsing overlaps with writing, and the buffer limits how far ahead it gets.

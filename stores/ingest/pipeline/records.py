@@ -10,6 +10,7 @@ import msgspec
 from frameweave.frames import InputError
 
 from ...model.documents import Document, Passage
+from ..decoding import find_encoding
 from ..discovery.catalog import File
 from ..readers import load_reader
 from ..report import ReportBuilder
@@ -23,14 +24,18 @@ _NUMERAL = re.compile(r"-?\d+(\.\d+)?")
 _FIELDS_WATCHED = 1000
 
 
-def read_records(file: File, stream: BinaryIO, tally: ReportBuilder) -> Iterator[Document]:
+def read_records(
+    file: File, stream: BinaryIO, tally: ReportBuilder, encoding: str | None
+) -> Iterator[Document]:
     """Yield each row's document, one row in memory at a time. Bad rows are reported to `tally`.
 
     Raises:
         InputError: the file as a whole is not valid in its format.
     """
     converter = _RecordConverter(file, tally)
-    for row in load_reader(file.format).rows(stream):
+    if file.format in ("jsonl", "table"):
+        encoding = find_encoding(stream, encoding, partial(tally.warnings.add, file.source))
+    for row in load_reader(file.format).rows(stream, encoding):
         if isinstance(row, RowProblem):
             notes = tally.skipped if row.fatal else tally.warnings
             notes.add(file.source, row.reason, row.line)

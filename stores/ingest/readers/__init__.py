@@ -1,6 +1,7 @@
 """One module for each file format, and the helpers that only they use.
 
-A document reader defines `read(data) -> Outline`; a record reader defines `rows(stream)`.
+A document reader defines `read(data, encoding=None) -> Outline`, and a record reader
+`rows(stream, encoding=None)`. `encoding` is for text that is not Unicode; binary formats ignore it.
 """
 
 from importlib import import_module

@@ -3,12 +3,11 @@
 import re
 from collections.abc import Iterator
 
-from ..decoding import decode
+from ..decoding import declared_encoding, decode
 from ..structure.outline import DEFINITION_LEVEL, Block, Heading, Outline, definition_title
 from ..structure.splitting import PASSAGE_LIMIT
 from .dom import BLOCKS, HEADINGS, LINE_FEED, Element, TextNode, name_set, parse
 
-_CHARSET = re.compile(rb"<(?:meta|\?xml)[^<>]*(?:charset|encoding)\s*=\s*[\"']?([\w-]+)", re.I)
 _UNDISPLAYED = re.compile(r"display\s*:\s*none")
 _NOT_TEXT = name_set(
     "button canvas head iframe nav noscript rp script select style svg template title"
@@ -28,10 +27,10 @@ _DATE_NAMES = name_set(
 )
 
 
-def read(data: bytes) -> Outline:
+def read(data: bytes, encoding: str | None = None) -> Outline:
     """The outline of a page's main content. Raises `InputError` if `data` is not text."""
-    declared = _CHARSET.search(data[:4096])
-    page = parse(decode(data, declared[1].decode() if declared else None))
+    warnings: list[str] = []
+    page = parse(decode(data, encoding or declared_encoding(data), warnings.append))
     elements = list(page.elements())
     title = next((element.text() for element in elements if element.tag == "title"), "")
     content = _main(elements) or page
@@ -48,6 +47,7 @@ def read(data: bytes) -> Outline:
         title=title,
         links=[element.get("href") for element in kept if element.tag == "a"],
         fields=dict(_stated_date(kept)) | dict(_fields(elements)),
+        warnings=warnings,
     )
 
 

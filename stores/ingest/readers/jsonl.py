@@ -13,14 +13,14 @@ from ..structure.fields import as_json
 from ..structure.rows import RECORD_LIMIT, TOO_LONG, RecordRow, RowProblem
 
 
-def rows(stream: BinaryIO) -> Iterator[RecordRow | RowProblem]:
+def rows(stream: BinaryIO, encoding: str | None = None) -> Iterator[RecordRow | RowProblem]:
     """Yield a row for each object, and a problem for each line that is not one.
 
     Raises:
         InputError: the file is binary, or is indented JSON.
     """
     opening = True
-    for number, line in enumerate(decode_lines(stream, RECORD_LIMIT), 1):
+    for number, line in enumerate(decode_lines(stream, RECORD_LIMIT, encoding), 1):
         if line is None:
             yield RowProblem(TOO_LONG, number)
         # An array written with one object a line differs only by its brackets and commas.

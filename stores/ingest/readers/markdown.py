@@ -29,9 +29,10 @@ def _parser(*, inline: bool) -> MarkdownIt:
     return parser if inline else parser.disable("inline")
 
 
-def read(data: bytes) -> Outline:
+def read(data: bytes, encoding: str | None = None) -> Outline:
     """The outline of a Markdown file. Raises `InputError` if `data` is not text."""
-    lines = decode(data).split("\n")
+    warnings: list[str] = []
+    lines = decode(data, encoding, warnings.append).split("\n")
     fields, body = front_matter(lines)
     references: dict[str, Any] = {}
     # A no-break space after `#` is a common typo, and its author meant a heading.
@@ -42,6 +43,7 @@ def read(data: bytes) -> Outline:
         parts=list(_parts(tokens, references)),
         links=list(_links(tokens, references)),
         fields=fields or mail_headers(lines),
+        warnings=warnings,
     )
 
 

@@ -30,7 +30,7 @@ _LIGATURE = re.compile("[\ufb00-\ufb06]")
 _INVISIBLE = re.compile("[\ufffe\u00ad\0-\x08]")
 
 
-def read(data: bytes) -> Outline:
+def read(data: bytes, encoding: str | None = None) -> Outline:
     """The outline of a PDF, which cites pages in place of lines. It is thread-safe.
 
     Raises:

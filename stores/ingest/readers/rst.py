@@ -61,9 +61,10 @@ class _NoInline(states.Inliner):
         return [nodes.Text(text)], []
 
 
-def read(data: bytes) -> Outline:
+def read(data: bytes, encoding: str | None = None) -> Outline:
     """The outline of a reStructuredText file. Raises `InputError` if `data` is not text."""
-    lines = _OTHER_LINE_BREAKS.sub(" ", decode(data)).split("\n")
+    warnings: list[str] = []
+    lines = _OTHER_LINE_BREAKS.sub(" ", decode(data, encoding, warnings.append)).split("\n")
     tree = _parse(lines)
     prose = _without_verbatim(lines)
     parts: list[Heading | Block] = []
@@ -77,6 +78,7 @@ def read(data: bytes) -> Outline:
         parts=parts,
         links=list(_links("\n".join(prose))),
         fields=mail_headers(lines) or _opening_fields(tree),
+        warnings=warnings,
     )
 
 

@@ -37,7 +37,7 @@ class _Layout(NamedTuple):
     header: _Cells
 
 
-def rows(stream: BinaryIO) -> Iterator[RecordRow | RowProblem]:
+def rows(stream: BinaryIO, encoding: str | None = None) -> Iterator[RecordRow | RowProblem]:
     """Yield a row or a problem for each record. `stream` must be seekable.
 
     The file is read twice, since the meaning of `1,234` or `01/02/2024` depends on its column.
@@ -45,16 +45,16 @@ def rows(stream: BinaryIO) -> Iterator[RecordRow | RowProblem]:
     Raises:
         InputError: the file is binary, has no header row, or has too many unclosed quotes.
     """
-    layout = _layout(list(islice(decode_lines(stream, RECORD_LIMIT), SAMPLE_LINES)))
+    layout = _layout(list(islice(decode_lines(stream, RECORD_LIMIT, encoding), SAMPLE_LINES)))
     if layout is None:
         return
     columns = Columns(layout.header.cells, layout.delimiter)
-    for record in _body(stream, layout):
+    for record in _body(stream, encoding, layout):
         if isinstance(record, _Cells):
             columns.observe(record.cells)
     for warning in columns.infer_types():
         yield RowProblem(warning, layout.header.start_line, fatal=False)
-    for record in _body(stream, layout):
+    for record in _body(stream, encoding, layout):
         if isinstance(record, RowProblem):
             yield record
         else:
@@ -113,10 +113,10 @@ def _header(records: list[_Cells]) -> _Cells:
     )
 
 
-def _body(stream: BinaryIO, layout: _Layout) -> Iterator[_Cells | RowProblem]:
+def _body(stream: BinaryIO, encoding: str | None, layout: _Layout) -> Iterator[_Cells | RowProblem]:
     header = layout.header
     width = len(header.cells)
-    lines = islice(decode_lines(stream, RECORD_LIMIT), header.end_line, None)
+    lines = islice(decode_lines(stream, RECORD_LIMIT, encoding), header.end_line, None)
     named = len(header.cells) - next(n for n, cell in enumerate(reversed(header.cells)) if cell)
     for record in _records(lines, layout.delimiter, width, header.end_line):
         if isinstance(record, RowProblem):

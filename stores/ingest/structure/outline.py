@@ -45,6 +45,8 @@ class Outline(Struct, kw_only=True):
     """Link targets as they were written."""
     fields: dict[str, Any] = field(default_factory=dict)
     """Front matter or headers."""
+    warnings: list[str] = field(default_factory=list)
+    """What was guessed or could not be read, for the report."""
 
     def number(self, index: int) -> int:
         """The line or page of the file on which `lines[index]` starts, counting from 1."""

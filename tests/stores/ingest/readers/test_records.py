@@ -106,7 +106,10 @@ TABLES = {
 @pytest.mark.parametrize("content", TABLES.values(), ids=TABLES)
 async def test_tables_as_people_save_them_read_like_clean_ones(folder, content):
     report = await folder.index({"a.csv": content})
-    assert (report.reasons, report.warnings) == ((), ())
+    assert report.reasons == ()
+    assert ["cp1252" in note.reason for note in report.warnings] == [True] * (
+        content is TABLES["german"]
+    )
     assert [(hit.doc_id, hit.title, hit.text, hit.metadata) for hit in await folder.hits()] == [
         ("007", "Café", "One, two", {"date": "2024-01-31", "size": 1234.5}),
         ("b", "Inn", "Three", {"date": "2024-02-03", "size": 2}),
