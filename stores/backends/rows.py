@@ -14,6 +14,8 @@ from ..model.terms import terms
 MAX_PASSAGE_LENGTH = 100_000
 MAX_TREE_DEPTH = 64
 MAX_METADATA_BYTES = 1_000_000
+MAX_ALIASES_LENGTH = 2000
+"""The most characters in all of a document's aliases, which are indexed with each passage."""
 TITLE_REPEATS = 2
 """Text search counts each term of the titles this often, also towards the passage's length."""
 
@@ -35,7 +37,11 @@ class BranchRow(Struct, frozen=True):
 
 
 class PassageRow(Struct, frozen=True):
-    """`titles` are the terms of its document's title and its headings; `body`, of its text."""
+    """A passage and its terms.
+
+    `titles` are those of its headings and its document's title and aliases. `body` are those of
+    its text and, in a first passage, of its document's keywords.
+    """
 
     node_id: str
     parent_id: str
@@ -106,10 +112,14 @@ def _check_passage(passage: Passage) -> None:
 def _check_types(document: Document) -> None:
     names = ("doc_id", "title", "summary", "source", "tree_id", "origin", "fingerprint")
     _check_text(**{name: getattr(document, name) for name in names})
-    if isinstance(document.path, str):
-        raise TypeError("path must be a tuple of names, not one string")
-    for name in document.path:
-        _check_text(path=name)
+    for name in ("path", "aliases", "keywords"):
+        if not isinstance(texts := getattr(document, name), tuple | list):
+            kind = "one string" if isinstance(texts, str) else type(texts).__name__
+            raise TypeError(f"{name} must be a tuple of names, not {kind}")
+        for text in texts:
+            _check_text(**{name: text})
+    if sum(map(len, document.aliases)) > MAX_ALIASES_LENGTH:
+        raise ValueError(f"its aliases are over the limit of {MAX_ALIASES_LENGTH:,} characters")
     if not isinstance(document.metadata, Mapping):
         raise TypeError(f"metadata must be a mapping, not {type(document.metadata).__name__}")
     for fact in document.facts:
@@ -132,7 +142,8 @@ def to_rows(document: Document) -> DocumentRows:
     summaries = dict(_summaries(document))
     places: dict[str, tuple[str | None, tuple[str, ...]]] = {}
     lengths: dict[str, int] = {}
-    passages = []
+    passages: list[PassageRow] = []
+    aliases = _alias_terms(document)
     for placed in place_passages(document):
         path, parent_id = tuple(placed.path), placed.ancestors[-1]
         if parent_id not in places:
@@ -142,6 +153,8 @@ def to_rows(document: Document) -> DocumentRows:
         titles = _titles(document.title, path[folders:])
         # A record with only a title has it as its text too, and must not count double.
         body = [] if placed.passage.text == titles else terms(placed.passage.text)
+        if not passages:
+            body += terms("\n".join(document.keywords))
         lengths[parent_id] = lengths.get(parent_id, 0) + len(body)
         passages.append(
             PassageRow(
@@ -149,7 +162,7 @@ def to_rows(document: Document) -> DocumentRows:
                 parent_id,
                 _position(placed.node_id),
                 placed.passage,
-                terms(titles),
+                terms(titles) + aliases,
                 body,
                 embedding_text(document.title, path[folders:], placed.passage.text),
             )
@@ -180,6 +193,12 @@ def embedding_text(title: str, headings: tuple[str, ...], text: str) -> str:
 def _titles(title: str, headings: tuple[str, ...]) -> str:
     """What is searched along with a passage. A first heading often repeats the title."""
     return "\n".join(dict.fromkeys(filter(None, (title, *headings))))
+
+
+def _alias_terms(document: Document) -> list[str]:
+    """Each term once, and none of the title's: a file's name often repeats its title."""
+    in_title = set(terms(document.title))
+    return [t for t in dict.fromkeys(terms("\n".join(document.aliases))) if t not in in_title]
 
 
 def _kind(depth: int, document_depth: int) -> str:

@@ -31,7 +31,8 @@ async def open_store(
     """Open a store for the length of an `async with` block.
 
     A file or schema that is no index, or one of a newer format, raises `StoreFormatError` and is
-    left as it was. Other processes may have the same store open.
+    left as it was. One of an older format is upgraded, in one transaction. Other processes may have
+    the same store open.
 
     Raises `InputError` if the store cannot be opened or created, `StoreUnavailableError` if the
     server is down, `FilterParseError` for a bad `scope`, and `UsageError` or `WrongTypeError` for

@@ -116,6 +116,9 @@ class Document(Struct, frozen=True):
         path: its place in the tree: the folders, then its own name. The default is `(doc_id,)`.
         origin: where it was read from, so that indexing again can drop what is gone.
         fingerprint: any string that changes when the document does.
+        aliases: its other names, which are searched as the title is.
+        keywords: further text to find it by, searched as part of its first passage. Hits do not
+            carry aliases or keywords.
     """
 
     doc_id: str
@@ -129,6 +132,8 @@ class Document(Struct, frozen=True):
     path: tuple[str, ...] = ()
     origin: str = ""
     fingerprint: str = ""
+    aliases: tuple[str, ...] = ()
+    keywords: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if not isinstance(self.doc_id, str) or not self.doc_id:

@@ -31,11 +31,11 @@ def closed_error(address: str) -> StoreUnavailableError:
 
 
 def check_format(address: str, found: int, known: int, elsewhere: str) -> None:
-    """Raise `StoreFormatError` unless the format version `found` is the `known` one.
+    """Raise `StoreFormatError` unless the format version `found` is from 1 to `known`.
 
     For an older format, the message advises indexing into `elsewhere`.
     """
-    if found != known:
+    if not 1 <= found <= known:
         fix = "upgrade frameweave" if found > known else f"index into {elsewhere}"
         raise StoreFormatError(
             f"{address} has {'a newer' if found > known else 'an older'} format "

@@ -24,7 +24,7 @@ class PostgresBackend:
 
     @classmethod
     async def open(cls, address: str, *, create: bool = True) -> Self:
-        """Connect, and create the tables if need be. Raises as `schema.prepare` does."""
+        """Connect, and create or upgrade the tables. Raises as `schema.prepare` does."""
         database = PostgresPool(address)
         try:
             await schema.prepare(database, create=create)
@@ -63,5 +63,5 @@ class PostgresBackend:
     async def _write(self) -> AsyncIterator[Transaction]:
         """Serialise writers. They queue here first, so that waiting ones hold no connection."""
         async with self._writing, self._database.write() as transaction:
-            await transaction.execute("SELECT FROM state FOR UPDATE")
+            await schema.lock_for_writing(transaction, self._database.server.name)
             yield transaction

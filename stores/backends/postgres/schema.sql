@@ -24,7 +24,9 @@ CREATE TABLE documents (
     fingerprint bytea NOT NULL,
     source bytea NOT NULL,
     title bytea NOT NULL,
-    metadata bytea NOT NULL
+    metadata bytea NOT NULL,
+    aliases bytea NOT NULL DEFAULT '[]',
+    keywords bytea NOT NULL DEFAULT '[]'
 );
 CREATE INDEX documents_by_id ON documents (substr(doc_id, 1, 600));
 CREATE INDEX documents_by_origin ON documents (substr(origin, 1, 600), substr(doc_id, 1, 600));

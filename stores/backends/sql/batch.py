@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import msgspec
+
 from ...model.documents import Fact
 from ..rows import BranchRow, DocumentRows, PassageRow
 from .encoding import join_path, span
@@ -56,7 +58,8 @@ class RowBatch:
             placed[branch.node_id] = self._branch(
                 key + branch.position, key, doc.tree_id, branch, above
             )
-        about = (doc.origin, doc.fingerprint, doc.source, doc.title, rows.metadata)
+        about: TableRow = (doc.origin, doc.fingerprint, doc.source, doc.title, rows.metadata)
+        about += (_as_json(doc.aliases), _as_json(doc.keywords))
         self.tables["documents"].append((key, self.last_key, doc.doc_id, depth, *about))
         self.fields += [(key, *field) for field in rows.fields]
         self.facts += [(key, *_fact(fact)) for fact in doc.facts]
@@ -89,6 +92,10 @@ class RowBatch:
         title = row.path[-1] if row.path else ""
         self.tables["branches"].append((*place, trail, join_path(row.path), title, row.summary))
         return key, trail
+
+
+def _as_json(texts: tuple[str, ...]) -> str:
+    return msgspec.json.encode(texts).decode()
 
 
 def _fact(fact: Fact) -> TableRow:

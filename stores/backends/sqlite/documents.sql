@@ -3,6 +3,7 @@ CREATE TABLE state (version INTEGER NOT NULL, last_key INTEGER NOT NULL, space I
 INSERT INTO state VALUES (0, 0, NULL);
 
 -- A document's key is that of its node. The keys of all its nodes run from `key` to `last_key`.
+-- `aliases` and `keywords` are JSON arrays, kept so that an upgrade can make the terms again.
 CREATE TABLE documents (
     key INTEGER PRIMARY KEY,
     last_key INTEGER NOT NULL,
@@ -12,7 +13,9 @@ CREATE TABLE documents (
     fingerprint TEXT NOT NULL,
     source TEXT NOT NULL,
     title TEXT NOT NULL,
-    metadata TEXT NOT NULL
+    metadata TEXT NOT NULL,
+    aliases TEXT NOT NULL DEFAULT '[]',
+    keywords TEXT NOT NULL DEFAULT '[]'
 );
 CREATE INDEX documents_by_origin ON documents (origin, doc_id);
 

@@ -5,17 +5,14 @@ import os
 import sqlite3
 import time
 from contextlib import closing
-from importlib import resources
 from pathlib import Path
 
 from frameweave.frames import InputError
 
 from ...model.errors import StoreFormatError, check_format
+from .schema import APPLICATION_ID, FORMAT_VERSION, bring_up_to_date
 
 MEMORY = ":memory:"
-APPLICATION_ID = int.from_bytes(b"fwv1")
-FORMAT_VERSION = 1
-"""Raise it with any change to the tables, or to the terms that a text gives."""
 
 LOCK_TIMEOUT = 60.0
 """Seconds to wait for another process's write."""
@@ -23,9 +20,9 @@ LOCK_POLL = 0.05
 
 
 def locate(address: str, *, create: bool) -> str:
-    """Check what is at this address, make the index if need be, and return its URI.
+    """Check what is at this address, make or upgrade the index if need be, and return its URI.
 
-    Raises `StoreFormatError` for anything but an index of this format, and `InputError` if the
+    Raises `StoreFormatError` for anything but an index of a known format, and `InputError` if the
     index is missing and cannot or may not be created.
     """
     if address == MEMORY:
@@ -45,10 +42,11 @@ def locate(address: str, *, create: bool) -> str:
     if path.exists() and not (os.access(path, os.W_OK) and os.access(path.parent, os.W_OK)):
         # Reading a write-ahead log needs files beside the index, which cannot be made here.
         uri += "?mode=ro" if has_log else "?immutable=1"
-    if not (path.exists() and _is_index(address, path, uri, has_log)):
-        if not create:
-            raise _not_an_index(address)
-        _create(uri)
+    found = _format_of(address, path, uri, has_log) if path.exists() else None
+    if found is None and not create:
+        raise _not_an_index(address)
+    if found is None or (found < FORMAT_VERSION and "?" not in uri):
+        check_format(address, _write_tables(uri), FORMAT_VERSION, "a new file")
     return uri
 
 
@@ -57,7 +55,7 @@ def connect(uri: str, cache_mib: int) -> sqlite3.Connection:
     connection = sqlite3.connect(uri, uri=True, timeout=LOCK_POLL, isolation_level=None)
     try:
         if uri == "file::memory:":
-            _create_tables(connection)
+            bring_up_to_date(connection)
         connection.create_function("from_json", 1, json.loads, deterministic=True)
         # Memory holds checkpoints, which must outlast a power cut.
         connection.execute("PRAGMA synchronous = FULL")
@@ -79,8 +77,8 @@ def error_code(error: sqlite3.Error) -> int:
     return getattr(error, "sqlite_errorcode", 0) & 0xFF
 
 
-def _is_index(address: str, path: Path, uri: str, has_log: bool) -> bool:
-    """False for an empty database. Anything else that we cannot read is refused."""
+def _format_of(address: str, path: Path, uri: str, has_log: bool) -> int | None:
+    """None for an empty database. Anything else that we cannot read is refused."""
     # SQLite takes a file of one byte for an empty database.
     if path.stat().st_size == 1:
         raise _not_an_index(address)
@@ -98,11 +96,11 @@ def _is_index(address: str, path: Path, uri: str, has_log: bool) -> bool:
                 raise _not_an_index(address) from None
             raise
     if (application, version, tables) == (0, 0, 0):
-        return False
+        return None
     if application != APPLICATION_ID:
         raise _not_an_index(address)
     check_format(address, version, FORMAT_VERSION, "a new file")
-    return True
+    return int(version)
 
 
 def _has_foreign_journal(path: Path) -> bool:
@@ -110,7 +108,7 @@ def _has_foreign_journal(path: Path) -> bool:
     return Path(f"{path.resolve()}-journal").exists() and path.stat().st_size > 4096
 
 
-def _create(uri: str) -> None:
+def _write_tables(uri: str) -> int:
     deadline = time.monotonic() + LOCK_TIMEOUT
     connection = sqlite3.connect(uri, uri=True, timeout=LOCK_TIMEOUT, isolation_level=None)
     with closing(connection):
@@ -123,29 +121,7 @@ def _create(uri: str) -> None:
                 if not is_busy(error) or time.monotonic() > deadline:
                     raise
                 time.sleep(LOCK_POLL)
-        _create_tables(connection)
-
-
-def _create_tables(connection: sqlite3.Connection) -> None:
-    connection.execute("BEGIN IMMEDIATE")
-    # Another process may have got here first.
-    if not connection.execute("PRAGMA user_version").fetchone()[0]:
-        for script in sorted(resources.files(__package__).iterdir(), key=lambda file: file.name):
-            if script.name.endswith(".sql"):
-                _run_script(connection, script.read_text("utf-8"))
-        connection.execute(f"PRAGMA application_id = {APPLICATION_ID}")
-        connection.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
-    connection.execute("COMMIT")
-
-
-def _run_script(connection: sqlite3.Connection, script: str) -> None:
-    """`executescript` would commit first."""
-    statement = ""
-    for line in script.splitlines(keepends=True):
-        statement += line
-        if sqlite3.complete_statement(statement):
-            connection.execute(statement)
-            statement = ""
+        return bring_up_to_date(connection)
 
 
 def _not_an_index(address: str) -> StoreFormatError:

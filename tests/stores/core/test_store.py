@@ -244,3 +244,24 @@ async def test_a_heading_is_found_in_any_document_and_at_any_depth():
         )
         result = await store.search(filter=heading_filter("rejected ideas"))
     assert [hit.text for hit in result.hits] == ["deep", "near", "other"]
+
+
+async def test_aliases_count_as_a_title_and_keywords_as_the_first_passage():
+    passages = (Passage("one"), Passage("two"))
+    async with open_store(":memory:") as store:
+        await store.put(
+            [
+                Document("b", passages, keywords=("levain",)),
+                Document("a", passages, aliases=("Levain",)),
+                Document("c", passages * 3),
+            ]
+        )
+        hits = (await store.search("levain")).hits
+        assert [(hit.doc_id, hit.text) for hit in hits] == [
+            ("a", "one"),
+            ("a", "two"),
+            ("b", "one"),
+        ]
+        for aliases, words in (("one", "not one string"), (("x" * 2001,), "over the limit")):
+            with pytest.raises(InputError, match=words):
+                await store.put([Document("d", aliases=aliases)])

@@ -10,7 +10,7 @@ import pytest
 
 from frameweave.frames import InputError, UsageError
 from frameweave.stores import StoreFormatError, and_filters, open_store
-from frameweave.stores.backends.sqlite.files import FORMAT_VERSION
+from frameweave.stores.backends.sqlite.schema import FORMAT_VERSION
 from frameweave.testing.store_checks.common import found, note
 
 WRITER = """

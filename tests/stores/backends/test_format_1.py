@@ -1,12 +1,11 @@
 """An index written in format 1, which every later release must go on reading.
 
-`fill` wrote tests/fixtures/index-1.db, which was then vacuumed to pages of 1 KiB. Never write that
-file again: if a test here fails, users' files have stopped working. A new format gets a new file.
+`fill` wrote tests/fixtures/index-1.db, which was then vacuumed to pages of 1 KiB, and the database
+that `pg_dump --inserts` saved as index-1.sql. Never write those files again: if a test here fails,
+users' stores have stopped working. A new format gets new files.
 """
 
-import shutil
 from datetime import UTC, datetime
-from pathlib import Path
 
 import pytest
 
@@ -27,7 +26,7 @@ from frameweave.stores import (
 from frameweave.stores.embeddings import FunctionEmbedder
 from frameweave.stores.model.documents import Fingerprint
 
-FIXTURE = Path(__file__).parents[3] / "fixtures" / "index-1.db"
+from .conftest import SQLITE_FIXTURE as FIXTURE
 
 TAPES, PASSES = "Sorted runs are merged from three tapes.", "A fourth tape saves a pass."
 HEAP = "A heap makes runs longer than memory."
@@ -80,13 +79,8 @@ async def fill(path):
 
 
 @pytest.fixture
-def copy(tmp_path):
-    return shutil.copyfile(FIXTURE, tmp_path / "index.db")
-
-
-@pytest.fixture
-async def store(copy):
-    async with open_store(copy, embedder=embedder(), create=False) as store:
+async def store(old):
+    async with open_store(old, embedder=embedder(), create=False) as store:
         yield store
 
 
@@ -137,10 +131,10 @@ async def test_filters_select_what_they_did(store, filter, expected):
     assert await texts(store, filter=filter) == expected
 
 
-async def test_vectors_rank_and_know_their_model(store, copy):
+async def test_vectors_rank_and_know_their_model(store, old):
     assert await texts(store, vector=[0, 1, 0], mode="vector", limit=1) == [PASSES]
     assert await texts(store, "heap", mode="hybrid", limit=1) == [HEAP]
-    async with open_store(copy, embedder=embedder("topics-2")) as other:
+    async with open_store(old, embedder=embedder("topics-2")) as other:
         with pytest.raises(EmbeddingMismatchError):
             await other.search("heap")
 
