@@ -13,7 +13,7 @@ from frameweave.frames.checks import check_callable, check_count
 from ..filters import Filter, FilterLike, and_filters, as_filter
 from ..filters.reading import read_filter
 from ..memory.records import MemoryRecord
-from ..model.embedder import Embedder
+from ..model.embedder import Embedder, embed_query
 from ..model.results import Hit, Mode, SearchQuery
 from ..model.terms import query_terms
 from ..model.vectors import check_space
@@ -185,8 +185,7 @@ class Retriever:
             return None
         # Given a bare vector, the store could check only its width.
         check_space(stored, self._embedder.model)
-        (vector,) = await self._embedder.embed([query])
-        return vector
+        return await embed_query(self._embedder, query)
 
     async def _with_texts(self, hits: Sequence[Hit]) -> Sequence[Hit]:
         if self._text_store is None:

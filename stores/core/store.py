@@ -15,7 +15,7 @@ from ..filters import Filter, FilterLike, as_filter
 from ..filters.reading import read_filter
 from ..memory.records import Memory
 from ..model.documents import Document, Fingerprint
-from ..model.embedder import Embedder
+from ..model.embedder import Embedder, embed_query
 from ..model.results import Mode, Plan, SearchQuery, SearchResult, StoreInfo
 from ..model.terms import query_terms
 from ..model.vectors import EMBED_BATCH, Space, Vector, check_space, embed, to_vector
@@ -180,8 +180,8 @@ class Store(Duplex):
         if self.embedder is None:
             raise UsageError(f"to search by vector, open the store with {stored.model!r}")
         check_space(stored, self.embedder.model)
-        space, (vector,) = await embed(self.embedder, [request.query])
-        return mode, space, vector
+        vector = to_vector(await embed_query(self.embedder, request.query or " "))
+        return mode, Space(stored.model, len(vector)), vector
 
     async def _tree_vector(self, query: str) -> tuple[Space | None, Vector | None]:
         return (await self._choose_mode(SearchQuery(query)))[1:]

@@ -10,21 +10,32 @@ from frameweave.combinators.runtime.callbacks import maybe_await
 from frameweave.frames import UsageError, WrongTypeError
 from frameweave.frames.checks import check_callable
 
+from .prefixes import PrefixedEmbedder, Prefixes, name_with_prefixes, prefixed
 
-class FunctionEmbedder:
+
+class FunctionEmbedder(PrefixedEmbedder):
     """Embeds with `fn(texts)`, which gives a vector for each text: lists or an array.
 
     `fn` may be async. If it is not, it runs in a thread. `model` is the name that the index
-    records, so change it whenever the vectors would change.
+    records, so change it whenever the vectors would change. `query_prefix` and `passage_prefix`
+    go before each text of their kind, and become part of that name.
 
     Raises:
-        WrongTypeError: `fn` is not callable.
+        WrongTypeError: `fn` is not callable, or a prefix is not text.
         UsageError: `model` is blank.
     """
 
-    def __init__(self, fn: Callable[[list[str]], Any], *, model: str) -> None:
+    def __init__(
+        self,
+        fn: Callable[[list[str]], Any],
+        *,
+        model: str,
+        query_prefix: str | None = None,
+        passage_prefix: str | None = None,
+    ) -> None:
         check_callable("fn", fn)
-        self.model = check_model(model)
+        self._prefixes = Prefixes(query_prefix, passage_prefix)
+        self.model = name_with_prefixes(check_model(model), self._prefixes)
         self._fn = fn
 
     async def embed(self, texts: Sequence[str]) -> Sequence[Sequence[float]]:
@@ -32,12 +43,15 @@ class FunctionEmbedder:
 
         Raises `WrongTypeError` if `fn` returns no vectors, and `UsageError` for a wrong count.
         """
+        return await self._embed(prefixed(self._prefixes.passage_prefix, texts))
+
+    async def _embed(self, texts: list[str]) -> list[list[float]]:
         if not texts:
             return []
         if inspect.iscoroutinefunction(self._fn):
-            result = self._fn(list(texts))
+            result = self._fn(texts)
         else:
-            result = await run_sync(self._call, list(texts), abandon_on_cancel=True)
+            result = await run_sync(self._call, texts, abandon_on_cancel=True)
         result = await maybe_await(result)
         try:
             vectors = [list(map(float, vector)) for vector in result]

@@ -15,6 +15,7 @@ from frameweave.frames.checks import check_choice, check_count
 from frameweave.frames.errors import needs_extra
 
 from .function import check_model
+from .prefixes import PrefixedEmbedder, Prefixes, name_with_prefixes, prefixed
 
 if TYPE_CHECKING:
     from .network import Network
@@ -27,7 +28,7 @@ _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 _TOKENIZE_BATCH = 256
 
 
-class OnnxEmbedder:
+class OnnxEmbedder(PrefixedEmbedder):
     """Embeds with a local model. It needs the `embed` extra.
 
     The model is loaded at first use. One from the hub is downloaded once, and after that no
@@ -39,6 +40,8 @@ class OnnxEmbedder:
         max_tokens: where texts are truncated. The default is the model's limit, up to 512.
         pooling: how tokens become one vector. The default is what the model states, or the mean.
         threads: how many cores to use. The default is all.
+        query_prefix: goes before each query. The default is the prompt that the model states.
+        passage_prefix: the same for passages. Prefixes that you give become part of `model`.
 
     Raises:
         InputError: `model` is neither a folder nor a hub name.
@@ -53,6 +56,8 @@ class OnnxEmbedder:
         max_tokens: int | None = None,
         pooling: Pooling | None = None,
         threads: int | None = None,
+        query_prefix: str | None = None,
+        passage_prefix: str | None = None,
     ) -> None:
         name = check_model(os.fspath(model))
         if os.path.isdir(name):
@@ -61,7 +66,9 @@ class OnnxEmbedder:
             raise InputError(f"the model {name!r} is no folder, nor a name like {DEFAULT_MODEL}")
         if pooling is not None:
             check_choice("pooling", pooling, ("mean", "cls"))
-        self.model = name
+        self._name = name
+        self._prefixes = Prefixes(query_prefix, passage_prefix)
+        self.model = name_with_prefixes(name, self._prefixes)
         self._pooling = pooling
         self._max_tokens = None if max_tokens is None else check_count("max_tokens", max_tokens)
         self._threads = 0 if threads is None else check_count("threads", threads)
@@ -73,9 +80,19 @@ class OnnxEmbedder:
     async def embed(self, texts: Sequence[str]) -> Sequence[Sequence[float]]:
         """One unit vector for each text, in order. A cancelled call stops within one small batch.
 
-        Raises `InputError` if the model cannot be downloaded or loaded.
+        Raises `InputError` if the model cannot be downloaded or loaded, or if it states a pooling
+        other than the mean or the first token.
         """
-        network = self._network or await run_sync(self._load, abandon_on_cancel=True)
+        return await self._embed(prefixed((await self._current_prefixes()).passage_prefix, texts))
+
+    async def _current_prefixes(self) -> Prefixes:
+        return (await self._loaded()).prefixes
+
+    async def _loaded(self) -> "Network":
+        return self._network or await run_sync(self._load, abandon_on_cancel=True)
+
+    async def _embed(self, texts: list[str]) -> list[list[float]]:
+        network = await self._loaded()
         vectors: list[list[float]] = []
         for start in range(0, len(texts), _TOKENIZE_BATCH):
             tokens = await run_sync(network.tokenize, texts[start : start + _TOKENIZE_BATCH])
@@ -91,5 +108,7 @@ class OnnxEmbedder:
 
         with self._loading:
             if self._network is None:
-                self._network = Network(self.model, self._max_tokens, self._pooling, self._threads)
+                self._network = Network(
+                    self._name, self._max_tokens, self._pooling, self._threads, self._prefixes
+                )
             return self._network

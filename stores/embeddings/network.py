@@ -13,19 +13,36 @@ import tokenizers
 
 from frameweave.frames import InputError
 
+from .prefixes import Prefixes
+
 TOKEN_LIMIT = 512
 BATCH_TOKENS = 1024
 """Small batches stay in the processor's cache, so each text is faster than in a large one."""
 
 _WEIGHTS = ("onnx/model.onnx", "model.onnx")
-_SETTINGS = ("tokenizer_config.json", "sentence_bert_config.json", "1_Pooling/config.json")
+_SETTINGS = (
+    "tokenizer_config.json",
+    "sentence_bert_config.json",
+    "1_Pooling/config.json",
+    "config_sentence_transformers.json",
+)
+# By the names of both forms of the setting. Dividing by a root changes only a vector's length.
+_POOLINGS = {
+    "cls": "cls", "cls_token": "cls",
+    "mean": "mean", "mean_tokens": "mean", "mean_sqrt_len_tokens": "mean",
+}  # fmt: skip
 
 
 class Network:
     """A loaded tokenizer and model. Raises `InputError` if either cannot be found or loaded."""
 
     def __init__(
-        self, model: str, max_tokens: int | None, pooling: str | None, threads: int
+        self,
+        model: str,
+        max_tokens: int | None,
+        pooling: str | None,
+        threads: int,
+        prefixes: Prefixes,
     ) -> None:
         folder = Path(model) if Path(model).is_absolute() else _from_hub(model)
         weights = _weights(folder)
@@ -40,19 +57,20 @@ class Network:
             self._session = onnxruntime.InferenceSession(
                 str(weights), options, providers=["CPUExecutionProvider"]
             )
-            tokenizer, sentence, stated = (_settings(folder / name) for name in _SETTINGS)
+            tokenizer, sentence, stated, usage = (_settings(folder / name) for name in _SETTINGS)
+            self.prefixes = _prefixes(prefixes, usage.get("prompts") or {})
             own_limit = sentence.get("max_seq_length") or tokenizer.get("model_max_length")
             self._max_tokens = max_tokens or min(int(own_limit or TOKEN_LIMIT), TOKEN_LIMIT)
             self._encode, self._pad = _load_tokenizer(folder / "tokenizer.json", self._max_tokens)
         except Exception as error:  # Neither library has a narrower base class.
             raise InputError(f"cannot load the model {model}: {error}") from None
-        self._pooling = pooling or ("cls" if stated.get("pooling_mode_cls_token") else "mean")
         self._inputs = [given.name for given in self._session.get_inputs()]
         if not {"input_ids", "attention_mask", "token_type_ids"}.issuperset(self._inputs):
             raise InputError(f"{model} is not a text encoder: it takes {', '.join(self._inputs)}")
         outputs = [given.name for given in self._session.get_outputs()]
         pooled = "sentence_embedding" in outputs and pooling is None
         self._output = "sentence_embedding" if pooled else outputs[0]
+        self._pooling = pooling or (None if pooled else _pooling(model, stated, self.prefixes))
 
     def tokenize(self, texts: Sequence[str]) -> list[list[int]]:
         """Token ids for each text: at least one, and at most `max_tokens`."""
@@ -87,6 +105,31 @@ class Network:
             )
         lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
         return list((vectors / np.maximum(lengths, 1e-12)).tolist())
+
+
+def _pooling(model: str, stated: dict[str, Any], prefixes: Prefixes) -> str:
+    """The pooling that the model states. Any other would give poor vectors with no sign of it."""
+    flags = [key for key, on in stated.items() if on and key.startswith("pooling_mode_")]
+    modes = stated.get("pooling_mode") or [key.removeprefix("pooling_mode_") for key in flags]
+    mode = " and ".join(map(str, modes)) if isinstance(modes, list) else str(modes)
+    found = _POOLINGS.get(mode or "mean")
+    if found == "mean" and any(prefixes) and stated.get("include_prompt") is False:
+        found, mode = None, "a mean that leaves out the prefix"
+    if found is None:
+        raise InputError(
+            f"{model} pools by {mode}, and only mean and cls are supported: export it with a "
+            "sentence_embedding output, or serve it at an endpoint"
+        )
+    return found
+
+
+def _prefixes(given: Prefixes, prompts: dict[str, str]) -> Prefixes:
+    """Fill what was not given from the model's prompts, by sentence-transformers' names."""
+    query, passage = given
+    stated = prompts.get("document") or prompts.get("passage") or prompts.get("corpus")
+    return Prefixes(
+        prompts.get("query") if query is None else query, stated if passage is None else passage
+    )
 
 
 def _load_tokenizer(path: Path, max_tokens: int) -> tuple[Callable[[str], Any], int]:

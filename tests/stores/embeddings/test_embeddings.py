@@ -10,6 +10,7 @@ import pytest
 
 from frameweave.cli import main
 from frameweave.frames import CallError, InputError, MissingExtraError, UsageError, WrongTypeError
+from frameweave.stores import Document, Passage, Retriever, open_store
 from frameweave.stores.embeddings import (
     FunctionEmbedder,
     OnnxEmbedder,
@@ -53,7 +54,10 @@ class Endpoint(BaseHTTPRequestHandler):
             {"index": index, "embedding": [text.count(letter) + 0.5 for letter in letters]}
             for index, text in enumerate(body["input"])
         ]
-        status, reply = (self.server.script or [(200, json.dumps({"data": data[::-1]}))]).pop(0)
+        usual = 200, json.dumps({"data": data[::-1]})
+        if max(map(len, body["input"])) > 400:
+            usual = self.server.too_long
+        status, reply = (self.server.script or [usual]).pop(0)
         if status is None:
             return
         self.send_response(status)
@@ -186,3 +190,97 @@ def test_a_name_that_cannot_work_is_refused_at_once(monkeypatch):
     monkeypatch.delitem(sys.modules, "frameweave.stores.embeddings.network", raising=False)
     with pytest.raises(MissingExtraError, match="'embed' extra"):
         OnnxEmbedder()
+
+
+@pytest.mark.parametrize(
+    ("status", "message"),
+    [
+        (500, "input (612 tokens) is too large to process. increase the physical batch size"),
+        (400, "input (612 tokens) is larger than the max context size (512 tokens). skipping"),
+        (500, "the input length exceeds the context length"),
+        (400, "This model's maximum context length is 8192 tokens, however you requested 9000"),
+        (400, "Invalid 'input[1]': maximum input length is 8192 tokens."),
+        (422, "`inputs` must have less than 512 tokens. Given: 612"),
+        (413, ""),
+    ],
+)
+async def test_only_a_text_that_is_too_long_is_shortened(server, caplog, status, message):
+    server.too_long = status, json.dumps({"error": {"message": message}})
+    texts = ["a", "a" * 100 + "b" * 900, "b" * 400, "bb"]
+    first, long, *rest = await OpenAIEmbedder("m", base_url=server.url).embed(texts)
+    assert [first, *rest] == [[1.5, 0.5], [0.5, 400.5], [0.5, 2.5]]
+    assert long[0] == 100.5
+    assert 200 < long[1] < 301
+    sent = [tuple(body["input"]) for *_, body in server.requests]
+    assert len(sent) == len(set(sent))
+    assert "1 of 4 texts were too long" in caplog.text
+
+
+async def test_shortening_ends_and_hides_no_other_fault(server):
+    embedder = OpenAIEmbedder("m", base_url=server.url)
+    server.script = [(400, "no such model")]
+    with pytest.raises(CallError, match="no such model"):
+        await embedder.embed(["a" * 100, "b"])
+    server.script = [(400, "input is too long")] * 10
+    with pytest.raises(CallError, match="too long"):
+        await embedder.embed(["a" * 100])
+
+
+async def test_queries_and_passages_get_their_own_prefixes(server):
+    prefixes = {"query_prefix": "ask & find?\n", "passage_prefix": "text: "}
+    embedder = OpenAIEmbedder("m", base_url=server.url, **prefixes)
+    async with open_store(":memory:", embedder=embedder) as store:
+        await store.put([Document("d", (Passage("abba"),))])
+        await store.search("one")
+        again = load_embedder((await store.info()).model, base_url=server.url)
+        await Retriever(store, embedder=again)("two")
+    sent = [(body["model"], *body["input"]) for *_, body in server.requests]
+    assert sent == [("m", "text: abba"), ("m", "ask & find?\none"), ("m", "ask & find?\ntwo")]
+    with pytest.raises(UsageError, match="not prefix"):
+        load_embedder("openai:m?prefix=a", base_url=server.url)
+
+
+async def test_a_function_gets_prefixes_and_a_subclass_still_sees_queries():
+    class Doubled(FunctionEmbedder):
+        async def embed(self, texts):
+            return await super().embed([text * 2 for text in texts])
+
+    embedder = FunctionEmbedder(lengths_later, model="m", query_prefix="q: ")
+    assert (await embedder.embed_query("a"), await embedder.embed(["a"])) == ([4], [[1]])
+    assert await Doubled(lengths_later, model="m").embed_query("a") == [2]
+
+
+@pytest.fixture
+def stating(model_folder, tmp_path):
+    """Gives the local model a settings file, and returns its folder."""
+    (tmp_path / "1_Pooling").mkdir()
+    (tmp_path / "tokenizer.json").symlink_to(model_folder / "tokenizer.json")
+    (tmp_path / "model.onnx").symlink_to(model_folder / "onnx/model.onnx")
+
+    def write(settings, name="1_Pooling/config.json"):
+        (tmp_path / name).write_text(json.dumps(settings))
+        return tmp_path
+
+    return write
+
+
+async def test_the_stated_pooling_is_used_or_refused(stating):
+    async def vector(settings, **options):
+        return await OnnxEmbedder(stating(settings), threads=1, **options).embed(["A cat."])
+
+    first = await vector({"pooling_mode": "max"}, pooling="cls")
+    assert first == await vector({"pooling_mode": "cls"})
+    assert first == await vector({"pooling_mode_cls_token": True, "pooling_mode_max_tokens": False})
+    assert first != await vector({"pooling_mode": ["mean"]})
+    for lacking in {"pooling_mode": ["cls", "mean"]}, {"pooling_mode_lasttoken": True}:
+        with pytest.raises(InputError, match=r"pools by (cls and mean|lasttoken)"):
+            await vector(lacking)
+
+
+async def test_the_stated_prompts_are_used_unless_replaced(stating):
+    prompts = {"query": "query: ", "document": "passage: "}
+    folder = stating({"prompts": prompts}, "config_sentence_transformers.json")
+    bare = OnnxEmbedder(folder, threads=1, query_prefix="", passage_prefix="")
+    stated = OnnxEmbedder(folder, threads=1)
+    assert await stated.embed(["cat"]) == await bare.embed(["passage: cat"])
+    assert await stated.embed_query("cat") == await bare.embed_query("query: cat")
