@@ -2,7 +2,7 @@ import pytest
 
 from frameweave.harness.research import Research
 from frameweave.stores import open_store
-from tests.redis_server import redis_server  # noqa: F401
+from tests.redis_server import redis_cluster, redis_server  # noqa: F401
 from tests.tools.web.servers import PageServer, SearchServer
 
 from .parts import POLICY

@@ -77,3 +77,28 @@ async def test_one_redis_keeps_two_databases_apart(folder, redis_cache):
         async with open_store(":memory:") as store:
             report = await Research(store, folder=folder, cache=redis_cache).run(REQUEST)
         assert quotes(report) == [text]
+
+
+async def test_any_node_of_a_cluster_leads_to_all_of_it(redis_cluster, folder):
+    keys = [f"key-{n}" for n in range(60)]
+    first, second, third = redis_cluster
+    async with RedisCache(first.url, max_concurrency=4) as one, RedisCache(second.url) as other:
+        await asyncio.gather(*(one.put(key, key.encode()) for key in keys))
+        assert [await other.get(key) for key in keys] == [key.encode() for key in keys]
+        assert await other.get("absent") is None
+        assert all(node.client().dbsize() for node in redis_cluster)
+        report = await Research(":memory:", folder=folder, cache=one).run(REQUEST)
+        assert report.status == "completed"
+
+        lost = third.client().keys("*key-*")[0].decode().rpartition(":")[2]
+        third.stop()
+        with pytest.raises(StoreUnavailableError, match="Redis"):
+            await one.get(lost)
+        assert third.start()
+        while third.client().cluster("info")["cluster_state"] != "ok":  # noqa: ASYNC110
+            await asyncio.sleep(0.05)
+        assert await one.get(lost) is None
+
+    async with RedisCache(first.url.removesuffix("0") + "1") as numbered:
+        with pytest.raises(StoreUnavailableError, match="not allowed in cluster mode"):
+            await numbered.get("k")
