@@ -21,6 +21,7 @@ from frameweave.harness.research.targets import read_targets
 from frameweave.stores import open_store
 from frameweave.stores.memory.redis_cache import RedisCache
 from frameweave.tools.web import PROVIDERS
+from frameweave.tools.web.common.bodies import default_user_agent
 
 from ._terminal import print_json, safe, warn
 
@@ -42,6 +43,7 @@ async def command(
     targets: str | None = None,
     knowledge: Annotated[str | None, Parameter(name="--import-knowledge")] = None,
     search_base_url: str | None = None,
+    contact: Annotated[str | None, Parameter(env_var="FRAMEWEAVE_CONTACT")] = None,
 ) -> int:
     """Write a report whose every quote can be checked. Run it again to go on where it stopped.
 
@@ -59,6 +61,7 @@ async def command(
         targets: A JSON file that names the databases of external knowledge.
         knowledge: A JSON list of name, title and text, to approve for the request's tenant first.
         search_base_url: The address of the request's search engine, if not its usual one.
+        contact: Your email address or URL, to send in the User-Agent. Wikipedia asks for one.
     """
     if verify is not None:
         if any((request, db, out, stop_after)):
@@ -69,7 +72,7 @@ async def command(
     asked = read_request(request)
     entries = [] if knowledge is None else _read_knowledge(knowledge)
     async with AsyncExitStack() as stack:
-        options = await _open_services(stack, asked.sources.engine, search_base_url, redis)
+        options = await _open_services(stack, asked.sources.engine, search_base_url, redis, contact)
         options["model"] = _load_model(model, base_url)
         options["targets"] = None if targets is None else read_targets(targets)
         store = await stack.enter_async_context(open_store(db))
@@ -85,13 +88,13 @@ async def command(
 
 
 async def _open_services(
-    stack: AsyncExitStack, engine: str, base_url: str | None, redis: str | None
+    stack: AsyncExitStack, engine: str, base_url: str | None, redis: str | None, contact: str | None
 ) -> dict[str, Any]:
-    options: dict[str, Any] = {}
+    options: dict[str, Any] = {"user_agent": default_user_agent(contact)}
     if engine:
         if engine not in PROVIDERS:
             raise InputError(f"search_engine must be one of {', '.join(PROVIDERS)}, not {engine!r}")
-        provider = PROVIDERS[engine](base_url=base_url)
+        provider = PROVIDERS[engine](base_url=base_url, user_agent=options["user_agent"])
         options["providers"] = [await stack.enter_async_context(provider)]
     if redis is not None:
         options["cache"] = await stack.enter_async_context(RedisCache(redis))

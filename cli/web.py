@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from frameweave.frames import InputError, UsageError
 from frameweave.tools.web import PROVIDERS, MemoryCache, PageReader, WebOptions, WebScoper
+from frameweave.tools.web.common.bodies import default_user_agent
 from frameweave.tools.web.scoping.packfiles import parse_options, read_pack
 from frameweave.tools.web.scoping.results import WebContext, WebPackResult, WebPlan, WebResult
 
@@ -46,6 +47,7 @@ def command(
     timeout: float = 20,
     request_id: str | None = None,
     json: bool = False,
+    contact: Annotated[str | None, Parameter(env_var="FRAMEWEAVE_CONTACT")] = None,
 ) -> int:
     """Gather sourced web context for a question.
 
@@ -74,6 +76,7 @@ def command(
         timeout: Seconds for each request and each page.
         request_id: The id that the result carries. By default it is a new one.
         json: Print the result as JSON.
+        contact: Your email address or URL, to send in the User-Agent. Wikipedia asks for one.
     """
     if (question is None) == (pack is None):
         raise UsageError("give either a QUESTION or --pack FILE")
@@ -109,8 +112,9 @@ def command(
                     return await scoper.plan_many(questions)
                 return await scoper.plan(question or "", record=facts, options=chosen)
         async with AsyncExitStack() as stack:
-            reader = PageReader(allow_origins=allow_origin or (), timeout=timeout)
-            service = PROVIDERS[provider](base_url=base_url, timeout=timeout)
+            shared: dict[str, Any] = {"timeout": timeout, "user_agent": default_user_agent(contact)}
+            reader = PageReader(allow_origins=allow_origin or (), **shared)
+            service = PROVIDERS[provider](base_url=base_url, **shared)
             scoper = WebScoper(service, reader=reader, cache=await _cache(stack, db, ttl))
             await stack.enter_async_context(scoper)
             if questions is not None:

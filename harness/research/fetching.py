@@ -32,7 +32,9 @@ class Fetched(Struct, frozen=True):
     text: str = ""
 
 
-def fetch_tools(targets: Mapping[str, Target], providers: Mapping[str, Provider]) -> ToolRouter:
+def fetch_tools(
+    targets: Mapping[str, Target], providers: Mapping[str, Provider], user_agent: str
+) -> ToolRouter:
     """Return a router with the tools `search_target`, `search_web` and `read_page`."""
 
     async def search_target(name: str, query: str, tenant: str) -> Fetched:
@@ -50,7 +52,7 @@ def fetch_tools(targets: Mapping[str, Target], providers: Mapping[str, Provider]
         return Fetched(urls=tuple(dict.fromkeys(urls))[:PAGES])
 
     async def read_page(url: str, origins: list[str]) -> Fetched:
-        async with PageReader(allow_origins=origins, public=False) as reader:
+        async with PageReader(allow_origins=origins, public=False, user_agent=user_agent) as reader:
             page = await reader.read(url)
         title, text = sanitize(page.title[:MAX_TITLE]), sanitize(check_size(page.text))
         return Fetched(urls=(normalize_url(page.url),), title=title, text=text)

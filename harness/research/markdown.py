@@ -22,8 +22,10 @@ def render(report: Report) -> str:
         cited = evidence[finding.source_id]
         blocks += [f"**{number}.** {_code(place_of(cited))} ({_inline(cited.id)})"]
         blocks += [_fenced(finding.quote)]
-    if not report.findings:
+    if not report.evidence:
         blocks.append("No source matched the queries.")
+    elif not report.findings:
+        blocks.append("The model found nothing in the evidence that bears on the question.")
     if report.evidence:
         lines = (
             f"- **{_inline(item.id)}** {item.source}, {_code(place_of(item))}, "

@@ -85,9 +85,9 @@ def digest(text: str) -> str:
     return sha256(text.encode()).hexdigest()
 
 
-def status_of(evidence: tuple[Evidence, ...], failures: tuple[Failure, ...]) -> Status:
+def status_of(findings: tuple[Finding, ...], failures: tuple[Failure, ...]) -> Status:
     """Return a report's status. Any failure makes it `partial`."""
-    return "partial" if failures else "completed" if evidence else "no-evidence"
+    return "partial" if failures else "completed" if findings else "no-evidence"
 
 
 def bad_quotes(findings: Iterable[Finding], evidence: Iterable[Evidence]) -> Iterator[str]:

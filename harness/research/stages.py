@@ -56,13 +56,14 @@ class Stages:
         cache: ContextCache,
         targets: Mapping[str, Target],
         providers: Mapping[str, Provider],
+        user_agent: str,
     ) -> None:
         self._folder = folder
         self._model = model
         self._cache = cache
         self._targets = sorted(targets)
         self.engines = sorted(providers)
-        self._tools = fetch_tools(targets, providers)
+        self._tools = fetch_tools(targets, providers, user_agent)
         self.uses = (self._tools,) if model is None else (self._tools, model)
 
     def tree(self) -> Node:
@@ -136,7 +137,7 @@ class Stages:
             findings = pick_by_words(request.question, queries, evidence)
         else:
             findings = await pick_by_model(request.question, evidence, _sender(run, self._model))
-        status, question = status_of(evidence, failures), request.question or request.query
+        status, question = status_of(findings, failures), request.question or request.query
         report = Report(request.id, status, question, queries, evidence, findings, failures)
         board.report = await board.archive.commit("report", report)
 

@@ -50,8 +50,8 @@ def find_problems(report: Report, snapshots: Mapping[str, str | None]) -> Iterat
     if len({item.id for item in report.evidence}) < len(report.evidence):
         yield "two pieces of evidence have the same id"
     yield from bad_quotes(report.findings, report.evidence)
-    fits = report.status == status_of(report.evidence, report.failures)
-    if not fits or bool(report.findings) == (report.status == "no-evidence"):
+    fits = report.status == status_of(report.findings, report.failures)
+    if not fits or (report.failures and not report.evidence):
         yield f"the status {report.status!r} does not fit the findings and failures"
 
 

@@ -24,6 +24,7 @@ from frameweave.stores import Store, open_store
 from frameweave.stores.memory.context import ContextCache, LocalCache
 from frameweave.tools.router import unknown_tool
 from frameweave.tools.web import Provider
+from frameweave.tools.web.common.bodies import check_user_agent
 
 from ..bt import BehaviourTree
 from .grant import Grant, admit, call_schema
@@ -34,7 +35,7 @@ from .targets import Target
 
 DESCRIPTION = (
     "Search documents, knowledge bases or the web, and report exact quotes with the places they "
-    "stand. The status is no-evidence if nothing matches."
+    "stand. The status is no-evidence if nothing bears on the question."
 )
 NOTHING_GRANTED = Grant()
 
@@ -59,6 +60,7 @@ class Research(Duplex):
         targets: external knowledge, by name.
         providers: the search engines that a request may name.
         grant: what a tool call may access. None allows every tenant, key and origin.
+        user_agent: the User-Agent with which pages are read. A provider has its own.
     """
 
     kind = "research"
@@ -80,6 +82,7 @@ class Research(Duplex):
         description: str = DESCRIPTION,
         max_concurrency: int = 8,
         timeout: float | None = None,
+        user_agent: str | None = None,
     ) -> None:
         if not isinstance(store, Store | str | os.PathLike):
             raise WrongTypeError(f"store must be a store or an address, not {type(store).__name__}")
@@ -94,7 +97,9 @@ class Research(Duplex):
         self._grant = grant
         self.description = description
         engines = {provider.name: provider for provider in providers}
-        stages = Stages(_absolute(folder), model, cache, targets, engines)
+        stages = Stages(
+            _absolute(folder), model, cache, targets, engines, check_user_agent(user_agent)
+        )
         self._schema = call_schema(grant, stages.engines)
         self._tree = BehaviourTree(
             stages.tree(), blackboard=Board, name=name, uses=stages.uses, transitions=False

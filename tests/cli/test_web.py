@@ -134,3 +134,12 @@ def test_every_option_can_be_given_and_a_flag_wins(web):
 def test_a_warning_is_given_once(web, service, site):
     service.hits = [WebHit(f"{site.url}/{n}") for n in range(3)]
     assert web("a", "--fetch-pages")[2].count("not a public address") == 1
+
+
+def test_a_contact_reaches_the_service_and_the_pages(web, service, site, monkeypatch):
+    web("X1", "--fetch-pages", "--allow-origin", site.url, "--contact", "ops@example.org")
+    for request in service.requests[0], site.requests[0]:
+        assert request.headers["User-Agent"].endswith(" (ops@example.org)")
+    monkeypatch.setenv("FRAMEWEAVE_CONTACT", "two\nlines")
+    status, _, err = web("X1")
+    assert (status, "the contact must be one line" in err) == (2, True)

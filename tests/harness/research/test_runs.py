@@ -31,7 +31,7 @@ def picking(quote, source_id="e1"):
         picking("logs are kept"),
         picking(" "),
         picking("Logs", "e99"),
-        json.dumps({"findings": []}),
+        picking("Logs are kept\nfor 31 days."),
         json.dumps({"findings": [{"source_id": "e1", "quote": "Logs"}] * 21}),
     ],
 )
@@ -151,3 +151,32 @@ async def test_a_caller_reaches_only_what_was_granted(store, folder, site):
     async with Research(store, grant=Grant(allowed_origins=[f"{site.url}/"])).open() as conn:
         reply = await conn.call(ToolCall("research", asking(tenant=None) | reading))
     assert quotes(reply.unwrap()) == ["Logs stay here."]
+
+
+@pytest.mark.parametrize(
+    ("written", "copied"),
+    [
+        ("Logs are kept\nfor a month.", "Logs are kept for a month."),
+        ("Logs are kept for a month.", "Logs are kept\nfor a month.\n"),
+        ("Logs are kept  \n   for 30\u00a0days.", "Logs are kept for 30 days."),
+        ("Logs are kept\n> for a month.", "Logs are kept for a month."),
+        ("Logs go to long-\nterm storage.", "Logs go to long-term storage."),
+        ("Logs 保留\n三十天。", "Logs 保留三十天。"),
+    ],
+)
+async def test_a_rewrapped_quote_is_reported_as_written(store, folder, tmp_path, written, copied):
+    (folder / "policy.md").write_text(f"> It is so. {written} That is all.\n")
+    model = ScriptedModel([picking(copied)])
+    report = await Research(store, folder=folder, model=model).run(REQUEST, out=tmp_path / "out")
+    assert quotes(report) == [written]
+    assert verify_report(tmp_path / "out") == []
+
+
+@pytest.mark.parametrize(("more", "status"), [([], "no-evidence"), (["gone.md"], "partial")])
+async def test_a_model_may_find_nothing_to_quote(store, folder, tmp_path, more, status):
+    model = ScriptedModel([json.dumps({"findings": []})])
+    request = asking(documents=["policy.md", *more], allow_partial=True)
+    report = await Research(store, folder=folder, model=model).run(request, out=tmp_path / "out")
+    assert (report.status, report.findings, len(model.calls)) == (status, (), 1)
+    assert "found nothing in the evidence" in (tmp_path / "out/report.md").read_text()
+    assert verify_report(tmp_path / "out") == []

@@ -5,6 +5,7 @@ import sqlite3
 
 import pytest
 
+from frameweave.cli import main
 from frameweave.frames import CallError, InputError, UsageError
 from frameweave.harness.research import (
     Research,
@@ -220,3 +221,13 @@ async def test_an_endless_statement_is_cut_off(store, tmp_path, monkeypatch):
     report = Research(store, targets={"slow": target}).run(EXTERNAL)
     with pytest.raises(CallError, match="target:slow"):
         await report
+
+
+def test_the_command_sends_a_contact_to_the_engine_and_the_pages(site, engine, tmp_path):
+    engine.hits = [WebHit(site.add("/a", "Logs", "Logs are kept for a week."))]
+    request = asking(mode="web-search", search_engine="searxng", allowed_origins=[site.url])
+    (tmp_path / "request.json").write_text(json.dumps(request))
+    flags = ["--db", ":memory:", "--stop-after", "evidence", "--search-base-url", engine.url]
+    assert main(["research", str(tmp_path / "request.json"), *flags, "--contact", "me@a.test"]) == 0
+    for received in engine.requests[0], site.requests[0]:
+        assert received.headers["User-Agent"].endswith(" (me@a.test)")

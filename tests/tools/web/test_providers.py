@@ -244,3 +244,20 @@ async def test_a_snippet_cut_inside_a_character_does_not_lose_the_reply(service,
     body = b'{"results": [{"url": "https://example.org/", "content": "cut %s"}]}' % damage
     service.script.append(Reply(body, content_type="application/json"))
     assert (await search(service)).hits[0].snippet.startswith("cut")
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        {"detail": {"error": "out of order"}},
+        {"error": "out of order", "query": "q", "type": "search", "results": []},
+        {"errors": [{"text": "out of order"}], "batchcomplete": True},
+        {"message": "out of order"},
+        {"batchcomplete": True, "warnings": {"main": "out of order"}},
+    ],
+)
+async def test_an_error_with_the_status_200_is_not_taken_for_no_hits(each, body):
+    each.script.append(Reply(body))
+    error = await failure(each)
+    assert (error.retryable, len(each.requests)) == (False, 1)
+    assert "out of order" in error.message

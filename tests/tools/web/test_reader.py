@@ -9,10 +9,10 @@ import zlib
 import pytest
 
 from frameweave.frames import UsageError
-from frameweave.tools.web import PageError
+from frameweave.tools.web import PageError, PageReader
 from frameweave.tools.web.pages.extraction import MAX_ELEMENTS
 
-from .servers import HANG_UP, Reply, article, redirect
+from .servers import HANG_UP, PageServer, Reply, article, redirect
 
 PROSE = "The flaw was fixed in version 2.17.1, which every user should install without delay."
 JAPANESE = "この脆弱性は修正されました。①すべての利用者は更新してください。"
@@ -225,3 +225,93 @@ async def test_a_manual_keeps_sections_whatever_they_are_called(site, tag, marks
     assert [title for title in titles if f"{title}: " not in page.text] == []
     assert "¶" not in page.text
     assert "tricks" not in page.text
+
+
+def refreshing(content, wrap="{}", text="Redirecting..."):
+    head = wrap.format(f'<META content="{content}" HTTP-EQUIV="Refresh">')
+    return Reply(article("Moved", text, head=head))
+
+
+@pytest.mark.parametrize(
+    "stub",
+    [
+        refreshing("0; url=/a/new"),
+        refreshing("0;URL='a/new'"),
+        refreshing(" 5.5 , a/new#top"),
+        refreshing("0; url=new", '<base href="/a/">{}'),
+        refreshing("0; url=/a/new", "<noscript>{}</noscript>", text=""),
+        refreshing("90; url=/a/new", text=""),
+        Reply("One moment", headers={"Refresh": "1; url=/a/new"}),
+    ],
+)
+async def test_a_refresh_is_followed(site, stub):
+    url = site.add("/a/new", "New", PROSE)
+    page = await read(site, stub)
+    assert (page.url, page.text) == (url, PROSE)
+
+
+@pytest.mark.parametrize(
+    ("content", "wrap"),
+    [
+        ("5", "{}"),
+        ("5; url=/page#top", "{}"),
+        ("1800; url=/signed-out", "{}"),
+        ("0; url=/enable-javascript", "<noscript>{}</noscript>"),
+        ("0; url=/old", "<!-- {} -->"),
+    ],
+)
+async def test_a_page_that_only_reloads_or_expires_is_read(site, content, wrap):
+    assert (await read(site, refreshing(content, wrap, PROSE))).text == PROSE
+    assert len(site.requests) == 1
+
+
+async def test_a_refresh_keeps_to_the_rules_of_redirects(site):
+    site.serve("/back", refreshing("0; url=/page"))
+    assert (await refusal(site, refreshing("0; url=/back"))).code == "too_many_redirects"
+    assert (await refusal(site, refreshing("0; url=http://[broken"))).code == "bad_url"
+    with PageServer() as other:
+        assert (await refusal(site, refreshing(f"0; url={other.url}"))).code == "blocked"
+    assert other.requests == []
+
+
+@pytest.mark.parametrize("cookie", ["seen=1", "seen=caf\xe9", "seen=caf\xc3\xa9"])
+async def test_cookies_last_for_one_read(site, cookie):
+    def gate(request):
+        if request.headers["Cookie"] == cookie:
+            return Reply(article("In", PROSE))
+        return Reply(status=302, headers={"Location": "/", "Set-Cookie": cookie})
+
+    async with site.reader() as reader:
+        for _ in range(2):
+            assert (await reader.read(site.serve("/", gate))).text == PROSE
+    assert [bool(request.headers["Cookie"]) for request in site.requests] == [False, True] * 2
+
+
+@pytest.mark.parametrize(
+    ("attributes", "host", "sent"),
+    [
+        ("", "site.test", True),
+        ("", "other.test", False),
+        ("", "docs.site.test", False),
+        ("; Domain=site.test", "docs.site.test", True),
+        ("; Domain=other.test", "other.test", False),
+        ("; Secure", "site.test", False),
+    ],
+)
+async def test_a_cookie_goes_by_name_and_not_by_address(site, attributes, host, sent):
+    async def loopback(name):
+        return ["127.0.0.1"]
+
+    first, second = (f"http://{name}:{site.port}" for name in ("site.test", host))
+    headers = {"Location": f"{second}/end", "Set-Cookie": f"a=1{attributes}"}
+    site.serve("/", Reply(status=302, headers=headers))
+    site.add("/end", "End", PROSE)
+    async with PageReader(allow_origins=[first, second], public=False, resolver=loopback) as reader:
+        await reader.read(first)
+    assert site.requests[-1].headers["Cookie"] == ("a=1" if sent else None)
+
+
+async def test_a_charset_tag_in_a_comment_is_not_the_page_s_own(site):
+    head = '<!-- <meta charset="windows-1251"> --><meta charset="windows-1252">'
+    body = article("T", WESTERN, head=head).encode("cp1252")
+    assert (await read(site, Reply(body))).text == WESTERN

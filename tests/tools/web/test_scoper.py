@@ -182,3 +182,15 @@ def test_the_package_imports_without_its_extra():
     )
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert done.stderr.endswith("install frameweave with its 'web' extra\n")
+
+
+@pytest.mark.parametrize(("paths", "top_k"), [("ab", 3), ("az", 1), ("za", 3), ("abz", 2)])
+async def test_urls_that_end_at_one_page_are_one_source(scoper_of, service, site, paths, top_k):
+    end, other = site.add("/z", "Advisory", FIXED), site.add("/other", "Other", FILLER)
+    site.serve("/a", redirect("/z?utm_source=a"))
+    site.serve("/b", redirect("/z", 301))
+    service.hits = [WebHit(f"{site.url}/{path}", path, "") for path in [*paths, "other"]]
+    context = await context_of(scoper_of(), fetch_pages=True, fetch_top_k=top_k, max_sources=2)
+    assert [source.url for source in context.sources] == [end, other]
+    assert [(f.text, f.source_ids) for f in context.findings] == [(FIXED, (context.sources[0].id,))]
+    assert (context.sources[0].fetched, context.meta.discovered_count) == (True, 2)

@@ -5,13 +5,25 @@ from functools import cache
 from importlib.metadata import version
 from typing import TYPE_CHECKING
 
+from frameweave.stores.http.keys import check_header
+
 if TYPE_CHECKING:
     import httpx2
 
 
 @cache
-def default_user_agent() -> str:
-    return f"frameweave/{version('frameweave')} (web research client)"
+def default_user_agent(contact: str | None = None) -> str:
+    """Our User-Agent, with an email address or a URL at which sites can reach its user.
+
+    Raises `UsageError` unless `contact` is one line of ASCII.
+    """
+    about = check_header("the contact", contact or "") or "web research client"
+    return f"frameweave/{version('frameweave')} ({about})"
+
+
+def check_user_agent(given: str | None) -> str:
+    """Return `given`, or else the default. Raises `UsageError` unless it is one line of ASCII."""
+    return check_header("user_agent", given or "") or default_user_agent()
 
 
 async def read_body(response: "httpx2.Response", limit: int) -> tuple[bytes, bool]:

@@ -1,11 +1,14 @@
 """Extracts the title and main text from a response body."""
 
-import codecs
 import re
-import unicodedata
+from contextlib import suppress
+from typing import Any, NamedTuple
+from urllib.parse import urljoin
 
 from frameweave.frames import InputError
 from frameweave.frames.errors import needs_extra
+
+from .refresh import Refresh, parse_refresh
 
 MAX_ELEMENTS = 20_000
 """Past this many HTML elements, finding the main text takes too long, and all text is kept."""
@@ -16,19 +19,7 @@ PDF, HTML, TEXT = "application/pdf", "text/html", "text/plain"
 _MAX_DEPTH = 200
 
 _UNLABELLED = ("", "application/octet-stream", "binary/octet-stream")
-_DECLARED = re.compile(
-    rb"<(?:meta|\?xml)[^<>]{0,200}?(?:charset|encoding)\s*=\s*[\"']?([\w-]+)", re.I
-)
 _STARTS_AS_HTML = re.compile(rb"(?:\xef\xbb\xbf)?\s*<(?:!doctype html|html|head|body|!--)", re.I)
-_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-# Python has codecs, such as punycode, that are no character sets and that a page must not choose.
-_LEGACY = ("big5", "cp", "euc", "gb", "iso2022", "iso8859", "koi8", "mac", "shift_jis", "tis")
-# Browsers read these labels as the supersets that their writers really used.
-_WIDER = {
-    "iso8859-1": "cp1252", "iso8859-9": "cp1254", "shift_jis": "cp932", "euc_kr": "cp949",
-    "gb2312": "gb18030", "gbk": "gb18030",
-}  # fmt: skip
-_ALIASES = {"windows-31j": "cp932", "x-sjis": "cp932", "windows-874": "cp874", "x-gbk": "gbk"}
 _CONTROLS = re.compile("[\0-\x08\x0e-\x1f\x7f-\x9f\ufffe\uffff]")
 _PERMALINKS = "//a[starts-with(@href, '#')][. = '\u00b6' or . = '#' or . = '\u00a7']"
 # Manuals make a section's id from its heading, and trafilatura drops whatever has an id with a word
@@ -36,6 +27,14 @@ _PERMALINKS = "//a[starts-with(@href, '#')][. = '\u00b6' or . = '#' or . = '\u00
 _SECTION = "*[self::section or self::div[@class = 'section']]"
 _SUBSECTIONS = f"//{_SECTION}[@id][h1 or parent::{_SECTION}[h1 or h2 or h3 or h4 or h5]]"
 _BLOCKS = ("br", "dd", "div", "dt", "h1", "h2", "h3", "h4", "h5", "h6", "li", "p", "pre", "tr")
+
+
+class Content(NamedTuple):
+    """What a body holds. The title and the text may be empty."""
+
+    title: str
+    text: str
+    refresh: Refresh | None = None
 
 
 def may_hold_text(media_type: str) -> bool:
@@ -52,22 +51,23 @@ def kind_of(media_type: str, body: bytes) -> str | None:
     return HTML if _STARTS_AS_HTML.match(body) else None if media_type else TEXT
 
 
-def extract(kind: str, body: bytes, charset: str | None) -> tuple[str, str]:
-    """Return the title and the main text, either of which may be empty.
+def extract(kind: str, body: bytes, charset: str | None) -> Content:
+    """Return the title and the main text, and where an HTML page redirects.
 
     Raises `InputError` if the body cannot be read as `kind`, and `MissingExtraError` if its parser
     is not installed.
     """
+    from frameweave.stores.ingest.decoding import decode_page
+
     if kind == PDF:
         from frameweave.stores.ingest.readers import pdf
 
         outline = pdf.read(body)
-        return outline.title, "\n".join(outline.lines).strip()
-    text = _decode(body, charset, markup=kind == HTML)
-    text, controls = _CONTROLS.subn("", text)
+        return Content(outline.title, "\n".join(outline.lines).strip())
+    text, controls = _CONTROLS.subn("", decode_page(body, charset, html=kind == HTML))
     if controls > max(8, len(text) / 20):
         raise InputError("it holds binary data, not text")
-    return _main_text(text) if kind == HTML else ("", text.strip())
+    return _read_html(text) if kind == HTML else Content("", text.strip())
 
 
 def _labelled_kind(media_type: str) -> str | None:
@@ -79,42 +79,8 @@ def _labelled_kind(media_type: str) -> str | None:
     return TEXT if textual else None
 
 
-def _decode(body: bytes, charset: str | None, *, markup: bool) -> str:
-    """Trust a byte-order mark, valid UTF-8, the header, a meta tag and a guess, in that order."""
-    from frameweave.stores.ingest.decoding import decode
-
-    codec = _codec(charset)
-    if codec is None and markup and (declared := _DECLARED.search(body, 0, 16_384)):
-        # A tag that could be read as ASCII is not in UTF-16, whatever it says.
-        codec = _codec(declared[1].decode(), wide=False)
-    if codec is None or body.startswith(_MARKS) or _is_utf8(body):
-        return decode(body)
-    text = body.decode(codec, "replace").replace("\r\n", "\n")
-    return unicodedata.normalize("NFC", text)
-
-
-def _codec(label: str | None, *, wide: bool = True) -> str | None:
-    """The codec for a label other than UTF-8, which needs no label to be recognised."""
-    try:
-        name = codecs.lookup(_ALIASES.get((label or "").lower(), label or "utf-8")).name
-    except (LookupError, ValueError):
-        return None
-    known = name.startswith(_LEGACY) or (wide and name.startswith("utf-16"))
-    return _WIDER.get(name, name) if known else None
-
-
-def _is_utf8(body: bytes) -> bool:
-    """Servers often label UTF-8 as Latin-1, while other text is hardly ever valid UTF-8."""
-    try:
-        # Not final, as the size limit may have cut the last character.
-        return not codecs.getincrementaldecoder("utf-8")().decode(body).isascii()
-    except UnicodeDecodeError:
-        return False
-
-
-def _main_text(markup: str) -> tuple[str, str]:
+def _read_html(markup: str) -> Content:
     with needs_extra("web"):
-        import trafilatura
         from lxml import etree, html  # type: ignore[import-untyped]
 
     # A parser of our own, as trafilatura's is shared by all threads.
@@ -125,10 +91,32 @@ def _main_text(markup: str) -> tuple[str, str]:
     try:
         tree = html.document_fromstring(markup.encode(), parser)
     except etree.LxmlError:
-        return "", ""
+        return Content("", "")
     if any("Excessive depth" in entry.message for entry in parser.error_log):
         raise InputError("its tags are nested too deeply")
     title = " ".join((tree.findtext(".//title") or "").split())
+    refresh = _meta_refresh(tree)  # First, as finding the text changes the tree.
+    return Content(title, _main_text(tree), refresh)
+
+
+def _meta_refresh(tree: Any) -> Refresh | None:
+    for meta in tree.iter("meta"):
+        if meta.get("http-equiv", "").strip().lower() != "refresh":
+            continue
+        in_noscript = bool(meta.xpath("ancestor::noscript"))
+        if refresh := parse_refresh(meta.get("content", ""), in_noscript=in_noscript):
+            with suppress(ValueError):  # The reader reports a malformed target.
+                base = tree.xpath("string(//base/@href)")
+                refresh = refresh._replace(target=urljoin(base, refresh.target))
+            return refresh
+    return None
+
+
+def _main_text(tree: Any) -> str:
+    with needs_extra("web"):
+        import trafilatura
+        from lxml import etree
+
     # On a short page, trafilatura falls back to all the text there is.
     etree.strip_elements(tree, "nav", "footer", with_tail=False)
     for link in tree.xpath(_PERMALINKS):
@@ -136,9 +124,9 @@ def _main_text(markup: str) -> tuple[str, str]:
     for section in tree.xpath(_SUBSECTIONS):
         del section.attrib["id"]
     if sum(1 for _ in tree.iter()) <= MAX_ELEMENTS and not tree.xpath("*" + "/*" * _MAX_DEPTH):
-        return title, (trafilatura.extract(tree, include_comments=False) or "").strip()
+        return (trafilatura.extract(tree, include_comments=False) or "").strip()
     etree.strip_elements(tree, "head", "script", "style", with_tail=False)
     for element in tree.iter(*_BLOCKS, "td", "th"):
         element.tail = ("\n" if element.tag in _BLOCKS else " ") + (element.tail or "")
     lines = (" ".join(line.split()) for line in tree.text_content().splitlines())
-    return title, "\n".join(filter(None, lines))
+    return "\n".join(filter(None, lines))

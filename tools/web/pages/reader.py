@@ -15,14 +15,17 @@ from frameweave.frames.checks import check_callable, check_count, check_seconds
 from frameweave.frames.errors import needs_extra
 from frameweave.stores.http.errors import RETRYABLE_CODES, code_for_status
 
-from ..common.bodies import cause, default_user_agent, read_body
+from ..common.bodies import cause, check_user_agent, read_body
 from ..common.errors import PageError
 from ..common.urls import normalize_url
 from .addresses import AddressPolicy, IPAddress, Resolver, system_resolver
-from .extraction import PDF, extract, kind_of, may_hold_text
+from .extraction import PDF, Content, extract, kind_of, may_hold_text
+from .refresh import Refresh, parse_refresh
 
 if TYPE_CHECKING:
     import httpx2
+
+    from .cookies import Cookies
 
 _REDIRECTS = (301, 302, 303, 307, 308)
 _ADDRESSES_TRIED = 4
@@ -43,7 +46,8 @@ class PageReader:
     """Reads HTML, text and PDF from the public internet, and from origins that you list.
 
     At every redirect, the name is resolved once and the connection goes to the address that was
-    checked. No cookie is kept, and no proxy is used, since a proxy would choose the address.
+    checked. A meta refresh is a redirect like any other. Cookies last for the redirects of one
+    read, and no longer. No proxy is used, since a proxy would choose the address.
     Construction raises `UsageError` or `WrongTypeError` for a bad argument, and `InputError` for a
     malformed origin.
 
@@ -79,7 +83,7 @@ class PageReader:
         self._slots = anyio.Semaphore(check_count("max_concurrency", max_concurrency))
         # An extraction that outlives its deadline keeps its thread, so threads need a limit too.
         self._threads = ThreadPoolExecutor(max_concurrency, "frameweave-page")
-        self._user_agent = user_agent
+        self._user_agent = check_user_agent(user_agent)
         self._transport = transport
         self._closed = False
 
@@ -113,51 +117,62 @@ class PageReader:
     async def _follow_redirects(self, transport: "httpx2.AsyncBaseTransport", first: str) -> Page:
         import httpx2
 
+        from .cookies import Cookies
+
         url = _resolve_url("", first)
+        cookies = Cookies()
         for _ in range(self.max_redirects + 1):
             try:
-                async with aclosing(await self._get(transport, url)) as response:
-                    location = response.headers.get("location")
-                    if response.status_code not in _REDIRECTS or not location:
-                        return await self._read_response(url, response)
+                async with aclosing(await self._get(transport, url, cookies)) as response:
+                    cookies.keep(url, response.headers)
+                    outcome = await self._read_response(url, response)
             except httpx2.InvalidURL as error:
                 raise PageError("bad_url", f"{url} is not a web address: {error}") from error
             except httpx2.DecodingError as error:
                 raise PageError("unreadable", f"cannot read {url}: {cause(error)}") from error
             except (httpx2.HTTPError, OSError) as error:
                 raise PageError("unavailable", f"cannot get {url}: {cause(error)}", True) from error
-            url = _resolve_url(url, location)
+            if isinstance(outcome, Page):
+                return outcome
+            url = outcome
         raise PageError(
             "too_many_redirects", f"{first} redirects more than {self.max_redirects} times"
         )
 
-    async def _get(self, transport: "httpx2.AsyncBaseTransport", url: str) -> "httpx2.Response":
+    async def _get(
+        self, transport: "httpx2.AsyncBaseTransport", url: str, cookies: "Cookies"
+    ) -> "httpx2.Response":
         import httpx2
 
         *others, last = (await self._policy.addresses(url))[:_ADDRESSES_TRIED]
         for address in others:
-            request = self._request(url, address, connect_timeout=self.timeout / _ADDRESSES_TRIED)
+            request = self._request(
+                url, cookies, address, connect_timeout=self.timeout / _ADDRESSES_TRIED
+            )
             try:
                 return await transport.handle_async_request(request)
             except (httpx2.ConnectError, httpx2.ConnectTimeout):
                 continue
-        return await transport.handle_async_request(self._request(url, last, connect_timeout=None))
+        return await transport.handle_async_request(
+            self._request(url, cookies, last, connect_timeout=None)
+        )
 
     def _request(
-        self, url: str, address: IPAddress, connect_timeout: float | None
+        self, url: str, cookies: "Cookies", address: IPAddress, connect_timeout: float | None
     ) -> "httpx2.Request":
         import httpx2
 
         named = httpx2.URL(url)
-        headers = {
+        usual = {
             "Host": named.netloc.decode(),
-            "User-Agent": self._user_agent or default_user_agent(),
+            "User-Agent": self._user_agent,
             "Accept": _ACCEPT,
             "Accept-Encoding": "gzip, deflate",
             # Connections are pooled by address, and one that was verified for this name must not
             # serve another.
             "Connection": "close",
         }
+        headers = [*httpx2.Headers(usual).raw, *cookies.header_for(url)]
         extensions = {
             "sni_hostname": named.raw_host.decode(),
             "timeout": {"connect": connect_timeout},
@@ -165,8 +180,11 @@ class PageReader:
         pinned = named.copy_with(host=str(address))
         return httpx2.Request("GET", pinned, headers=headers, extensions=extensions)
 
-    async def _read_response(self, url: str, response: "httpx2.Response") -> Page:
+    async def _read_response(self, url: str, response: "httpx2.Response") -> Page | str:
+        """Return the page, or the URL to which the response redirects."""
         status = response.status_code
+        if status in _REDIRECTS and (location := response.headers.get("location")):
+            return _resolve_url(url, location)
         if not response.is_success:
             code = "not_found" if status in (404, 410) else "http_error"
             retryable = code_for_status(status) in RETRYABLE_CODES
@@ -180,14 +198,15 @@ class PageReader:
             raise unsupported
         if truncated and kind == PDF:
             raise PageError("too_large", f"{url} is a PDF of more than {self.max_bytes:,} bytes")
-        title, text = await self._extract(url, kind, body, response.charset_encoding)
+        title, text, refresh = await self._extract(url, kind, body, response.charset_encoding)
+        refresh = parse_refresh(response.headers.get("refresh", "")) or refresh
+        if (target := _refresh_target(url, refresh, has_text=bool(text))) != url:
+            return target
         if not text:
             raise PageError("unreadable", f"{url} has no text")
         return Page(url, title, text, kind if kind == PDF else media_type or kind, truncated)
 
-    async def _extract(
-        self, url: str, kind: str, body: bytes, charset: str | None
-    ) -> tuple[str, str]:
+    async def _extract(self, url: str, kind: str, body: bytes, charset: str | None) -> Content:
         try:
             return await asyncio.wrap_future(self._threads.submit(extract, kind, body, charset))
         except MissingExtraError as error:
@@ -211,6 +230,13 @@ def _new_transport() -> "httpx2.AsyncBaseTransport":
     return httpx2.AsyncHTTPTransport(
         limits=httpx2.Limits(max_connections=None, max_keepalive_connections=0)
     )
+
+
+def _refresh_target(url: str, refresh: Refresh | None, *, has_text: bool) -> str:
+    """The URL to go on to, which is `url` itself if this is the page to read."""
+    if refresh is None or (has_text and not refresh.replaces_page):
+        return url
+    return _resolve_url(url, refresh.target)
 
 
 def _resolve_url(base: str, url: str) -> str:

@@ -48,14 +48,15 @@ class Brave(HttpProvider):
         )
 
     def _hits(self, reply: dict[str, Any]) -> WebHits:
-        if reply.get("type") == "ErrorResponse":
-            code, detail = self._failure(200, reply)
-            raise self._error(code or "bad_reply", f"answered {detail}")
         return WebHits(
             read_hits(
                 reply, "web", "results", snippet="description", date="page_age", read=html_text
             )
         )
+
+    def _is_search_result(self, reply: dict[str, Any]) -> bool:
+        # With no hits, `web` may be absent.
+        return reply.get("type") == "search" or "web" in reply
 
     def _failure(self, status: int, reply: Any) -> tuple[str | None, str]:
         code = text(reply, "error", "code")

@@ -18,7 +18,7 @@ from frameweave.frames.errors import needs_extra
 from frameweave.stores.http.errors import RETRYABLE_CODES, code_for_status
 from frameweave.stores.http.keys import check_header, redact
 
-from ..common.bodies import cause, default_user_agent, read_body
+from ..common.bodies import cause, check_user_agent, read_body
 from ..common.errors import ProviderError
 from ..common.queries import QueryLimits, fit, tidy
 from ..common.urls import host_of, normalize_url
@@ -29,6 +29,8 @@ if TYPE_CHECKING:
     import httpx2
 
 MAX_REPLY_BYTES = 4 << 20
+
+_ERROR_FIELDS = ("error", "errors", "detail")
 
 
 class HttpProvider:
@@ -43,6 +45,7 @@ class HttpProvider:
         attempts: tries in all, for rate limits, server errors, timeouts and lost connections.
         max_wait: the longest wait to accept. If a longer one is requested, searches fail at once.
         max_concurrency: how many requests may be open at once.
+        user_agent: the User-Agent header. Some services ask for a contact in it.
 
     Raises:
         UsageError: a key or base URL is missing, or an option cannot work.
@@ -77,7 +80,7 @@ class HttpProvider:
         self._key = self._check_key(api_key)
         self._slots = anyio.Semaphore(check_count("max_concurrency", max_concurrency))
         self._not_before = float("-inf")
-        self._client = _new_client(self.base_url, user_agent or default_user_agent())
+        self._client = _new_client(self.base_url, check_user_agent(user_agent))
 
     async def search(self, query: WebQuery) -> WebHits:
         """At most `query.limit` hits, which may be none. The text is shortened to fit `limits`.
@@ -123,6 +126,10 @@ class HttpProvider:
     def _hits(self, reply: dict[str, Any]) -> WebHits:
         """Read a reply that came with a good status. It may still hold an error."""
         raise NotImplementedError
+
+    def _is_search_result(self, reply: dict[str, Any]) -> bool:
+        """Whether a reply without hits has the form in which the service says "nothing found"."""
+        return isinstance(reply.get("results"), list)
 
     def _failure(self, status: int, reply: Any) -> tuple[str | None, str]:
         """The code, if the status alone would mislead, and the service's own words."""
@@ -170,7 +177,16 @@ class HttpProvider:
             found = self._hits(reply)
         except msgspec.ValidationError as error:
             raise self._error("bad_reply", f"answered in an unknown form: {error}") from None
+        if not found.hits:
+            self._check_empty(reply)
         return WebHits(found.hits[: query.limit], found.answer, reply)
+
+    def _check_empty(self, reply: dict[str, Any]) -> None:
+        """Services, and gateways in front of them, also send errors with the status 200."""
+        if any(map(reply.get, _ERROR_FIELDS)) or not self._is_search_result(reply):
+            code, detail = self._failure(200, reply)
+            detail = detail or json.dumps(reply, ensure_ascii=False)
+            raise self._error(code or "bad_reply", f"answered without results: {detail}")
 
     async def _exchange(self, request: "httpx2.Request") -> tuple["httpx2.Response", bytes]:
         import httpx2

@@ -34,8 +34,6 @@ class SearXNG(HttpProvider):
         return self._client.build_request("GET", url, params=parameters)
 
     def _hits(self, reply: dict[str, Any]) -> WebHits:
-        if "results" not in reply:
-            raise self._error("bad_reply", f"answered without results: {text(reply, 'error')}")
         hits = read_hits(reply, "results", snippet="content", date="publishedDate")
         if not hits and (failed := reply.get("unresponsive_engines")):
             raise self._error("unavailable", f"found nothing while engines were failing: {failed}")

@@ -47,6 +47,10 @@ class Tavily(HttpProvider):
         hits = read_hits(reply, "results", snippet="content", date="published_date")
         return WebHits(hits, text(reply, "answer") or None)
 
+    def _is_search_result(self, reply: dict[str, Any]) -> bool:
+        # Tavily's own client allows for a missing list. A result always repeats the query.
+        return "query" in reply or super()._is_search_result(reply)
+
     def _failure(self, status: int, reply: Any) -> tuple[str | None, str]:
         detail = text(reply, "detail", "error") or text(reply, "detail")
         return "quota" if status in (432, 433) else None, detail

@@ -54,9 +54,7 @@ class Wikipedia(HttpProvider):
         # This API reports its errors with the status 200.
         if reply.get("error"):
             code, detail = self._failure(200, reply)
-            raise self._error(code or "bad_request", f"answered {detail}")
-        if value_at(reply, "query") is None and "batchcomplete" not in reply:
-            raise self._error("bad_reply", "answered without results")
+            raise self._error(code or "bad_request", f"answered {detail or reply['error']}")
         hits = (
             WebHit(
                 self._article(text(row, "title")),
@@ -67,6 +65,11 @@ class Wikipedia(HttpProvider):
             for row in rows(reply, "query", "search", having="title")
         )
         return WebHits(tuple(hits))
+
+    def _is_search_result(self, reply: dict[str, Any]) -> bool:
+        # A wiki that does not know `list=search` completes the batch, with only a warning.
+        complete = "batchcomplete" in reply and "warnings" not in reply
+        return complete or isinstance(value_at(reply, "query", "search"), list)
 
     def _failure(self, status: int, reply: Any) -> tuple[str | None, str]:
         code = text(reply, "error", "code")

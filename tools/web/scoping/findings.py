@@ -65,6 +65,28 @@ def rank_sources(replies: Iterable[WebHits], options: WebOptions) -> tuple[list[
     return sorted(sources.values(), key=order), removed
 
 
+def merge_redirected(
+    sources: Iterable[WebSource], pages: Mapping[str, Page | ErrorInfo]
+) -> tuple[list[WebSource], dict[str, Page | ErrorInfo]]:
+    """Make one source of those that end at one page, with that page's URL and the best rank.
+
+    `pages` holds what was read for each source's URL, and is returned with the new URLs added.
+    """
+    groups: dict[str, list[WebSource]] = {}
+    outcomes = dict(pages)
+    for source in sources:
+        url = source.url
+        if isinstance(page := pages.get(url), Page):
+            url = normalize_url(page.url)
+            outcomes[url] = page
+        groups.setdefault(url, []).append(source)
+    merged = [
+        replace(best, id=_source_id(url), url=url, domain=host_of(url)) if others else best
+        for url, (best, *others) in groups.items()
+    ]
+    return merged, outcomes
+
+
 def map_sources(
     sources: Iterable[WebSource],
     pages: Mapping[str, Page | ErrorInfo],

@@ -16,7 +16,7 @@ from ..common.bodies import cause
 from ..common.errors import PageError
 from ..pages.reader import Page, PageReader
 from ..providers import Provider, WebHits, WebQuery
-from .findings import clip, map_sources, rank_sources, url_allowed
+from .findings import clip, map_sources, merge_redirected, rank_sources, url_allowed
 from .requests import WebOptions, WebRequest
 from .results import Phase, WebContext, WebFinding, WebMeta, WebPlan, WebResult, miss
 from .sharing import SingleFlight
@@ -62,11 +62,13 @@ class Gatherer:
         if errors and not discovered:
             error = next(iter(errors.values()))
             return miss(request.request_id, "search_failed", error.message, error), False
-        kept, pages = discovered[: options.max_sources], {}
+        kept = discovered[: options.max_sources]
+        pages: dict[str, Page | ErrorInfo] = {}
         if options.fetch_pages and (urls := [s.url for s in kept[: options.fetch_top_k]]):
             await emit_event("fetch")
             read = await asyncio.gather(*(self._page(url, options) for url in urls))
-            pages = dict(zip(urls, read, strict=True))
+            discovered, pages = merge_redirected(discovered, dict(zip(urls, read, strict=True)))
+            kept = discovered[: options.max_sources]
         await emit_event("map")
         mapping = partial(map_sources, kept, pages, " ".join([request.question, *replies]), options)
         sources, findings = await to_thread.run_sync(mapping) if pages else mapping()
