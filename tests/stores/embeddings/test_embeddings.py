@@ -233,7 +233,7 @@ async def test_queries_and_passages_get_their_own_prefixes(server):
         await store.put([Document("d", (Passage("abba"),))])
         await store.search("one")
         again = load_embedder((await store.info()).model, base_url=server.url)
-        await Retriever(store, embedder=again)("two")
+        await Retriever(store, embedder=again, mode="vector")("two")
     sent = [(body["model"], *body["input"]) for *_, body in server.requests]
     assert sent == [("m", "text: abba"), ("m", "ask & find?\none"), ("m", "ask & find?\ntwo")]
     with pytest.raises(UsageError, match="not prefix"):
