@@ -4,6 +4,6 @@ Code here only reads the engine's state. Ways to trigger a scan belong in `monit
 """
 
 from .model import Topology
-from .render.records import EdgeInfo, Finding, NodeInfo
+from .render.records import CallInfo, EdgeInfo, Finding, NodeInfo
 
-__all__ = ["EdgeInfo", "Finding", "NodeInfo", "Topology"]
+__all__ = ["CallInfo", "EdgeInfo", "Finding", "NodeInfo", "Topology"]

@@ -8,18 +8,20 @@ from msgspec import Struct
 
 from frameweave.frames import WrongTypeError
 
-from .render.records import EdgeInfo, Finding, NodeInfo
+from .render.records import CallInfo, EdgeInfo, Finding, NodeInfo
 
 
 class Topology(Struct, frozen=True):
     """A graph at one moment. Each node comes after those that feed it, back edges aside.
 
-    It is immutable, and holds names and numbers but never a frame's contents.
+    It is immutable, and holds names and numbers but never a frame's contents. `calls` lists the
+    unanswered calls, oldest first. Past a limit it leaves some out: a node's `pending` counts all.
     """
 
     nodes: tuple[NodeInfo, ...]
     edges: tuple[EdgeInfo, ...]
     findings: tuple[Finding, ...] = ()
+    calls: tuple[CallInfo, ...] = ()
 
     # Renderers are imported on use: most programs never draw, and should not pay to load them.
 

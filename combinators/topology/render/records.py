@@ -20,6 +20,7 @@ class NodeInfo(Struct, frozen=True):
         origin: the file and line where it was created.
         pending: the frames or calls that it has begun and not finished.
         age: seconds since the oldest of those began.
+        waiting_at: for a busy node, the file and line of the user's code that it is at.
     """
 
     name: str
@@ -30,6 +31,7 @@ class NodeInfo(Struct, frozen=True):
     origin: str | None = None
     pending: int = 0
     age: float | None = None
+    waiting_at: str | None = None
 
 
 class EdgeInfo(Struct, frozen=True):
@@ -51,12 +53,47 @@ class EdgeInfo(Struct, frozen=True):
     blocked: bool = False
 
 
+class CallInfo(Struct, frozen=True):
+    """An unanswered call. A forwarded call keeps its id, so only `(node, call_id)` is unique.
+
+    Attributes:
+        parent: the `call_id` of the call that made this one, if that is unanswered too.
+        node: the duplex that has the call.
+        name: the tool's name, or else the duplex's.
+        age: seconds since the call arrived.
+        state: `queued` for a slot or a thread, `running`, `waiting` for calls that it made, or
+            `blocked` until its caller takes its interim frames.
+        waiting_at: the innermost file and line of the user's code that its handler is at.
+        parent_node: the `node` of the parent.
+        quiet: seconds since it arrived, started or sent an interim frame, whichever came last.
+    """
+
+    call_id: str
+    parent: str | None
+    node: str
+    name: str
+    stream_id: str | None
+    age: float
+    state: str
+    waiting_at: str | None = None
+    parent_node: str | None = None
+    quiet: float = 0.0
+
+
 class Finding(Struct, frozen=True):
-    """A problem or warning, and the names of the nodes involved, with its cause first."""
+    """A problem or warning, and the names of the nodes involved, with its cause first.
+
+    Attributes:
+        calls: the ids of the calls that it is about, longest wait first. They are calls of the
+            last of `nodes`.
+        waiting_at: the file and line that it blames.
+    """
 
     kind: str
     nodes: tuple[str, ...]
     message: str
+    calls: tuple[str, ...] = ()
+    waiting_at: str | None = None
 
 
 class Renderable(Protocol):
@@ -68,3 +105,5 @@ class Renderable(Protocol):
     def edges(self) -> Sequence[EdgeInfo]: ...
     @property
     def findings(self) -> Sequence[Finding]: ...
+    @property
+    def calls(self) -> Sequence[CallInfo]: ...
