@@ -5,8 +5,9 @@ from bisect import bisect_left
 from rich.console import Console
 from rich.text import Text
 
+from frameweave.stores.ingest.structure.selection import leaves
 from frameweave.stores.model.results import Hit, SearchResult
-from frameweave.stores.model.terms import find_matches
+from frameweave.stores.model.terms import find_matches, query_terms, terms
 
 from ._terminal import safe
 
@@ -23,7 +24,7 @@ def show(result: SearchResult, query: str) -> None:
         score = f"  {hit.score:.4g}" if query else ""
         place = Text.assemble(f"{rank}. ", (_one_line(_place(hit)), "bold cyan"), (score, "dim"))
         console.print(place, soft_wrap=True)
-        for line in (_titles(hit), _excerpt(hit.text, query)):
+        for line in (_titles(hit), _excerpt(hit.text, query), _matching_fields(hit, query)):
             if line:
                 console.print(_highlighted(f"   {_one_line(line)}", query), soft_wrap=True)
         console.print()
@@ -45,6 +46,14 @@ def _titles(hit: Hit) -> str:
     # A record with no title is listed in the tree under its id.
     titles = dict.fromkeys((hit.title, *(title for title in headings if title != hit.doc_id)))
     return " > ".join(filter(None, titles))
+
+
+def _matching_fields(hit: Hit, query: str) -> str:
+    """The metadata, such as a tag, that has words of the query which the hit does not show."""
+    missing = set(query_terms(query)).difference(terms(f"{_titles(hit)}\n{hit.text}"))
+    fields = ((name, ", ".join(map(str, values))) for name, values in leaves(hit.metadata))
+    found = (f"{name}: {text}" for name, text in fields if missing.intersection(terms(text)))
+    return _excerpt("; ".join(found), query) if missing else ""
 
 
 def _excerpt(text: str, query: str) -> str:

@@ -46,6 +46,10 @@ async def command(
     embed_model: str | None = None,
     embed_base_url: str | None = None,
     timeout: float = 120,
+    include: Sequence[str] = (),
+    exclude: Sequence[str] = (),
+    search_field: Sequence[str] = (),
+    exclude_field: Sequence[str] = (),
 ) -> int:
     """Find the passage that answers a question, and say where it stands.
 
@@ -63,6 +67,11 @@ async def command(
         embed_model: What to embed with: a Hugging Face name, a folder, or openai:NAME.
         embed_base_url: The address of the server for an --embed-model of openai:NAME.
         timeout: Seconds allowed for each question.
+        include: Read only the files that match this pattern, such as '*.md'. May be repeated.
+        exclude: Leave out what matches this pattern, such as 'drafts/'. May be repeated.
+        search_field: Search only this column or field, and keep the others for filters. May be
+            repeated.
+        exclude_field: Keep this column or field out of the index altogether. May be repeated.
     """
     _check_arguments(path, question, extra)
     asked = _questions(question, queries)
@@ -71,7 +80,13 @@ async def command(
     vectors = _EmbedOptions(
         embed or bool(embed_model or embed_base_url), embed_model, embed_base_url
     )
-    async with _open_or_index(path, as_filter(scope), vectors) as store:
+    choices = {
+        "include": include,
+        "exclude": exclude,
+        "search_fields": search_field,
+        "exclude_fields": exclude_field,
+    }
+    async with _open_or_index(path, as_filter(scope), vectors, choices) as store:
         if scope is not None and not (await store.info()).passages:
             raise InputError("there is nothing to ask: no passage passes --filter")
         search = TreeSearch(store, max_depth=MAX_DEPTH, timeout=timeout, **model_options)
@@ -142,10 +157,12 @@ def _questions(question: str | None, queries: str | None) -> Sequence[Query]:
 
 @asynccontextmanager
 async def _open_or_index(
-    path: str, scope: Filter | None, vectors: _EmbedOptions
+    path: str, scope: Filter | None, vectors: _EmbedOptions, choices: dict[str, Any]
 ) -> AsyncIterator[Store]:
     """Open `path` if it is an index. Otherwise index it into a store in memory."""
     if scheme_of(path) or _is_index(Path(path)):
+        if any(choices.values()):
+            raise UsageError("an index is searched whole: choose files and fields when you make it")
         embedder = await _embedder_of_index(path, vectors)
         async with open_store(path, embedder=embedder, scope=scope, create=False) as store:
             yield store
@@ -155,7 +172,7 @@ async def _open_or_index(
         embedder = load_embedder(vectors.model or DEFAULT_MODEL, base_url=vectors.base_url)
     async with open_store(":memory:", embedder=embedder) as store:
         with progress_bar() as on_progress:
-            report = await index_paths(store, path, on_progress=on_progress)
+            report = await index_paths(store, path, on_progress=on_progress, **choices)
         warn_skipped(report)
         await _check_has_passages(store, path)
         yield store if scope is None else store.scoped(scope)

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from collections.abc import Sequence
 from typing import Annotated
 
 from cyclopts import Parameter
@@ -13,11 +14,13 @@ from frameweave.stores.embeddings import load_embedder
 from frameweave.stores.embeddings.local import DEFAULT_MODEL
 from frameweave.stores.ingest import IndexProgress, IndexReport, index_paths
 from frameweave.stores.ingest.decoding import check_encoding
+from frameweave.stores.ingest.discovery.globs import Globs
 from frameweave.stores.ingest.discovery.walk import check_path
 from frameweave.stores.ingest.pipeline.indexing import check_not_empty
+from frameweave.stores.ingest.report import passed_over
 from frameweave.stores.model.vectors import Space, check_space
 
-from ._terminal import print_json, progress_bar, warn_skipped
+from ._terminal import print_json, progress_bar, safe, warn_skipped
 
 
 def command(
@@ -29,11 +32,15 @@ def command(
     reembed: bool = False,
     json: bool = False,
     encoding: str | None = None,
+    include: Sequence[str] = (),
+    exclude: Sequence[str] = (),
+    search_field: Sequence[str] = (),
+    exclude_field: Sequence[str] = (),
 ) -> None:
     """Read files into an index. Run it again to take in what has changed or been deleted.
 
     Args:
-        paths: Folders, or files of Markdown, reStructuredText, HTML, text, PDF, JSON Lines or CSV.
+        paths: Folders, or files of Markdown, reStructuredText, HTML, text, PDF, JSON or CSV.
         db: The index. It is made if it is not there.
         embed: Store vectors too, to search by meaning. An index that has them keeps them current.
         embed_model: A Hugging Face name, a folder, or openai:NAME. The default is
@@ -42,6 +49,11 @@ def command(
         reembed: Replace the index's vectors with those of --embed-model, or of the default model.
         json: Print the report as JSON.
         encoding: For files that are not Unicode, such as cp1250. The default is to guess.
+        include: Read only the files that match this pattern, such as '*.md'. May be repeated.
+        exclude: Leave out what matches this pattern, such as 'drafts/'. May be repeated.
+        search_field: Search only this column or field, and keep the others for filters. May be
+            repeated.
+        exclude_field: Keep this column or field out of the index altogether. May be repeated.
     """
     if not paths:
         raise UsageError("name a file or folder, as in: frameweave index docs --db docs.db")
@@ -49,11 +61,12 @@ def command(
         check_path(path)
     if encoding is not None:
         check_encoding(encoding)
+    globs = Globs(include, exclude)
 
     # A run that is bound to fail must not leave an empty index behind.
     is_new = not is_postgres(db) and not os.path.exists(os.path.expanduser(db))
     if is_new:
-        check_not_empty(paths)
+        check_not_empty(paths, globs)
 
     async def run() -> IndexReport:
         stored = None if is_new or reembed else await _stored_vector_space(db)
@@ -64,14 +77,23 @@ def command(
             if embedder is not None:
                 await _embed(store, embedder)
             with progress_bar() as on_progress:
-                return await index_paths(store, paths, on_progress=on_progress, encoding=encoding)
+                return await index_paths(
+                    store,
+                    paths,
+                    on_progress=on_progress,
+                    encoding=encoding,
+                    include=include,
+                    exclude=exclude,
+                    search_fields=search_field,
+                    exclude_fields=exclude_field,
+                )
 
     report = asyncio.run(run())
     warn_skipped(report)
     if json:
         print_json(report)
     else:
-        print(_summary(report))
+        print(safe(_summary(report)))
 
 
 async def _stored_vector_space(db: str) -> Space | None:
@@ -106,5 +128,5 @@ def _summary(report: IndexReport) -> str:
         f"{report.added:,} added, {report.changed:,} changed, {report.removed:,} removed, "
         f"{report.unchanged:,} unchanged, {report.skipped:,} skipped"
     )
-    ignored = ", ".join(f"{count:,} {reason}" for reason, count in report.ignored.items())
+    ignored = passed_over(report)
     return f"{summary} (passed over: {ignored})" if ignored else summary

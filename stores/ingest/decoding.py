@@ -57,6 +57,12 @@ def decode(data: bytes, encoding: str | None = None, warn: Warn | None = None) -
     Raises:
         InputError: `data` is not text.
     """
+    # macOS splits accents off.
+    return unicodedata.normalize("NFC", decode_verbatim(data, encoding, warn))
+
+
+def decode_verbatim(data: bytes, encoding: str | None = None, warn: Warn | None = None) -> str:
+    """`decode` without joining accents to their letters, which would change a record's id."""
     stream = io.BytesIO(data)
     with _as_text(stream, find_encoding(stream, encoding, warn)) as text:
         return _tidy(text.read())
@@ -77,7 +83,7 @@ def declared_encoding(markup: bytes, charset: str | None = None) -> str | None:
 
 
 def decode_lines(stream: BinaryIO, limit: int, encoding: str | None = None) -> Iterator[str | None]:
-    """Each line of a file of any size, or None in place of one longer than `limit`."""
+    """Each line of a file of any size, verbatim, or None in place of one longer than `limit`."""
     text = _as_text(stream, find_encoding(stream, encoding))
     try:
         while line := text.readline(limit + 1):
@@ -177,8 +183,8 @@ def _tidy(text: str) -> str:
         # A stray byte in UTF-8 was nearly always pasted in from a Windows-1252 file.
         if _STRAY_BYTE.search(text):
             text = text.translate(_WESTERN)
-        # Files that were joined with `cat` have marks in the middle. macOS splits accents off.
-        text = unicodedata.normalize("NFC", text.replace("\ufeff", ""))
+        # Files that were joined with `cat` have marks in the middle.
+        text = text.replace("\ufeff", "")
     if "\x1b" in text:
         # A saved terminal session has colour codes, which would join the words that they touch.
         text = _COLOUR.sub("", text)

@@ -9,15 +9,16 @@ _SUFFIXES = {
     "text": ".txt .text",
     "pdf": ".pdf",
     "jsonl": ".jsonl .ndjson",
+    "json_array": ".json",
     "table": ".csv .tsv",
 }
 _BY_SUFFIX = {suffix: name for name, suffixes in _SUFFIXES.items() for suffix in suffixes.split()}
 _BARE_NAMES = {"authors", "changelog", "changes", "copying", "install", "license", "news", "readme"}
 
-RECORD_FORMATS = ("jsonl", "table")
+RECORD_FORMATS = ("jsonl", "json_array", "table")
 """Formats in which each row is a document."""
 
-SUPPORTED = ".md, .rst, .html, .txt, .pdf, .jsonl, .csv and .tsv"
+SUPPORTED = ".md, .rst, .html, .txt, .pdf, .json, .jsonl, .csv and .tsv"
 
 
 def format_of(name: str) -> str | None:

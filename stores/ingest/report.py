@@ -7,9 +7,15 @@ from msgspec import Struct, field
 NOTES_KEPT = 1000
 """The most notes of each kind in a report. Further ones are only counted."""
 
+OTHER_FORMAT = "other format"
+_EXTENSIONS_SHOWN = 12
+
 
 class IndexNote(Struct, frozen=True):
-    """Why a file, or the record on one of its lines, was skipped or only partly understood."""
+    """Why a file, or the record on one of its lines, was skipped or only partly understood.
+
+    A note about the whole run has an empty `source`.
+    """
 
     source: str
     reason: str
@@ -17,7 +23,7 @@ class IndexNote(Struct, frozen=True):
 
     def __str__(self) -> str:
         place = self.source if self.line is None else f"{self.source}, line {self.line}"
-        return f"{place}: {self.reason}"
+        return f"{place}: {self.reason}" if place else self.reason
 
 
 class IndexProgress(Struct, frozen=True):
@@ -33,7 +39,8 @@ class IndexReport(Struct, frozen=True):
 
     `skipped` counts the files and records that could not be read, and `reasons` names the first
     1,000. `warned` and `warnings` do the same for problems in what was indexed, such as an
-    unreadable date. `ignored` counts files and folders by the rule that excluded them.
+    unreadable date. `ignored` counts files and folders by the rule that excluded them, and
+    `other_formats` counts by extension those that no reader takes, commonest first.
     """
 
     added: int = 0
@@ -45,6 +52,7 @@ class IndexReport(Struct, frozen=True):
     reasons: tuple[IndexNote, ...] = ()
     warnings: tuple[IndexNote, ...] = ()
     ignored: dict[str, int] = field(default_factory=dict)
+    other_formats: dict[str, int] = field(default_factory=dict)
 
 
 class ReportBuilder:
@@ -53,6 +61,7 @@ class ReportBuilder:
     def __init__(self) -> None:
         self.documents: Counter[str] = Counter()
         self.ignored: Counter[str] = Counter()
+        self.other_formats: Counter[str] = Counter()
         self.skipped = NoteList()
         self.warnings = NoteList()
 
@@ -65,6 +74,7 @@ class ReportBuilder:
             reasons=self.skipped.in_order(),
             warnings=self.warnings.in_order(),
             ignored=dict(sorted(self.ignored.items())),
+            other_formats=dict(self.other_formats.most_common()),
         )
 
 
@@ -84,6 +94,17 @@ class NoteList:
     def in_order(self) -> tuple[IndexNote, ...]:
         """The notes that were kept, sorted by file and line."""
         return tuple(sorted(self._kept, key=lambda note: (note.source, note.line or 0)))
+
+
+def passed_over(report: IndexReport) -> str:
+    """What was ignored, as in `2 hidden, 3 other format [2 .png, 1 .doc]`. Empty if nothing was."""
+    kinds = [f"{count:,} {extension}" for extension, count in report.other_formats.items()]
+    if len(kinds) > _EXTENSIONS_SHOWN:
+        kinds[_EXTENSIONS_SHOWN:] = ["..."]
+    return ", ".join(
+        f"{count:,} {reason}" + f" [{', '.join(kinds)}]" * (reason == OTHER_FORMAT)
+        for reason, count in report.ignored.items()
+    )
 
 
 def reason_for(error: Exception) -> str:

@@ -47,7 +47,7 @@ def test_search_gives_hits_as_json(run):
     out = run("search", "values?", "--filter", 'field("year", lt=2000)', "--explain", "--json").out
     [hit], plan = json.loads(out).values()
     keys = ("doc_id", "text", "source", "start_line", "end_line")
-    assert [hit[key] for key in keys] == ["7", "Values in boxes", "b.csv", 2, 2]
+    assert [hit[key] for key in keys] == ["7", "Values in boxes\nyear: 1975", "b.csv", 2, 2]
     assert (hit["score"] > 0, plan["mode"]) == (True, "text")
     assert len(json.loads(run("search", "value", "--per-document", "1", "--json").out)["hits"]) == 2
     assert json.loads(run("search", "zebra", "--json").out) == {"hits": []}

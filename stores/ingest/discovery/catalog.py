@@ -7,7 +7,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ...model.documents import Fingerprint
+from ..formats import RECORD_FORMATS, format_of
 from ..report import ReportBuilder
+from .globs import Globs
 from .walk import FileFinder, FoundFile, as_text
 
 
@@ -41,10 +43,11 @@ class Catalog:
         paths: Sequence[str | os.PathLike[str]],
         known: Mapping[str, Fingerprint],
         tally: ReportBuilder,
+        globs: Globs,
     ) -> None:
         self.known = known
         self._covered: set[str] = set()
-        finder, roots = FileFinder(tally), _indexed_roots(known.values())
+        finder, roots = FileFinder(tally, globs), _indexed_roots(known.values())
         placed: dict[str, tuple[FoundFile, str]] = {}
         # Outer folders go first, so that a file named twice takes its source from the outermost.
         for path, found in sorted(map(finder.files, paths), key=lambda pair: len(pair[0].parts)):
@@ -64,21 +67,25 @@ class Catalog:
         prefixes = _path_prefixes(origin)
         return not self._covered.isdisjoint(prefixes) and self._kept.isdisjoint(prefixes)
 
+    def was_named(self, file: File) -> bool:
+        """Whether the file is itself one of the paths, and not only found under one."""
+        return file.origin in self._covered
+
     def keep_indexed(self, file: File) -> None:
         """Keep the stored documents of a file that could not be read this time."""
         self._kept.add(file.origin)
 
     def _assign_names(self, placed: Mapping[str, tuple[FoundFile, str]]) -> list[File]:
-        taken = {doc.doc_id for origin, doc in self.known.items() if not self.replaces(origin)}
+        stored = {origin: _stored_name(old) for origin, old in self.known.items()}
+        taken = {name for origin, name in stored.items() if not self.replaces(origin)}
+        names = {}
         # A file keeps the id it has, since other documents and the host may refer to it.
-        names = {
-            origin: old.doc_id
-            for origin, (_, source) in placed.items()
-            if (old := self.known.get(origin))
-            and old.source == source
-            and f"/{old.doc_id}".endswith(f"/{source}")
-        }
-        taken.update(names.values())
+        for origin, (_, source) in placed.items():
+            if origin in stored and self.known[origin].source == source:
+                name = stored[origin]
+                if f"/{name}".endswith(f"/{source}") and name not in taken:
+                    names[origin] = name
+                    taken.add(name)
         for origin, (_, source) in placed.items():
             if origin not in names:
                 parts = origin.split("/")
@@ -89,6 +96,17 @@ class Catalog:
             File(found.path, found.format, found.size, origin, source, names[origin])
             for origin, (found, source) in placed.items()
         ]
+
+
+def record_fingerprint(digest: str, file: File) -> str:
+    """A record's id does not tell its file's name, so its fingerprint keeps an unusual one."""
+    return digest if file.name == file.source else f"{digest} {file.name}"
+
+
+def _stored_name(old: Fingerprint) -> str:
+    if format_of(old.origin) in RECORD_FORMATS:
+        return old.fingerprint.partition(" ")[2] or old.source
+    return old.doc_id
 
 
 def root_of(origin: str, source: str) -> str:

@@ -1,4 +1,4 @@
-"""Finds the files to index, leaving out hidden, git-ignored and generated ones."""
+"""Finds the files to index, leaving out hidden, ignored, installed and generated ones."""
 
 import os
 import re
@@ -14,9 +14,14 @@ from frameweave.frames import InputError
 
 from ..decoding import read_text
 from ..formats import SUPPORTED, format_of
-from ..report import ReportBuilder, reason_for
+from ..report import OTHER_FORMAT, ReportBuilder, reason_for
+from .globs import Globs
 
 FILE_COUNT_LIMIT = 1_000_000
+
+_INSTALLED = frozenset(("node_modules", "bower_components", "site-packages", "__pycache__"))
+_ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
+"""A virtual environment may have any name, so it is known by what it holds."""
 
 # What a site generator adds to a manual: copies of its pages, and lists of links. The first
 # pattern of each pair identifies the generator's output folder.
@@ -46,15 +51,16 @@ class FileFinder:
     `unreadable` collects the paths that could not be listed or accessed.
     """
 
-    def __init__(self, tally: ReportBuilder) -> None:
+    def __init__(self, tally: ReportBuilder, globs: Globs) -> None:
         self.unreadable: list[Path] = []
         self._tally = tally
+        self._globs = globs
         self._count = 0
 
     def files(self, given: str | os.PathLike[str]) -> tuple[Path, Iterator[FoundFile]]:
         """The real path of `given`, and an iterator of its files in name order.
 
-        Ignore rules never apply to `given` itself.
+        Only the user's own patterns apply to `given` itself, by its name.
 
         Raises:
             InputError: `given` is missing or unreadable. The iterator raises it too, and after
@@ -67,7 +73,9 @@ class FileFinder:
 
     def _files_at(self, path: Path, given: object) -> Iterator[FoundFile]:
         try:
-            if path.is_dir():
+            if reason := self._globs.reason_against(path.name, path.is_dir()):
+                self._tally.ignored[reason] += 1
+            elif path.is_dir():
                 yield from self._files_in_tree(path)
             elif kind := format_of(path.name):
                 yield FoundFile(path, kind, path.stat().st_size)
@@ -91,7 +99,7 @@ class FileFinder:
                 continue
             rules += _rules(folder, ".gitignore")
             folders = []
-            for entry in self._not_ignored(entries, rules):
+            for entry in self._not_ignored(root, entries, rules):
                 if entry.is_dir(follow_symlinks=False):
                     folders.append((Path(entry), rules))
                 elif found := self._file(root, Path(entry)):
@@ -99,7 +107,7 @@ class FileFinder:
             pending += reversed(folders)
 
     def _not_ignored(
-        self, entries: Sequence[os.DirEntry[str]], rules: Rules
+        self, root: Path, entries: Sequence[os.DirEntry[str]], rules: Rules
     ) -> Iterator[os.DirEntry[str]]:
         generated = [
             extras
@@ -107,14 +115,37 @@ class FileFinder:
             if any(mark.fullmatch(entry.name) for entry in entries)
         ]
         for entry in entries:
-            if entry.name.startswith("."):
-                self._tally.ignored["hidden"] += 1
-            elif rules and _is_ignored(Path(entry), entry.is_dir(follow_symlinks=False), rules):
+            path, is_folder = Path(entry), entry.is_dir(follow_symlinks=False)
+            reason = self._reason_against(root, path, is_folder)
+            if not reason and entry.is_symlink():
+                reason = self._reason_against_target(root, path)
+            if reason:
+                self._tally.ignored[reason] += 1
+            elif rules and _is_ignored(path, is_folder, rules):
                 self._tally.ignored["git-ignored"] += 1
             elif any(extras.fullmatch(entry.name) for extras in generated):
                 self._tally.ignored["site navigation"] += 1
             else:
                 yield entry
+
+    def _reason_against(self, root: Path, path: Path, is_folder: bool) -> str | None:
+        if not self._globs.asks_for(path.name):
+            if path.name.startswith("."):
+                return "hidden"
+            if is_folder and _is_installed(path):
+                return "installed packages"
+        return self._globs.reason_against(path.relative_to(root).as_posix(), is_folder)
+
+    def _reason_against_target(self, root: Path, link: Path) -> str | None:
+        """A link must not bring in what is hidden or excluded under its own name."""
+        target = Path(os.path.realpath(link))
+        if not target.is_relative_to(root):
+            return None
+        within = target.relative_to(root)
+        if any(name.startswith(".") and not self._globs.asks_for(name) for name in within.parts):
+            return "hidden"
+        reason = self._globs.reason_against(within.as_posix(), is_folder=False)
+        return reason if reason == "excluded" else None
 
     def _file(self, root: Path, path: Path) -> FoundFile | None:
         kind = format_of(path.name)
@@ -122,7 +153,9 @@ class FileFinder:
             if path.is_symlink() and path.is_dir():
                 raise InputError("links to folders are not followed; name it to index it")
             if kind is None:
-                self._tally.ignored["other format"] += 1
+                self._tally.ignored[OTHER_FORMAT] += 1
+                extension = as_text(Path(path.suffix.lower())) if path.suffix else "no extension"
+                self._tally.other_formats[extension] += 1
                 return None
             status = path.stat()
             if path.is_symlink() and not path.resolve().is_relative_to(root):
@@ -161,6 +194,11 @@ def check_path(given: str | os.PathLike[str]) -> str | os.PathLike[str]:
 def as_text(path: Path) -> str:
     """A path with forward slashes, and with bytes that are not UTF-8 escaped."""
     return os.fsencode(path.as_posix()).decode("utf-8", "backslashreplace")
+
+
+def _is_installed(folder: Path) -> bool:
+    marks = (folder / mark for mark in _ENVIRONMENT_MARKS)
+    return folder.name in _INSTALLED or any(map(os.path.exists, marks))
 
 
 def _rules(folder: Path, name: str) -> Rules:

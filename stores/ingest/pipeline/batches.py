@@ -1,6 +1,5 @@
 """The blocking half of indexing: parses files into batches of documents."""
 
-import sqlite3
 import threading
 import time
 from collections.abc import Generator, Iterator
@@ -14,7 +13,10 @@ from ..discovery.catalog import Catalog, File
 from ..discovery.links import Links
 from ..formats import RECORD_FORMATS
 from ..report import IndexProgress, ReportBuilder, reason_for
+from ..structure.rows import NoRecordsError
 from .files import read_file
+from .ids import record_line
+from .options import ReadOptions
 from .records import read_records
 
 # A batch is one transaction. It ends early when it exceeds either of these.
@@ -35,14 +37,14 @@ class BatchReader:
     A file or record that cannot be read is reported to `tally`, and raises nothing.
     """
 
-    def __init__(self, catalog: Catalog, tally: ReportBuilder, encoding: str | None) -> None:
-        self._encoding = encoding
+    def __init__(self, catalog: Catalog, tally: ReportBuilder, options: ReadOptions) -> None:
+        self.present: set[str] = set()
+        """The ids of the files so far that are one document each, changed or not."""
+        self.parsed_all = True
+        self._options = options
         self._catalog = catalog
         self._tally = tally
         self._links = Links(catalog)
-        # Ids go in a temporary file, so that memory use does not grow with the number of records.
-        self._seen = sqlite3.connect("", check_same_thread=False)
-        self._seen.execute("CREATE TABLE seen (id TEXT PRIMARY KEY, place TEXT) WITHOUT ROWID")
         self._total = sum(file.size for file in catalog.files)
         self._steps = self._read_all()
         self._done = 0
@@ -65,16 +67,10 @@ class BatchReader:
                     break
         return None if progress is None else ParsedBatch(tuple(documents), progress)
 
-    def unseen(self, doc_ids: list[str]) -> list[str]:
-        """The ids in `doc_ids` that no file read so far has produced."""
-        with self._lock:
-            return [doc_id for doc_id in doc_ids if self._seen_at(doc_id) is None]
-
     def close(self) -> None:
-        """Wait for any read in progress, then close the open file and the table of seen ids."""
+        """Wait for any read in progress, then close the open file."""
         with self._lock:
             self._steps.close()
-            self._seen.close()
 
     def _read_all(self) -> Generator[tuple[File, Document | None], None, None]:
         for file in self._catalog.files:
@@ -84,6 +80,11 @@ class BatchReader:
                     yield from self._records(file)
                 else:
                     yield file, self._file(file)
+            except NoRecordsError as error:
+                if self._catalog.was_named(file):
+                    self._skip(file, str(error))
+                else:
+                    self._tally.ignored["JSON without records"] += 1
             except Exception as error:
                 # A parser may raise anything on odd input. One file must not stop the rest.
                 kept = "; its last version stays indexed" * (file.origin in self._catalog.known)
@@ -95,7 +96,7 @@ class BatchReader:
     def _records(self, file: File) -> Iterator[tuple[File, Document | None]]:
         start, skipped, found = self._done, self._tally.skipped.count, False
         with open(file.path, "rb") as stream:
-            for document in read_records(file, stream, self._tally, self._encoding):
+            for document in read_records(file, stream, self._tally, self._options):
                 self._done, found = start + stream.tell(), True
                 yield file, document and self._accept(file, document, record_line(document))
         if not found and skipped == self._tally.skipped.count:
@@ -104,10 +105,12 @@ class BatchReader:
     def _file(self, file: File) -> Document | None:
         warn = partial(self._tally.warnings.add, file.source)
         document = read_file(
-            file, self._links, self._catalog.known.get(file.origin), warn, self._encoding
+            file, self._links, self._catalog.known.get(file.origin), warn, self._options
         )
         if document is None:
-            self._tally.documents["unchanged"] += self._claim(file, file.name, None)
+            self._tally.documents["unchanged"] += 1
+            self.present.add(file.name)
+            self.parsed_all = False
         elif document.children or document.title:
             return self._accept(file, document, None)
         else:
@@ -120,27 +123,12 @@ class BatchReader:
         except InputError as error:
             self._skip(file, str(error), line)
             return None
-        return document if self._claim(file, document.doc_id, line) else None
-
-    def _claim(self, file: File, doc_id: str, line: int | None) -> bool:
-        """Reserve `doc_id`. If an earlier document has it, report that and return False."""
-        place = f"{file.name}, line {line}" if line else file.name
-        if self._seen.execute("INSERT OR IGNORE INTO seen VALUES (?, ?)", (doc_id, place)).rowcount:
-            return True
-        self._skip(file, f"the id {doc_id!r} is taken by {self._seen_at(doc_id)}", line)
-        return False
-
-    def _seen_at(self, doc_id: str) -> str | None:
-        row = self._seen.execute("SELECT place FROM seen WHERE id = ?", (doc_id,)).fetchone()
-        return None if row is None else str(row[0])
+        if file.format not in RECORD_FORMATS:
+            self.present.add(file.name)
+        return document
 
     def _skip(self, file: File, reason: str, line: int | None = None) -> None:
         self._tally.skipped.add(file.source, reason, line)
-
-
-def record_line(record: Document) -> int | None:
-    """The line of its file on which a record starts."""
-    return getattr(record.children[0], "start_line", None)
 
 
 def _count_passages(document: Document) -> int:

@@ -15,8 +15,11 @@ from ..readers import load_reader
 from ..structure.fields import DOCUMENT_DATES, Warn, as_json, take_facts, with_known_names
 from ..structure.outline import Heading, Outline
 from ..structure.sections import TITLE_LIMIT, build_tree
+from ..structure.selection import FieldSelection
+from .front_matter import describe
+from .options import ReadOptions
 
-READERS_VERSION = 1
+READERS_VERSION = 2
 """Increase this when a reader's output changes, so that indexed files are parsed again."""
 
 PDF_LIMIT = 256 << 20
@@ -40,7 +43,7 @@ def digest(*parts: bytes) -> str:
 
 
 def read_file(
-    file: File, links: Links, old: Fingerprint | None, warn: Warn, encoding: str | None
+    file: File, links: Links, old: Fingerprint | None, warn: Warn, options: ReadOptions
 ) -> Document | None:
     """The file's document, or None, without parsing, if the stored `old` is up to date.
 
@@ -50,7 +53,9 @@ def read_file(
         MissingExtraError: it is a PDF, and the `pdf` extra is not installed.
     """
     data = read_bytes(file.path, PDF_LIMIT if file.format == "pdf" else FILE_LIMIT)
-    hashed = digest(data, encoding.encode() if encoding and not is_utf8(data) else b"")
+    encoding = options.encoding
+    stated = encoding.encode() if encoding and not is_utf8(data) else b""
+    hashed = digest(data, stated, options.fields.fingerprint)
 
     def version(targets: Iterable[str]) -> _FileVersion:
         return _FileVersion(hashed, {target: links.resolve(target, file) for target in targets})
@@ -61,7 +66,7 @@ def read_file(
     outline: Outline = load_reader(file.format).read(data, encoding)
     for warning in outline.warnings:
         warn(warning)
-    return _document(file, outline, version(local_links(outline.links)), warn)
+    return _document(file, outline, version(local_links(outline.links)), warn, options.fields)
 
 
 def _stored_version(old: Fingerprint | None, file: File) -> _FileVersion | None:
@@ -73,8 +78,11 @@ def _stored_version(old: Fingerprint | None, file: File) -> _FileVersion | None:
         return None
 
 
-def _document(file: File, outline: Outline, version: _FileVersion, warn: Warn) -> Document:
-    fields = with_known_names(as_json(outline.fields), _KNOWN)
+def _document(
+    file: File, outline: Outline, version: _FileVersion, warn: Warn, selection: FieldSelection
+) -> Document:
+    fields = with_known_names(selection.without_excluded(as_json(outline.fields)), _KNOWN)
+    described = describe(file.source, fields, outline, selection)
     facts = take_facts(fields, DOCUMENT_DATES, warn, links=filter(None, version.links.values()))
     title = fields.pop("title", None) or fields.get("subject") or _title(outline)
     if not title and outline.parts and not any(isinstance(part, Heading) for part in outline.parts):
@@ -82,7 +90,7 @@ def _document(file: File, outline: Outline, version: _FileVersion, warn: Warn) -
         title = PurePosixPath(file.name).stem.replace("_", " ").replace("-", " ")
     return Document(
         file.name,
-        build_tree(outline),
+        (*described.passages, *build_tree(outline)),
         title=" ".join(str(title).split())[:TITLE_LIMIT],
         facts=tuple(facts),
         metadata=fields,
@@ -90,6 +98,8 @@ def _document(file: File, outline: Outline, version: _FileVersion, warn: Warn) -
         path=tuple(filter(None, file.name.split("/"))),
         origin=file.origin,
         fingerprint=msgspec.json.encode(version).decode(),
+        aliases=tuple(described.aliases),
+        keywords=tuple(described.keywords),
     )
 
 

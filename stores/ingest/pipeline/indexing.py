@@ -14,16 +14,25 @@ from ...core.store import Store
 from ...model.documents import Document, Fingerprint
 from ..decoding import check_encoding
 from ..discovery.catalog import Catalog
+from ..discovery.globs import Globs
 from ..discovery.walk import FileFinder
 from ..formats import RECORD_FORMATS, SUPPORTED, format_of
-from ..report import IndexProgress, IndexReport, ReportBuilder
-from .batches import BatchReader, ParsedBatch, record_line
+from ..report import IndexProgress, IndexReport, ReportBuilder, passed_over
+from ..structure.selection import FieldSelection
+from .batches import BatchReader, ParsedBatch
+from .ids import RecordIds, record_line
+from .options import ReadOptions
 
 BATCH_PASSAGES = 500
 EMBEDDED_BATCH_PASSAGES = 128
 """Embedding is far slower, so smaller batches show progress and lose less when stopped."""
 
 PathName = str | os.PathLike[str]
+Names = str | Iterable[str]
+
+
+class NothingToIndexError(InputError):
+    """The paths hold no file to read, and the index has none from them."""
 
 
 async def index_paths(
@@ -32,18 +41,28 @@ async def index_paths(
     *,
     on_progress: Callable[[IndexProgress], object] | None = None,
     encoding: str | None = None,
+    include: Names = (),
+    exclude: Names = (),
+    search_fields: Names = (),
+    exclude_fields: Names = (),
 ) -> IndexReport:
     """Bring `store` up to date with these files and folders, which are only read.
 
     New and changed documents are written, each atomically, and those that are gone from under
     `paths` are removed. Nothing else in the store is touched, so an interrupted call can be
     repeated. A file or record that cannot be read is named in the report, and the rest is kept.
-    Files that are not Unicode are read in `encoding`. Without it, the report names each guess.
+
+    Args:
+        encoding: for files that are not Unicode. Without it, the report names each guess.
+        include: read only the files that match one of these patterns, written as in .gitignore.
+        exclude: leave out the files and folders that match one of these.
+        search_fields: of records and front matter, search only these. The rest are metadata.
+        exclude_fields: store nothing of these fields, not even as metadata.
 
     Raises:
         InputError: a path is missing or unreadable, or no file under them has a supported format.
-        UsageError: `paths` is empty, `on_progress` is not a plain function, or `encoding` is
-            unknown.
+        UsageError: `paths` is empty, `on_progress` is not a plain function, `encoding` is unknown,
+            or a pattern is invalid.
     """
     paths = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
     if not paths:
@@ -52,13 +71,16 @@ async def index_paths(
         check_plain_function("on_progress", on_progress, "it is called between batches")
     if encoding is not None:
         check_encoding(encoding)
+    globs = Globs(_listed(include), _listed(exclude))
+    options = ReadOptions(encoding, FieldSelection(_listed(search_fields), _listed(exclude_fields)))
     tally = ReportBuilder()
     known = {old.origin: old async for old in store.fingerprints() if old.origin}
-    catalog = await run_sync(Catalog, paths, known, tally)
+    catalog = await run_sync(Catalog, paths, known, tally, globs)
     if not catalog.files and not any(map(catalog.replaces, known)):
-        raise InputError(nothing_to_index(paths, tally.report()))
-    reader = await run_sync(BatchReader, catalog, tally, encoding)
-    run = _IndexUpdate(store, catalog, reader, tally)
+        raise _nothing_to_index(paths, tally.report())
+    reader = await run_sync(BatchReader, catalog, tally, options)
+    ids = await run_sync(RecordIds, catalog, tally)
+    run = _IndexUpdate(store, catalog, reader, ids, tally)
     try:
         # Parsing overlaps with writing, and the buffer limits how far ahead it gets.
         flow = source(run.read) | buffer(1, name="parsed") | map_async(run.write)
@@ -66,42 +88,57 @@ async def index_paths(
             async for batch in written:
                 if on_progress and isinstance(batch, ParsedBatch):
                     on_progress(batch.progress)
+        await run.write_waiting()
         await run.remove_deleted()
     finally:
         with CancelScope(shield=True):
             await run_sync(reader.close)
+            await run_sync(ids.close)
+    # A file is parsed whenever the choice of fields changes, so a wrong name shows in that run.
+    for name in options.fields.unmatched() if reader.parsed_all else ():
+        tally.warnings.add("", f"no file has a field named {name!r}")
     return tally.report()
 
 
-def check_not_empty(paths: Sequence[PathName]) -> None:
+def check_not_empty(paths: Sequence[PathName], globs: Globs) -> None:
     """Raise `InputError` if there is nothing to index, before a new store is created. It blocks."""
     tally = ReportBuilder()
-    finder = FileFinder(tally)
+    finder = FileFinder(tally, globs)
     if not any(next(finder.files(path)[1], None) for path in paths):
-        raise InputError(nothing_to_index(paths, tally.report()))
+        raise _nothing_to_index(paths, tally.report())
 
 
-def nothing_to_index(paths: Sequence[PathName], report: IndexReport) -> str:
-    """The error message for paths that hold no supported file."""
-    passed_over = [f"{count:,} {reason}" for reason, count in report.ignored.items()]
+def _listed(names: Names) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
+
+
+def _nothing_to_index(paths: Sequence[PathName], report: IndexReport) -> NothingToIndexError:
     if report.skipped:
         why = "; ".join(map(str, report.reasons[:3]))
-    elif passed_over:
-        why = f"only {SUPPORTED} files are read (passed over: {', '.join(passed_over)})"
+    elif report.other_formats:
+        why = f"only {SUPPORTED} files are read (passed over: {passed_over(report)})"
+    elif report.ignored:
+        why = f"everything was passed over ({passed_over(report)})"
     else:
         why = "it is empty" if len(paths) == 1 else "they are empty"
-    return f"nothing to index in {', '.join(map(str, paths))}: {why}"
+    return NothingToIndexError(f"nothing to index in {', '.join(map(str, paths))}: {why}")
 
 
 class _IndexUpdate:
     """The steps of one `index_paths` call: read, write, then remove what was deleted."""
 
     def __init__(
-        self, store: Store, catalog: Catalog, reader: BatchReader, tally: ReportBuilder
+        self,
+        store: Store,
+        catalog: Catalog,
+        reader: BatchReader,
+        ids: RecordIds,
+        tally: ReportBuilder,
     ) -> None:
         self._store = store
         self._catalog = catalog
         self._reader = reader
+        self._ids = ids
         self._tally = tally
 
     async def read(self) -> AsyncIterator[ParsedBatch]:
@@ -110,12 +147,22 @@ class _IndexUpdate:
             yield batch
 
     async def write(self, batch: ParsedBatch) -> ParsedBatch:
-        stored = await self._store.fingerprints_of([new.doc_id for new in batch.documents])
-        if fresh := [
-            new for new in batch.documents if self._must_write(new, stored.get(new.doc_id))
-        ]:
-            await self._store.put(fresh)
+        await self._write(batch.documents, all_read=False)
         return ParsedBatch((), batch.progress)
+
+    async def write_waiting(self) -> None:
+        """Write the records whose ids could not be settled until every file had been read."""
+        while documents := await run_sync(self._ids.take_waiting, EMBEDDED_BATCH_PASSAGES):
+            await self._write(documents, all_read=True)
+
+    async def _write(self, documents: Sequence[Document], *, all_read: bool) -> None:
+        given = {new.doc_id for new in documents}
+        stored = await self._store.fingerprints_of(given)
+        documents = await run_sync(self._ids.assign, documents, stored, all_read)
+        if renamed := {new.doc_id for new in documents} - given:
+            stored |= await self._store.fingerprints_of(renamed)
+        if fresh := [new for new in documents if self._must_write(new, stored.get(new.doc_id))]:
+            await self._store.put(fresh)
 
     async def remove_deleted(self) -> None:
         """Remove stored documents that came from these paths and were not seen in this run."""
@@ -132,7 +179,8 @@ class _IndexUpdate:
         await self._remove_unseen(doc_ids)
 
     async def _remove_unseen(self, doc_ids: list[str]) -> None:
-        if gone := await run_sync(self._reader.unseen, doc_ids):
+        unseen = await run_sync(self._ids.unseen, doc_ids)
+        if gone := [doc_id for doc_id in unseen if doc_id not in self._reader.present]:
             self._tally.documents["removed"] += await self._store.delete(gone)
 
     def _must_write(self, new: Document, old: Fingerprint | None) -> bool:

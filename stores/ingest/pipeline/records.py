@@ -1,6 +1,7 @@
-"""Converts a file in which each row is a document: JSON Lines or CSV."""
+"""Converts a file in which each row is a document: JSON, JSON Lines or a table."""
 
 import re
+import unicodedata
 from collections.abc import Iterator
 from functools import partial
 from typing import Any, BinaryIO
@@ -11,29 +12,43 @@ from frameweave.frames import InputError
 
 from ...model.documents import Document, Passage
 from ..decoding import find_encoding
-from ..discovery.catalog import File
+from ..discovery.catalog import File, record_fingerprint
 from ..readers import load_reader
-from ..report import ReportBuilder
-from ..structure.fields import RECORD_DATES, Warn, as_id, take, take_facts, with_known_names
+from ..report import ReportBuilder, reason_for
+from ..structure.fields import (
+    RECORD_DATES,
+    Warn,
+    as_id,
+    take,
+    take_facts,
+    with_known_names,
+)
 from ..structure.rows import ID_NAMES, KNOWN_NAMES, TEXT_NAMES, RecordRow, RowProblem
 from ..structure.sections import TITLE_LIMIT
+from ..structure.selection import FieldSelection, leaves
 from ..structure.splitting import split_text
 from .files import digest
+from .front_matter import file_names
+from .options import ReadOptions
 
 _NUMERAL = re.compile(r"-?\d+(\.\d+)?")
 _FIELDS_WATCHED = 1000
+_NUMBER_LIST_LIMIT = 64
+"""A longer list of numbers is a vector or a shape, which nobody reads."""
+_IDS = frozenset((*ID_NAMES, "cites"))
 
 
 def read_records(
-    file: File, stream: BinaryIO, tally: ReportBuilder, encoding: str | None
+    file: File, stream: BinaryIO, tally: ReportBuilder, options: ReadOptions
 ) -> Iterator[Document]:
     """Yield each row's document, one row in memory at a time. Bad rows are reported to `tally`.
 
     Raises:
         InputError: the file as a whole is not valid in its format.
     """
-    converter = _RecordConverter(file, tally)
-    if file.format in ("jsonl", "table"):
+    converter = _RecordConverter(file, tally, options.fields)
+    encoding = options.encoding
+    if file.format in ("jsonl", "json_array", "table"):
         encoding = find_encoding(stream, encoding, partial(tally.warnings.add, file.source))
     for row in load_reader(file.format).rows(stream, encoding):
         if isinstance(row, RowProblem):
@@ -42,15 +57,17 @@ def read_records(
             continue
         try:
             yield converter.document(row)
-        except InputError as error:
-            tally.skipped.add(file.source, str(error), row.start_line)
+        except (InputError, RecursionError) as error:
+            tally.skipped.add(file.source, reason_for(error), row.start_line)
 
 
 class _RecordConverter:
     """Turns the rows of one file into documents, and numbers those that have no id."""
 
-    def __init__(self, file: File, tally: ReportBuilder) -> None:
+    def __init__(self, file: File, tally: ReportBuilder, selection: FieldSelection) -> None:
         self._file = file
+        self._selection = selection
+        self._names = () if selection.is_narrowed else tuple(file_names(file.source))
         self._tally = tally
         self._folders = tuple(filter(None, file.name.split("/")))
         self._count = 0
@@ -61,29 +78,42 @@ class _RecordConverter:
     def document(self, row: RecordRow) -> Document:
         warn = partial(self._tally.warnings.add, self._file.source, line=row.start_line)
         self._count += 1
-        fields = with_known_names(row.fields, KNOWN_NAMES)
-        doc_id = self._id(fields, warn)
-        title, text = self._title_and_text(fields, warn)
+        fields = with_known_names(self._selection.without_excluded(row.fields), KNOWN_NAMES)
+        fields = _composed(fields)
+        given_id = self._id(fields, warn)
+        doc_id = given_id or f"{self._file.name}:{self._count}"
+        title = " ".join(self._take_text(fields, "title", "name").split())
+        text = self._take_text(fields, "text")
+        for name in TEXT_NAMES:
+            if fields.get(name, 0) in (None, ""):
+                del fields[name]
+        lines, keywords = self._other_fields(fields, row, warn)
+        if given_id and any(map(self._selection.is_searched, ID_NAMES)):
+            keywords.append(given_id)
         if isinstance(nested := fields.get("metadata"), dict):
             del fields["metadata"]
             present = {name: value for name, value in fields.items() if value is not None}
             fields |= with_known_names(nested, KNOWN_NAMES) | present
         facts = take_facts(fields, RECORD_DATES, warn, row.date_order)
         self._check_types(fields, warn)
-        passages = tuple(Passage(part, row.start_line, row.end_line) for part in split_text(text))
+        parts = split_text("\n".join((text, *lines)))
+        content = msgspec.json.encode((row, fields, self._folders))
         return Document(
             doc_id,
-            passages,
+            tuple(Passage(part, row.start_line, row.end_line) for part in parts),
             title=title,
             facts=tuple(facts),
             metadata=fields,
             source=self._file.source,
             path=(*self._folders, title[:TITLE_LIMIT] or doc_id),
             origin=self._file.origin,
-            fingerprint=digest(msgspec.json.encode((row, fields, self._folders))),
+            fingerprint=record_fingerprint(
+                digest(content, self._selection.fingerprint), self._file
+            ),
+            keywords=tuple(keywords),
         )
 
-    def _id(self, fields: dict[str, Any], warn: Warn) -> str:
+    def _id(self, fields: dict[str, Any], warn: Warn) -> str | None:
         given = take(fields, *ID_NAMES)
         if isinstance(given, dict) and given.keys() == {"$oid"}:
             given = given["$oid"]
@@ -93,22 +123,44 @@ class _RecordConverter:
                 warn(f"it has no id; indexed as {name}:{self._count}")
             else:
                 self._once(warn, f"rows with no _id or id are numbered, as in {name}:1")
-            return f"{name}:{self._count}"
+            return None
         self._has_ids = True
         if (doc_id := as_id(given)) is None:
             raise InputError(f"the id must be text or a number, not {str(given)[:40]}")
         return doc_id
 
-    def _title_and_text(self, fields: dict[str, Any], warn: Warn) -> tuple[str, str]:
-        if fields.keys().isdisjoint(TEXT_NAMES):
-            self._once(warn, "rows with no text, title or name are searched by their other fields")
-            return "", "\n".join(f"{k}: {v}" for k, v in fields.items() if isinstance(v, str))
-        title = " ".join(_as_text("title", take(fields, "title", "name")).split())
-        text = _as_text("text", take(fields, "text"))
-        for name in TEXT_NAMES:
-            if fields.get(name, 0) in (None, ""):
+    def _take_text(self, fields: dict[str, Any], *names: str) -> str:
+        """Remove and return the first of these that is searched and is plain text, or else ""."""
+        for name in names:
+            if (text := _as_text(fields.get(name))) and self._selection.is_searched(name):
                 del fields[name]
-        return title, text
+                return text
+        return ""
+
+    def _other_fields(
+        self, fields: dict[str, Any], row: RecordRow, warn: Warn
+    ) -> tuple[list[str], list[str]]:
+        """A `name: value` line for each searched field, and keywords for those in metadata."""
+        lines, keywords = [], list(self._names)
+        if row.caption and not self._selection.is_narrowed:
+            keywords.append(row.caption)
+        for name, values in leaves(fields):
+            own_name = name.removeprefix("metadata.")
+            if own_name == "cites" or not self._selection.is_searched(name):
+                continue
+            if len(values) > _NUMBER_LIST_LIMIT and not any(isinstance(v, str) for v in values):
+                self._once(warn, f"{name} is a long list of numbers, which is not searched")
+                continue
+            value = ", ".join(map(str, values)).replace("\r\n", "\n")
+            if own_name != name:
+                keywords.append(value)
+                continue
+            written = row.written.get(name, value)
+            lines.append(f"{name}: {written}")
+            # `1,200` is found by `1200` too.
+            if (whole := value.partition(".")[0]).lower() not in written.lower():
+                keywords.append(whole)
+        return lines, keywords
 
     def _check_types(self, fields: dict[str, Any], warn: Warn) -> None:
         """Warn of a field that mixes `12` and `"12"`, which filters treat as different."""
@@ -126,9 +178,19 @@ class _RecordConverter:
             warn(reason)
 
 
-def _as_text(name: str, value: object) -> str:
+def _as_text(value: object) -> str:
+    """Text, a number or a list of paragraphs as text. Anything else gives ""."""
     if isinstance(value, list) and all(isinstance(item, str) for item in value):
         return "\n\n".join(value)
-    if isinstance(value, list | dict):
-        raise InputError(f"{name} must be text, not {str(value)[:40]}")
-    return "" if value is None else str(value).replace("\r\n", "\n")
+    return "" if isinstance(value, list | dict | None) else str(value).replace("\r\n", "\n")
+
+
+def _composed(value: Any) -> Any:
+    """Join the accents that macOS splits off, except in ids, which must stay as written."""
+    if isinstance(value, str):
+        return unicodedata.normalize("NFC", value)
+    if isinstance(value, list):
+        return list(map(_composed, value))
+    if isinstance(value, dict):
+        return {_composed(k): v if k in _IDS else _composed(v) for k, v in value.items()}
+    return value

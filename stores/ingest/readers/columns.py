@@ -136,9 +136,12 @@ class Columns:
                     "kept as text: write it with no thousands mark"
                 )
 
-    def fields(self, cells: Sequence[str]) -> dict[str, Any]:
-        """A row's values by column name. Empty cells are left out, except for ids and text."""
-        fields = {}
+    def fields(self, cells: Sequence[str]) -> tuple[dict[str, Any], dict[str, str]]:
+        """A row's values by column name, and the cells of those that are not text.
+
+        Empty cells are left out, except for ids and text.
+        """
+        fields, written = {}, {}
         for column, cell in zip(self._columns, cells, strict=False):
             if kept := cell.startswith('="') and _AS_TEXT.fullmatch(cell):
                 fields[column.name] = kept[1]
@@ -146,9 +149,11 @@ class Columns:
                 fields[column.name] = ""
             elif cell and (value := column.value(cell)) is not None:
                 fields[column.name] = value
+                if value is not cell:
+                    written[column.name] = cell
         with suppress(KeyError, ValueError, RecursionError):
             fields["metadata"] = as_json(json.loads(fields["metadata"]))
-        return fields
+        return fields, written
 
 
 def _number(cell: str, mark: str) -> int | float | None:

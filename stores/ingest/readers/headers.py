@@ -5,10 +5,13 @@ import tomllib
 from collections.abc import Sequence
 from typing import Any
 
+from ..structure.outline import Block
+
 FRONT_MATTER_LIMIT = 65_536
 """The most characters of front matter. A longer block is read as text."""
 
 _HEADER = re.compile(r"([A-Za-z][\w-]{0,40}):(?:[ \t]+(.*))?")
+_FIELD_START = re.compile(r"""["']?([^\s:="'-][^:="']*?)["']?[ \t]*(?::(?:\s|$)|=)|[#\[]""")
 _KNOWN_HEADERS = {"author", "created", "date", "from", "subject", "title"}
 
 
@@ -30,6 +33,24 @@ def front_matter(lines: Sequence[str]) -> tuple[dict[str, Any], int]:
         if size > FRONT_MATTER_LIMIT:
             break
     return {}, 0
+
+
+def field_lines(lines: Sequence[str], name: str) -> Block | None:
+    """The lines on which a top-level field of the front matter is written, or None."""
+    opening = _first_text(lines)
+    if not lines or (fence := lines[opening].strip()) not in ("---", "+++"):
+        return None
+    start = None
+    for index in range(opening + 1, len(lines)):
+        field = _FIELD_START.match(lines[index])
+        is_end = lines[index].rstrip() in (fence, "...")
+        if start is not None and (field or is_end):
+            return Block(start, index)
+        if is_end:
+            break
+        if field and field[1] == name:
+            start = index
+    return None
 
 
 def mail_headers(lines: Sequence[str]) -> dict[str, Any]:

@@ -26,16 +26,14 @@ def rows(stream: BinaryIO, encoding: str | None = None) -> Iterator[RecordRow | 
         # An array written with one object a line differs only by its brackets and commas.
         elif (text := line.strip().removesuffix(",")) not in ("", "[", "]"):
             if opening and text in ("{", "[{"):
-                raise InputError(
-                    "it is indented JSON: put each object on one line, as `jq -c` does"
-                )
+                raise InputError("it is indented JSON, not JSON Lines: name it .json")
             opening = False
             yield from _rows(text, number)
 
 
 def _rows(text: str, number: int) -> Sequence[RecordRow | RowProblem]:
     try:
-        value = _parse(text)
+        value = parse_json(text)
     except json.JSONDecodeError as error:
         reason = f"not JSON: {error.msg.removesuffix(' at')} at column {error.colno}"
     except RecursionError:
@@ -50,7 +48,8 @@ def _rows(text: str, number: int) -> Sequence[RecordRow | RowProblem]:
     return [RowProblem(reason, number)]
 
 
-def _parse(text: str) -> Any:
+def parse_json(text: str) -> Any:
+    """Parse one value. Raises `ValueError` or `RecursionError` if it cannot be read."""
     try:
         return msgspec.json.decode(text)
     except msgspec.DecodeError:

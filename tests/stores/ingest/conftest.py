@@ -18,15 +18,19 @@ class Folder:
             file.parent.mkdir(parents=True, exist_ok=True)
             file.write_bytes(content.encode() if isinstance(content, str) else content)
 
-    async def index(self, files=None):
+    async def index(self, files=None, **options):
         self.write(files or {})
-        return await index_paths(self.store, self.path)
+        return await index_paths(self.store, self.path, **options)
 
     async def hits(self, filter='not(field("absent", eq=1))'):
         return (await self.store.search(filter=filter, limit=1000)).hits
 
     async def ids(self, *filter):
         return sorted({hit.doc_id for hit in await self.hits(*filter)})
+
+    async def found(self, query):
+        """The ids of the documents that a search finds, best first."""
+        return [hit.doc_id for hit in (await self.store.search(query, per_document=1)).hits]
 
     async def passages(self, name, content):
         """Each passage of one file: its headings, lines and text."""

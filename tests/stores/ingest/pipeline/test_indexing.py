@@ -90,13 +90,15 @@ async def test_two_folders_share_an_index_without_harm(folder, tmp_path):
     (other := tmp_path / "other").mkdir()
     (other / "README.md").write_text("second")
     (other / "s.jsonl").write_text(rows(x=2, mine=3))
-    assert counts(await index_paths(folder.store, other)) == (1, 0, 0, 0, 2)
-    assert counts(await index_paths(folder.store, [folder.path, other])) == (0, 0, 0, 3, 2)
+    assert counts(await index_paths(folder.store, other)) == (3, 0, 0, 0, 0)
+    assert counts(await index_paths(folder.store, [folder.path, other])) == (0, 0, 0, 5, 0)
     assert {hit.doc_id: (hit.source, hit.text) for hit in await folder.hits()} == {
         "README.md": ("README.md", "first"),
         "other/README.md": ("README.md", "second"),
         "x": ("r.jsonl", "1"),
         "mine": ("mine", "by code"),
+        "s.jsonl#x": ("s.jsonl", "2"),
+        "s.jsonl#mine": ("s.jsonl", "3"),
     }
 
 
@@ -216,7 +218,9 @@ async def test_a_path_with_nothing_to_read_says_why(folder, monkeypatch):
         await index_paths(folder.store, folder.path / "nowhere")
     with pytest.raises(InputError, match="files: it is empty"):
         await folder.index()
-    with pytest.raises(InputError, match=r"only \.md, .* \(passed over: 1 other format\)"):
+    with pytest.raises(
+        InputError, match=r"only \.md, .* \(passed over: 1 other format \[1 .png\]\)"
+    ):
         await folder.index({"a.png": "x"})
     with pytest.raises(InputError, match=r"a\.png: only \.md"):
         await index_paths(folder.store, folder.path / "a.png")

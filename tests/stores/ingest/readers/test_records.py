@@ -29,12 +29,13 @@ async def test_facts_stand_at_the_top_or_under_metadata(folder, nested):
         ' spatial(minX=167, minY=0, maxX=-67, maxY=60), field("kind", eq="x"), text("angeles"))'
     )
     assert (hit.doc_id, hit.source, hit.start_line, hit.end_line) == ("doc:2", "a.jsonl", 3, 3)
-    assert (hit.title, hit.text) == ("Los Angeles", "")
+    shown = "" if nested else "date: 1975-03-04\nlat: 34.05\nlon: -118.24\nkind: x"
+    assert (hit.title, hit.text) == ("Los Angeles", shown)
     assert await folder.ids() == ["7", "doc:2"]
 
 
 async def test_a_bad_record_is_reported_with_its_line_and_the_rest_is_kept(folder):
-    bad = ['{"_id": "cut', "[1]", {"_id": [1], "text": "x"}, {"_id": "t", "text": {}}, "[" * 10**5]
+    bad = ['{"_id": "cut', "[1]", {"_id": [1], "text": "x"}, {}, "[" * 10**5]
     again = {"_id": "a", "text": "second"}
     loose = '{"_id": "z", "text": "half \\ud83d", "n": NaN},'
     report = await folder.index({"a.jsonl": jsonl({"_id": "a", "text": "x"}, *bad, again, loose)})
@@ -53,7 +54,7 @@ async def test_a_doubtful_fact_is_a_warning_and_the_record_is_kept(folder):
 
 async def test_rows_with_no_id_or_text_are_still_found(folder):
     report = await folder.index({"faq.csv": "question,answer\nWhy?,Because.\nHow?,Gently.\n"})
-    assert (report.added, report.warned) == (2, 2)
+    assert (report.added, report.warned) == (2, 1)
     assert await folder.ids('text("gently")') == ["faq.csv:2"]
 
 
@@ -110,7 +111,8 @@ async def test_tables_as_people_save_them_read_like_clean_ones(folder, content):
     assert ["cp1252" in note.reason for note in report.warnings] == [True] * (
         content is TABLES["german"]
     )
-    assert [(hit.doc_id, hit.title, hit.text, hit.metadata) for hit in await folder.hits()] == [
+    hits = await folder.hits()
+    assert [(hit.doc_id, hit.title, hit.text.split("\n")[0], hit.metadata) for hit in hits] == [
         ("007", "Café", "One, two", {"date": "2024-01-31", "size": 1234.5}),
         ("b", "Inn", "Three", {"date": "2024-02-03", "size": 2}),
     ]
@@ -135,8 +137,11 @@ async def test_cells_become_what_their_column_is(folder):
     )
     await folder.index({"a.csv": table})
     assert [(hit.text, hit.metadata) for hit in await folder.hits()] == [
-        ("NA", {"zip": "01234", "version": "3.10", "n": 1000, "ok": True}),
-        ("x", {"zip": "12345", "version": "3.9", "ok": False}),
+        (
+            "NA\nzip: 01234\nversion: 3.10\nn: 1 000\nok: TRUE",
+            {"zip": "01234", "version": "3.10", "n": 1000, "ok": True},
+        ),
+        ("x\nzip: 12345\nversion: 3.9\nok: false", {"zip": "12345", "version": "3.9", "ok": False}),
     ]
     assert await folder.ids('and(cites("b"), cites("c"))') == ["a"]
 
