@@ -5,6 +5,7 @@ from bisect import bisect_left
 from rich.console import Console
 from rich.text import Text
 
+from frameweave.stores.ingest.formats import named_place
 from frameweave.stores.ingest.structure.selection import leaves
 from frameweave.stores.model.results import Hit, SearchResult
 from frameweave.stores.model.terms import find_matches, query_terms, terms
@@ -32,8 +33,8 @@ def show(result: SearchResult, query: str) -> None:
 
 def _place(hit: Hit) -> str:
     place = hit.source
-    if hit.page is not None:
-        place += f", page {hit.page}"
+    if named := named_place(hit.source, hit.path, hit.start_line, hit.page):
+        place = named
     elif hit.start_line is not None:
         place += f":{hit.start_line}" + f"-{hit.end_line}" * (hit.end_line != hit.start_line)
     return place if hit.doc_id == hit.source else f"{place} ({hit.doc_id})"

@@ -20,6 +20,7 @@ from frameweave.stores.embeddings import load_embedder
 from frameweave.stores.embeddings.local import DEFAULT_MODEL
 from frameweave.stores.filters import Filter, as_filter
 from frameweave.stores.ingest import index_paths
+from frameweave.stores.ingest.formats import named_place
 from frameweave.tools import ToolRouter
 
 from ._queries import Query, read_queries
@@ -50,6 +51,7 @@ async def command(
     exclude: Sequence[str] = (),
     search_field: Sequence[str] = (),
     exclude_field: Sequence[str] = (),
+    code: bool = False,
 ) -> int:
     """Find the passage that answers a question, and say where it stands.
 
@@ -72,6 +74,7 @@ async def command(
         search_field: Search only this column or field, and keep the others for filters. May be
             repeated.
         exclude_field: Keep this column or field out of the index altogether. May be repeated.
+        code: Read source files too, split at their definitions.
     """
     _check_arguments(path, question, extra)
     asked = _questions(question, queries)
@@ -85,6 +88,7 @@ async def command(
         "exclude": exclude,
         "search_fields": search_field,
         "exclude_fields": exclude_field,
+        "code": code,
     }
     async with _open_or_index(path, as_filter(scope), vectors, choices) as store:
         if scope is not None and not (await store.info()).passages:
@@ -212,7 +216,7 @@ def _show(result: ToolResult, json: bool) -> None:
     if json:
         print_json(_answer_fields(answer))
     elif answer.status == "found":
-        places = ", ".join(map(_place, answer.citations))
+        places = ", ".join(_place(cited, answer.path) for cited in answer.citations)
         print(safe(f"{answer.text}\n\n{' > '.join(answer.path)}\n{places}"))
     else:
         print(f"No evidence: {answer.reason}.")
@@ -240,9 +244,9 @@ def _answer_fields(answer: Answer) -> dict[str, object]:
     }
 
 
-def _place(cited: Citation) -> str:
-    if cited.page is not None:
-        return f"{cited.source}, page {cited.page}"
+def _place(cited: Citation, path: Sequence[str]) -> str:
+    if named := named_place(cited.source, path, cited.start_line, cited.page):
+        return named
     if cited.start_line is None:
         return cited.source
     return f"{cited.source}:{cited.start_line}-{cited.end_line}"

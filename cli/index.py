@@ -36,11 +36,13 @@ def command(
     exclude: Sequence[str] = (),
     search_field: Sequence[str] = (),
     exclude_field: Sequence[str] = (),
+    code: bool = False,
 ) -> None:
     """Read files into an index. Run it again to take in what has changed or been deleted.
 
     Args:
-        paths: Folders, or files of Markdown, reStructuredText, HTML, text, PDF, JSON or CSV.
+        paths: Folders, or files of Markdown, reStructuredText, HTML, text, PDF, JSON or CSV, office
+            files and notebooks.
         db: The index. It is made if it is not there.
         embed: Store vectors too, to search by meaning. An index that has them keeps them current.
         embed_model: A Hugging Face name, a folder, or openai:NAME. The default is
@@ -54,6 +56,7 @@ def command(
         search_field: Search only this column or field, and keep the others for filters. May be
             repeated.
         exclude_field: Keep this column or field out of the index altogether. May be repeated.
+        code: Read source files too, split at their definitions.
     """
     if not paths:
         raise UsageError("name a file or folder, as in: frameweave index docs --db docs.db")
@@ -61,7 +64,7 @@ def command(
         check_path(path)
     if encoding is not None:
         check_encoding(encoding)
-    globs = Globs(include, exclude)
+    globs = Globs(include, exclude, code)
 
     # A run that is bound to fail must not leave an empty index behind.
     is_new = not is_postgres(db) and not os.path.exists(os.path.expanduser(db))
@@ -86,6 +89,7 @@ def command(
                     exclude=exclude,
                     search_fields=search_field,
                     exclude_fields=exclude_field,
+                    code=code,
                 )
 
     report = asyncio.run(run())

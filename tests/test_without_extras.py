@@ -15,6 +15,7 @@ import runpy, sys
 sys.modules.update(dict.fromkeys('''
     agents anthropic fastapi httpx2 langchain_core langgraph lxml mcp nats numpy onnxruntime openai
     opentelemetry psycopg pydantic_ai pypdfium2 redis trafilatura uvicorn
+    mammoth pptx python_calamine
 '''.split()))
 """
 

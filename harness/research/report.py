@@ -6,6 +6,8 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
+from frameweave.stores.ingest.formats import page_name
+
 Label = Literal["document", "knowledge-internal", "knowledge-external", "web"]
 Stage = Literal["queries", "evidence"]
 Status = Literal["completed", "partial", "no-evidence"]
@@ -107,7 +109,7 @@ def place_of(evidence: Evidence) -> str:
     at = evidence.location
     parts = [at.key or at.target or evidence.uri]
     if at.page is not None:
-        parts.append(f"page {at.page}")
+        parts.append(f"{page_name(evidence.uri)} {at.page}")
     elif at.start_line is not None:
         one = at.start_line == at.end_line
         parts.append(f"line {at.start_line}" if one else f"lines {at.start_line}-{at.end_line}")

@@ -25,6 +25,7 @@ MAX_TEXT = 2_000_000
 MAX_PDF = 64 << 20
 MAX_TITLE = 300
 
+_WITH_PICTURES = ("pdf", "docx", "pptx", "notebook")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -85,6 +86,8 @@ class SourceText:
     def _with_lines(self, location: Location, at: range, *, column: bool) -> Location:
         outline = self._outline
         first, last = (bisect_right(self._starts, offset) - 1 for offset in (at[0], at[-1]))
+        if not outline.number(first):
+            return location
         if outline.paged:
             return replace(location, page=outline.number(first))
         # Text extracted from markup has no meaningful columns.
@@ -161,11 +164,13 @@ def read_document(folder: Path | None, name: str) -> SourceText:
     try:
         if not path.is_file():
             raise CallError("not_found", "it is not a file" if path.exists() else "no such file")
-        data = read_bytes(path, MAX_PDF if kind == "pdf" else FILE_LIMIT)
+        data = read_bytes(path, MAX_PDF if kind in _WITH_PICTURES else FILE_LIMIT)
+        if kind == "workbook":
+            raise InputError("a workbook cannot be quoted: save the sheet as CSV")
         if kind is None or kind in RECORD_FORMATS:
             outline = _plain_outline(decode(data))
         else:
-            if kind not in ("pdf", "html"):
+            if kind not in ("html", *_WITH_PICTURES):
                 check_size(decode(data))  # Refuse it before spending time on parsing.
             outline = load_reader(kind).read(data)
     except (OSError, InputError, MissingExtraError) as error:

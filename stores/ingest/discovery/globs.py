@@ -1,5 +1,6 @@
 """The user's `include` and `exclude` patterns, which are written as in a .gitignore file."""
 
+import os
 import re
 from collections.abc import Sequence
 
@@ -9,9 +10,16 @@ from frameweave.frames import UsageError
 
 
 class Globs:
-    """Matches paths within an indexed folder. Raises `UsageError` for an invalid pattern."""
+    """Matches paths within an indexed folder. Raises `UsageError` for an invalid pattern.
 
-    def __init__(self, include: Sequence[str] = (), exclude: Sequence[str] = ()) -> None:
+    `code` asks for source files of every language.
+    """
+
+    def __init__(
+        self, include: Sequence[str] = (), exclude: Sequence[str] = (), code: bool = False
+    ) -> None:
+        self._code = code
+        self._suffixes = {"." + pattern.rpartition(".")[2].lower() for pattern in include}
         self._include = _compile(include) if include else None
         self._exclude = _compile(exclude) if exclude else None
         self._spelled_out = {name for pattern in include for name in pattern.split("/")}
@@ -27,6 +35,10 @@ class Globs:
     def asks_for(self, name: str) -> bool:
         """Whether an `include` pattern spells this name out, which outranks the defaults."""
         return name in self._spelled_out
+
+    def asks_for_code(self, name: str) -> bool:
+        """Whether to read this file if it is source code. A pattern such as `*.py` asks too."""
+        return self._code or os.path.splitext(name)[1].lower() in self._suffixes
 
 
 def _compile(patterns: Sequence[str]) -> GitIgnoreSpec:

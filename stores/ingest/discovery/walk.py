@@ -77,7 +77,7 @@ class FileFinder:
                 self._tally.ignored[reason] += 1
             elif path.is_dir():
                 yield from self._files_in_tree(path)
-            elif kind := format_of(path.name):
+            elif kind := format_of(path.name, code=True):
                 yield FoundFile(path, kind, path.stat().st_size)
             else:
                 self._tally.skipped.add(path.name, f"only {SUPPORTED} files are read")
@@ -130,7 +130,7 @@ class FileFinder:
 
     def _reason_against(self, root: Path, path: Path, is_folder: bool) -> str | None:
         if not self._globs.asks_for(path.name):
-            if path.name.startswith("."):
+            if path.name.startswith((".", "~$")):  # The second is Office's mark of an open file.
                 return "hidden"
             if is_folder and _is_installed(path):
                 return "installed packages"
@@ -148,7 +148,7 @@ class FileFinder:
         return reason if reason == "excluded" else None
 
     def _file(self, root: Path, path: Path) -> FoundFile | None:
-        kind = format_of(path.name)
+        kind = format_of(path.name, code=self._globs.asks_for_code(path.name))
         try:
             if path.is_symlink() and path.is_dir():
                 raise InputError("links to folders are not followed; name it to index it")

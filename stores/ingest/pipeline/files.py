@@ -1,4 +1,4 @@
-"""Converts a file that is one document: Markdown, reStructuredText, HTML, text or PDF."""
+"""Converts a file that is one document, as all are but those of records."""
 
 from collections.abc import Iterable
 from hashlib import blake2b
@@ -23,7 +23,12 @@ READERS_VERSION = 2
 """Increase this when a reader's output changes, so that indexed files are parsed again."""
 
 PDF_LIMIT = 256 << 20
+NOTEBOOK_LIMIT = 64 << 20
+CODE_LIMIT = 2 << 20
 
+# Pictures make up most of a large PDF, office file or notebook.
+_LIMITS = dict.fromkeys(("pdf", "docx", "pptx"), PDF_LIMIT)
+_LIMITS |= {"notebook": NOTEBOOK_LIMIT, "code": CODE_LIMIT}
 _KNOWN = frozenset(("title", "subject", "cites", "lat", "lon", *DOCUMENT_DATES))
 
 
@@ -50,9 +55,9 @@ def read_file(
     Raises:
         OSError: the file cannot be read.
         InputError: it is too large, or not valid in its format.
-        MissingExtraError: it is a PDF, and the `pdf` extra is not installed.
+        MissingExtraError: its format needs an extra that is not installed.
     """
-    data = read_bytes(file.path, PDF_LIMIT if file.format == "pdf" else FILE_LIMIT)
+    data = read_bytes(file.path, _LIMITS.get(file.format, FILE_LIMIT))
     encoding = options.encoding
     stated = encoding.encode() if encoding and not is_utf8(data) else b""
     hashed = digest(data, stated, options.fields.fingerprint)
@@ -63,7 +68,10 @@ def read_file(
     before = _stored_version(old, file)
     if before and before == version(before.links):
         return None
-    outline: Outline = load_reader(file.format).read(data, encoding)
+    read = load_reader(file.format).read
+    outline: Outline = (
+        read(data, encoding, file.source) if file.format == "code" else read(data, encoding)
+    )
     for warning in outline.warnings:
         warn(warning)
     return _document(file, outline, version(local_links(outline.links)), warn, options.fields)

@@ -16,7 +16,7 @@ from ..decoding import check_encoding
 from ..discovery.catalog import Catalog
 from ..discovery.globs import Globs
 from ..discovery.walk import FileFinder
-from ..formats import RECORD_FORMATS, SUPPORTED, format_of
+from ..formats import LANGUAGES, RECORD_FORMATS, SUPPORTED, format_of
 from ..report import IndexProgress, IndexReport, ReportBuilder, passed_over
 from ..structure.selection import FieldSelection
 from .batches import BatchReader, ParsedBatch
@@ -45,6 +45,7 @@ async def index_paths(
     exclude: Names = (),
     search_fields: Names = (),
     exclude_fields: Names = (),
+    code: bool = False,
 ) -> IndexReport:
     """Bring `store` up to date with these files and folders, which are only read.
 
@@ -58,6 +59,7 @@ async def index_paths(
         exclude: leave out the files and folders that match one of these.
         search_fields: of records and front matter, search only these. The rest are metadata.
         exclude_fields: store nothing of these fields, not even as metadata.
+        code: read source files too. So does naming one, or a pattern such as `*.py` in `include`.
 
     Raises:
         InputError: a path is missing or unreadable, or no file under them has a supported format.
@@ -71,7 +73,7 @@ async def index_paths(
         check_plain_function("on_progress", on_progress, "it is called between batches")
     if encoding is not None:
         check_encoding(encoding)
-    globs = Globs(_listed(include), _listed(exclude))
+    globs = Globs(_listed(include), _listed(exclude), code)
     options = ReadOptions(encoding, FieldSelection(_listed(search_fields), _listed(exclude_fields)))
     tally = ReportBuilder()
     known = {old.origin: old async for old in store.fingerprints() if old.origin}
@@ -117,6 +119,8 @@ def _nothing_to_index(paths: Sequence[PathName], report: IndexReport) -> Nothing
         why = "; ".join(map(str, report.reasons[:3]))
     elif report.other_formats:
         why = f"only {SUPPORTED} files are read (passed over: {passed_over(report)})"
+        if not LANGUAGES.keys().isdisjoint(report.other_formats):
+            why += "; --code reads source files"
     elif report.ignored:
         why = f"everything was passed over ({passed_over(report)})"
     else:

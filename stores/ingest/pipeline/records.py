@@ -1,12 +1,13 @@
-"""Converts a file in which each row is a document: JSON, JSON Lines or a table."""
+"""Converts a file in which each row is a document: JSON, JSON Lines, a table or a workbook."""
 
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import Any, BinaryIO
 
 import msgspec
+from msgspec.structs import replace
 
 from frameweave.frames import InputError
 
@@ -14,7 +15,7 @@ from ...model.documents import Document, Passage
 from ..decoding import find_encoding
 from ..discovery.catalog import File, record_fingerprint
 from ..readers import load_reader
-from ..report import ReportBuilder, reason_for
+from ..report import NoteList, ReportBuilder, reason_for
 from ..structure.fields import (
     RECORD_DATES,
     Warn,
@@ -46,42 +47,65 @@ def read_records(
     Raises:
         InputError: the file as a whole is not valid in its format.
     """
-    converter = _RecordConverter(file, tally, options.fields)
-    encoding = options.encoding
-    if file.format in ("jsonl", "json_array", "table"):
-        encoding = find_encoding(stream, encoding, partial(tally.warnings.add, file.source))
-    for row in load_reader(file.format).rows(stream, encoding):
-        if isinstance(row, RowProblem):
-            notes = tally.skipped if row.fatal else tally.warnings
-            notes.add(file.source, row.reason, row.line)
-            continue
-        try:
-            yield converter.document(row)
-        except (InputError, RecursionError) as error:
-            tally.skipped.add(file.source, reason_for(error), row.start_line)
+    reader = load_reader(file.format)
+    if file.format != "workbook":
+        encoding = find_encoding(stream, options.encoding, partial(tally.warnings.add, file.source))
+        yield from _RecordConverter(file, tally, options.fields).convert(
+            reader.rows(stream, encoding)
+        )
+        return
+    sheet_of: dict[str, str] = {}
+    for sheet, rows in reader.sheets(stream):
+        for record in _RecordConverter(file, tally, options.fields, sheet).convert(rows):
+            # Each sheet is a table of its own, so two may have the same id.
+            is_first = sheet_of.setdefault(record.doc_id, sheet) == sheet
+            yield (
+                record
+                if is_first
+                else replace(record, doc_id=f"{file.name}/{sheet}#{record.doc_id}")
+            )
 
 
 class _RecordConverter:
-    """Turns the rows of one file into documents, and numbers those that have no id."""
+    """Turns the rows of one file or sheet into documents, and numbers those that have no id."""
 
-    def __init__(self, file: File, tally: ReportBuilder, selection: FieldSelection) -> None:
+    def __init__(
+        self, file: File, tally: ReportBuilder, selection: FieldSelection, sheet: str = ""
+    ) -> None:
+        in_sheet = [sheet] if sheet else []
         self._file = file
+        self._name = "/".join((file.name, *in_sheet))
+        self._label = f"sheet {sheet}: " if sheet else ""
         self._selection = selection
-        self._names = () if selection.is_narrowed else tuple(file_names(file.source))
+        self._names = () if selection.is_narrowed else (*file_names(file.source), *in_sheet)
         self._tally = tally
-        self._folders = tuple(filter(None, file.name.split("/")))
+        self._folders = (*filter(None, file.name.split("/")), *in_sheet)
         self._count = 0
         self._has_ids = False
         self._warned: set[str] = set()
         self._numeric: dict[str, bool] = {}
 
+    def convert(self, rows: Iterable[RecordRow | RowProblem]) -> Iterator[Document]:
+        for row in rows:
+            if isinstance(row, RowProblem):
+                notes = self._tally.skipped if row.fatal else self._tally.warnings
+                self._note(notes, row.line, row.reason)
+                continue
+            try:
+                yield self.document(row)
+            except (InputError, RecursionError) as error:
+                self._note(self._tally.skipped, row.start_line, reason_for(error))
+
+    def _note(self, notes: NoteList, line: int, reason: str) -> None:
+        notes.add(self._file.source, self._label + reason, line)
+
     def document(self, row: RecordRow) -> Document:
-        warn = partial(self._tally.warnings.add, self._file.source, line=row.start_line)
+        warn = partial(self._note, self._tally.warnings, row.start_line)
         self._count += 1
         fields = with_known_names(self._selection.without_excluded(row.fields), KNOWN_NAMES)
         fields = _composed(fields)
         given_id = self._id(fields, warn)
-        doc_id = given_id or f"{self._file.name}:{self._count}"
+        doc_id = given_id or f"{self._name}:{self._count}"
         title = " ".join(self._take_text(fields, "title", "name").split())
         text = self._take_text(fields, "text")
         for name in TEXT_NAMES:
@@ -118,7 +142,7 @@ class _RecordConverter:
         if isinstance(given, dict) and given.keys() == {"$oid"}:
             given = given["$oid"]
         if given is None:
-            name = self._file.name
+            name = self._name
             if self._has_ids or not fields.keys().isdisjoint(ID_NAMES):
                 warn(f"it has no id; indexed as {name}:{self._count}")
             else:

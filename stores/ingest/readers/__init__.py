@@ -2,6 +2,7 @@
 
 A document reader defines `read(data, encoding=None) -> Outline`, and a record reader
 `rows(stream, encoding=None)`. `encoding` is for text that is not Unicode; binary formats ignore it.
+`code.read` takes the file's name too, and `workbook.sheets` gives rows for each sheet.
 """
 
 from importlib import import_module
@@ -12,6 +13,6 @@ def load_reader(format: str) -> ModuleType:
     """Import the reader for a result of `format_of`, so that unused parsers cost no start-up time.
 
     Raises:
-        MissingExtraError: the format is PDF, and the `pdf` extra is not installed.
+        MissingExtraError: the format needs the `pdf` or the `office` extra, which is not installed.
     """
     return import_module(f".{format}", __package__)

@@ -1,0 +1,69 @@
+"""Measures a workbook's sheets before they are loaded.
+
+calamine takes memory for every cell up to the last value, filled or not. One stray value in a far
+corner would have it ask for hundreds of gigabytes, and end the process.
+"""
+
+import re
+from xml.parsers import expat
+from zipfile import ZipFile
+
+from frameweave.frames import InputError
+
+CELL_LIMIT = 10_000_000
+"""The most cells from a sheet's first to its last value, or in all sheets of an .ods file."""
+
+_SHEETS = re.compile(r"content\.xml|xl/(?:worksheets/[^/]+|[^/]*sheet\d+)\.xml", re.IGNORECASE)
+
+
+def check_extents(package: ZipFile) -> None:
+    """Raise `InputError` if a sheet spans more than `CELL_LIMIT` cells."""
+    for name in filter(_SHEETS.fullmatch, package.namelist()):
+        parser = expat.ParserCreate()
+        parser.StartElementHandler = _Extent().enter
+        with package.open(name) as stream:
+            parser.ParseFile(stream)
+
+
+class _Extent:
+    """Follows the position in the XML of either format, counting from 1."""
+
+    def __init__(self) -> None:
+        self._row = self._column = self._height = self._width = self._earlier_sheets = 0
+
+    def enter(self, tag: str, attributes: dict[str, str]) -> None:
+        match tag.rpartition(":")[2]:
+            case "c" if place := attributes.get("r"):
+                letters = place.rstrip("0123456789")
+                self._row, self._column = int(place[len(letters) :]), _column_number(letters)
+            case "c":
+                self._column += 1
+            case "v" | "is":
+                self._fill()
+            case "row":
+                self._row, self._column = int(attributes.get("r", self._row + 1)), 0
+            case "table-cell" | "covered-table-cell":
+                self._column += int(attributes.get("table:number-columns-repeated", 1))
+                if "office:value-type" in attributes or "table:formula" in attributes:
+                    self._fill()
+            case "table-row":
+                self._row += int(attributes.get("table:number-rows-repeated", 1))
+                self._column = 0
+            case "table":
+                self._earlier_sheets += self._height * self._width
+                self._row = self._height = self._width = 0
+
+    def _fill(self) -> None:
+        self._height, self._width = max(self._height, self._row), max(self._width, self._column)
+        if self._earlier_sheets + self._height * self._width > CELL_LIMIT:
+            raise InputError(
+                f"a sheet has values as far as row {self._height:,} and column {self._width:,}, "
+                f"past the limit of {CELL_LIMIT:,} cells: delete stray values, or save it as CSV"
+            )
+
+
+def _column_number(letters: str) -> int:
+    number = 0
+    for letter in letters.upper():
+        number = number * 26 + ord(letter) - ord("A") + 1
+    return number
