@@ -97,10 +97,13 @@ class _Remote(Duplex):
         """What the workers offer, which is known only on a connection."""
         if state is None:
             return super().describe()
-        if state.capabilities is None:
-            where = f"{self._address.subject!r} at {self._address}"
-            raise CallError("unavailable", f"no worker serves {where}", retryable=True)
-        return state.capabilities
+        if state.capabilities is not None:
+            return state.capabilities
+        where = f"{self._address.subject!r} at {self._address}"
+        if (refusal := state.no_offer) is not None:
+            reason = f"the worker on {where} cannot describe itself: {refusal.reason}"
+            raise CallError(refusal.code, reason, retryable=refusal.code == "unavailable")
+        raise CallError("unavailable", f"no worker serves {where}", retryable=True)
 
     async def handle(self, request: Request[Any], call: Call) -> Any:
         pool: Pool = call.state

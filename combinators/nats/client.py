@@ -119,11 +119,11 @@ class NatsSession:
         """The size in bytes of the largest encoded frame that this server accepts."""
         return self.client.max_payload - OVERHEAD
 
-    def size_error(self, what: str, data: bytes) -> str:
+    def size_error(self, what: str, data: bytes, cure: str = "send a reference to the data") -> str:
         """The error message for data that exceeds `max_frame`."""
         return (
             f"{what} takes {len(data):,} bytes, and this NATS server allows {self.max_frame:,}: "
-            "send a reference to the data, or raise the server's max_payload"
+            f"{cure}, or raise the server's max_payload"
         )
 
     def send(

@@ -63,6 +63,7 @@ class Pool:
     def __init__(self, session: NatsSession, patience: float, capacity: int) -> None:
         self.session = session
         self.capabilities: Capabilities | None = None
+        self.no_offer: wire.NoOffer | None = None
         self.described = asyncio.Event()
         self._subject = session.address.subject
         self._patience = patience
@@ -168,9 +169,15 @@ class Pool:
                 self._remind_in(0)
             case wire.Pong():
                 self._on_pong(message)
-            case wire.Offer():
-                self.capabilities = message.capabilities
-                self.described.set()
+            case wire.Offer() | wire.NoOffer():
+                self._on_offer(message)
+
+    def _on_offer(self, offer: wire.Offer | wire.NoOffer) -> None:
+        if isinstance(offer, wire.Offer):
+            self.capabilities, self.no_offer = offer.capabilities, None
+        else:
+            self.capabilities, self.no_offer = None, offer
+        self.described.set()
 
     def _on_grant(self, grant: wire.SlotGrant) -> None:
         if not self._waiting:

@@ -83,7 +83,7 @@ class Ping(WireMessage):
 
 
 class Inquire(WireMessage):
-    """Requests the worker's capabilities. Answered with `Offer`."""
+    """Requests the worker's capabilities. Answered with `Offer` or `NoOffer`."""
 
 
 class SlotGrant(WireMessage, tag="Grant"):
@@ -130,8 +130,15 @@ class Offer(WireMessage):
     capabilities: Capabilities
 
 
+class NoOffer(WireMessage):
+    """Takes the place of an `Offer`, when the capabilities could not be had or sent."""
+
+    code: str
+    reason: str
+
+
 ToWorker = Ask | Want | Release | RunCall | Update | Stop | Ping | Inquire
-ToCaller = SlotGrant | Full | Refused | CallOutput | Failed | Pong | Offer
+ToCaller = SlotGrant | Full | Refused | CallOutput | Failed | Pong | Offer | NoOffer
 
 pack = msgspec.msgpack.Encoder().encode
 _decoder: msgspec.msgpack.Decoder[ToWorker | ToCaller] = msgspec.msgpack.Decoder(

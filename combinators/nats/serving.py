@@ -35,6 +35,9 @@ from . import protocol as wire
 from .client import Address, Msg, NatsError, NatsSession, cancellable, check_types, connect
 from .slots import Slots
 
+_MAX_REASON = 1000
+_FEWER = "serve fewer tools on one subject"
+
 
 @asynccontextmanager
 async def serve(
@@ -149,11 +152,23 @@ class Worker:
             case wire.Update() | wire.Stop() | wire.Ping():
                 self._on_control(self._jobs.get(message.sender, {}), message)
             case wire.Inquire():
-                self._send(message.sender, wire.Offer(self._inbox, self._capabilities()))
+                self._offer(message.sender)
             case _:
                 report = log.debug if self._warned else log.warning
                 report("ignored a message on %r that is not from remote()", raw.subject)
                 self._warned = True
+
+    def _offer(self, caller: str) -> None:
+        try:
+            data = wire.pack(wire.Offer(self._inbox, self._capabilities()))
+            if len(data) > self._session.max_frame:
+                raise CallError(
+                    "too_large", self._session.size_error("its tool list", data, _FEWER)
+                )
+        except CallError as error:
+            self._send(caller, wire.NoOffer(self._inbox, error.code, error.message[:_MAX_REASON]))
+        else:
+            self._session.send(caller, data)
 
     def _capabilities(self) -> Capabilities:
         duplex = self._dispatcher.duplex
@@ -228,7 +243,7 @@ class Worker:
         self._send(job.caller, wire.CallOutput(self._inbox, job.attempt, job.sent, data))
 
     def _fail(self, job: _ServedCall, code: str, reason: str) -> None:
-        self._send(job.caller, wire.Failed(self._inbox, job.attempt, code, reason[:1000]))
+        self._send(job.caller, wire.Failed(self._inbox, job.attempt, code, reason[:_MAX_REASON]))
         self._stop(job)
 
     def _stop(self, job: _ServedCall) -> None:

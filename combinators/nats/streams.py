@@ -26,6 +26,8 @@ DEAD_LETTER_BYTES = 64 * 1024 * 1024
 POLL = 0.5
 """Seconds between checks of a stream's backlog, and between retries while the server is down."""
 
+_BATCH_API_LEVEL = 2  # That of server 2.12.
+
 
 @dataclass(frozen=True)
 class StreamLimits:
@@ -47,6 +49,10 @@ class Stream:
         self.dead = dead
         self._limits = {key: value for key, value in vars(limits).items() if value is not None}
         self._backlog = self._capacity = 0
+        self.batches = False
+        """Whether the stream takes atomic batches."""
+        self.chains = False
+        """Whether it does not, but a message may safely name the one that must come before it."""
 
     async def ensure(self) -> None:
         """Create the stream if it is missing, and apply the limits that were given.
@@ -72,6 +78,10 @@ class Stream:
             )
         if any(getattr(config, key) != value for key, value in self._limits.items()):
             info = await self.js.update_stream(config.evolve(**self._limits))
+        if not self.dead and not config.allow_atomic and _api_level(config) >= _BATCH_API_LEVEL:
+            # A cluster that is partly upgraded may refuse, and the edge works without batches.
+            with suppress(APIError):
+                info = await self.js.update_stream(info.config.evolve(allow_atomic=True))
         self._record(info)
 
     async def refresh(self) -> None:
@@ -110,6 +120,8 @@ class Stream:
     def _record(self, info: api.StreamInfo) -> None:
         self._backlog = info.state.messages
         self._capacity = info.config.max_msgs or 0
+        self.batches = bool(info.config.allow_atomic)
+        self.chains = info.config.num_replicas == 1 and _api_level(info.config) < _BATCH_API_LEVEL
 
     def _config(self) -> api.StreamConfig:
         limits: dict[str, Any] = {
@@ -126,6 +138,11 @@ class Stream:
             discard=api.DiscardPolicy.OLD if self.dead else api.DiscardPolicy.NEW,
             **{**limits, **self._limits},
         )
+
+
+def _api_level(config: api.StreamConfig) -> int:
+    """What the server that holds the stream can do. One older than 2.11 does not say."""
+    return int((config.metadata or {}).get("_nats.level", 0))
 
 
 def _may_discard(config: api.StreamConfig) -> bool:

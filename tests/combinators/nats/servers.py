@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 import time
+from contextlib import ExitStack
 from pathlib import Path
 
 ROOT = Path(__file__).parents[3]
@@ -46,6 +47,37 @@ class Server:
 
     def __exit__(self, *_):
         self.stop()
+
+
+class Cluster:
+    """Three servers that are routed to each other, by name."""
+
+    def __init__(self, folder):
+        holders = [closed_port() for _ in range(3)]
+        ports = [holder.getsockname()[1] for holder in holders]
+        routes = ", ".join(f"nats://127.0.0.1:{port}" for port in ports)
+        self.servers = {}
+        for name, port, holder in zip("abc", ports, holders, strict=True):
+            (folder / name).mkdir()
+            cluster = f"name: test, listen: 127.0.0.1:{port}, routes: [{routes}]"
+            self.servers[name] = Server(
+                folder / name, f"server_name: {name}\ncluster {{{cluster}}}"
+            )
+            holder.close()
+
+    @property
+    def url(self):
+        return ",".join(server.url for server in self.servers.values())
+
+    def __enter__(self):
+        with ExitStack() as stack:
+            for server in self.servers.values():
+                stack.enter_context(server)
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *_):
+        self._stack.close()
 
 
 class Processes:

@@ -3,6 +3,7 @@
 # ruff: noqa: E402
 import asyncio
 import random
+import signal
 from contextlib import suppress
 
 import pytest
@@ -393,6 +394,26 @@ async def test_a_server_out_of_storage_holds_back_the_writer(program, tmp_path, 
         await until(lambda: "will be tried again" in caplog.text)
         assert await (edge.source() | take(100)).collect() == frames
         await writer
+
+
+async def test_a_sink_that_cannot_write_says_why_and_then_recovers(server, subject, caplog):
+    def failed():
+        return [node.name for node in out.scan().nodes if node.state == "failed"]
+
+    edge, frames = DurableEdge(server.url, subject), texts(2)
+    sender, receiver = channel(4)
+    async with (source(receiver) | edge.sink()).stream() as out:
+        await sender.send(frames[0])
+        await out.receive()
+        server.process.send_signal(signal.SIGSTOP)
+        await sender.send(frames[1])
+        await until(lambda: "the stream does not answer" in caplog.text)
+        assert failed() == [f"nats:{subject}", "cannot write: the stream does not answer"]
+        server.process.send_signal(signal.SIGCONT)
+        assert await out.receive() == frames[1]
+        assert failed() == []
+    assert caplog.text.count("cannot write") == 1
+    assert await read(edge) == frames
 
 
 async def test_leaving_at_any_moment_of_the_start_stops_everything(edge, caplog):

@@ -8,4 +8,4 @@ def test_message_tags_are_those_that_released_peers_send():
         return " ".join(message.__struct_config__.tag for message in get_args(union))
 
     assert tags(protocol.ToWorker) == "Ask Want Release Run Update Stop Ping Inquire"
-    assert tags(protocol.ToCaller) == "Grant Full Refused Output Failed Pong Offer"
+    assert tags(protocol.ToCaller) == "Grant Full Refused Output Failed Pong Offer NoOffer"

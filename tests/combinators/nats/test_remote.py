@@ -233,6 +233,23 @@ async def test_without_workers_calls_wait_and_describing_says_why(url, subject):
             assert (await conn.call(Describe())).value.tools
 
 
+async def test_a_tool_list_that_is_too_large_to_send_says_so(connected):
+    async def wordy() -> None: ...
+
+    wordy.__doc__ = "x" * 2**20
+    async with connected(ToolRouter([add, wordy]), patience=60) as conn:
+        error = (await conn.call(Describe())).error
+        assert (error.code, error.retryable) == ("too_large", False)
+        assert "its tool list takes 1,04" in error.message
+        assert "max_payload" in error.message
+        assert (await conn.call(ADD)).value == 3
+
+
+async def test_a_worker_passes_on_why_it_cannot_describe_itself(connected, url, subject):
+    async with connected(remote(url, f"{subject}.beyond", patience=0.5)) as conn:
+        assert f"no worker serves '{subject}.beyond'" in (await conn.call(Describe())).error.message
+
+
 async def test_what_cannot_cross_the_wire_is_an_error_and_harms_no_other_call(
     connected, url, subject
 ):
