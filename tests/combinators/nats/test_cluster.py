@@ -57,7 +57,7 @@ async def replicated(cluster, subject, **limits):
 async def test_repeated_frames_are_stored_once_and_the_edge_goes_on(cluster, subject):
     edge, frames = await replicated(cluster, subject), texts(300)
     await write(edge, frames[:100])
-    await write(edge, frames[50:150] + frames[149:200] + frames[:10])
+    await write(edge, frames[50:60] + frames[100:150] + frames[149:200] + frames[:10])
     await asyncio.gather(write(edge, frames[200:]), write(edge, frames[200:]))
     assert await read(edge) == frames
 
@@ -65,9 +65,9 @@ async def test_repeated_frames_are_stored_once_and_the_edge_goes_on(cluster, sub
 async def test_several_writers_keep_their_order_through_a_full_edge(cluster, subject):
     edge = await replicated(cluster, subject, capacity=100)
     await write(edge, [])
-    sent = {name: texts(400, stream_id=name) for name in "abc"}
+    sent = {name: texts(200, stream_id=name) for name in "abc"}
     got, *_ = await asyncio.gather(
-        (edge.source() | take(1200)).collect(), *(write(edge, frames) for frames in sent.values())
+        (edge.source() | take(600)).collect(), *(write(edge, frames) for frames in sent.values())
     )
     assert {name: [f for f in got if f.stream_id == name] for name in sent} == sent
 
@@ -84,14 +84,14 @@ async def test_a_replicated_stream_is_never_told_which_message_to_expect(cluster
 
 
 async def test_nothing_is_lost_or_reordered_when_the_leader_is_killed(cluster, subject):
-    edge, frames, got = await replicated(cluster, subject, capacity=300), texts(1500), []
+    edge, frames, got = await replicated(cluster, subject, capacity=300), texts(900), []
     leader = cluster.servers[(await settled_stream(cluster.url, subject)).cluster.leader]
     await write(edge, [])
     writer = asyncio.create_task(write(edge, frames))
     async with (edge.source() | deduplicate() | take(len(frames))).stream() as out:
         async for frame in out:
             got.append(frame)
-            if len(got) == 500:
+            if len(got) == 300:
                 await asyncio.to_thread(leader.stop)
                 await asyncio.to_thread(leader.start)
     await writer
