@@ -35,7 +35,7 @@ from . import protocol as wire
 from .client import Address, Msg, NatsError, NatsSession, cancellable, check_types, connect
 from .slots import Slots
 
-_MAX_REASON = 1000
+_MAX_FAILURE_TEXT = 1000
 _FEWER = "serve fewer tools on one subject"
 
 
@@ -166,7 +166,9 @@ class Worker:
                     "too_large", self._session.size_error("its tool list", data, _FEWER)
                 )
         except CallError as error:
-            self._send(caller, wire.NoOffer(self._inbox, error.code, error.message[:_MAX_REASON]))
+            self._send(
+                caller, wire.NoOffer(self._inbox, error.code, error.message[:_MAX_FAILURE_TEXT])
+            )
         else:
             self._session.send(caller, data)
 
@@ -243,7 +245,9 @@ class Worker:
         self._send(job.caller, wire.CallOutput(self._inbox, job.attempt, job.sent, data))
 
     def _fail(self, job: _ServedCall, code: str, reason: str) -> None:
-        self._send(job.caller, wire.Failed(self._inbox, job.attempt, code, reason[:_MAX_REASON]))
+        self._send(
+            job.caller, wire.Failed(self._inbox, job.attempt, code, reason[:_MAX_FAILURE_TEXT])
+        )
         self._stop(job)
 
     def _stop(self, job: _ServedCall) -> None:
