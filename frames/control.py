@@ -24,7 +24,11 @@ class Cancel(Control, frozen=True):
 
 
 class Abort(Control, frozen=True):
-    """Ends the calls with its `stream_id`, or all if it has none, with the error `aborted`."""
+    """Ends the calls with its `stream_id`, or all if it has none, with the error `aborted`.
+
+    In a flow it keeps its place behind earlier requests, so it cannot reach a duplex that is too
+    full to take those. `Output.abort` can.
+    """
 
 
 class TopologyScan(Control, frozen=True):

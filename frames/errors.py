@@ -79,6 +79,15 @@ def needs_extra(extra: str) -> Iterator[None]:
         ) from None
 
 
+def describe_error(error: BaseException) -> str:
+    """An exception's class and text, as in `KeyError: 'x'`. It survives a broken `__str__`."""
+    try:
+        text = str(error)
+    except Exception:
+        text = ""
+    return f"{type(error).__name__}: {text}" if text else type(error).__name__
+
+
 def unwrap_single(error: BaseException) -> BaseException:
     """Strip exception groups that have one member. A group of several is returned whole."""
     while isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:

@@ -12,13 +12,13 @@ from frameweave.combinators.runtime.callbacks import call_hook
 from frameweave.frames import (
     CallError,
     Completion,
+    Delta,
     Describe,
     ErrorInfo,
     Frame,
     Interim,
     Message,
     ModelCall,
-    Progress,
     Step,
     Text,
     ToolCall,
@@ -69,10 +69,10 @@ class _AgentTurn:
 class Agent(Duplex):
     """Answers a `ModelCall` like a model, running the tools that the model requests along the way.
 
-    Before its `ModelResult` it sends the model's `Delta`s, the tools' `Progress`, and a `Step` for
-    each intermediate message. A `History` that is given these frames stays valid if the turn is
-    interrupted. The agent keeps no state between calls, so one connection serves many
-    conversations.
+    Before its `ModelResult` it sends the model's `Delta`s, a `Step` for each intermediate message,
+    and the tools' other interim frames, such as `Progress`. A `History` that is given these frames
+    stays valid if the turn is interrupted. The agent keeps no state between calls, so one
+    connection serves many conversations.
 
     Raises `WrongTypeError` or `UsageError` for an invalid argument.
 
@@ -217,7 +217,7 @@ class Agent(Duplex):
     async def _run_tool(self, turn: _AgentTurn, wanted: ToolCall) -> None:
         async def forward(frame: Interim) -> None:
             # Deltas and steps from a model inside a tool do not belong to this conversation.
-            if isinstance(frame, Progress):
+            if not isinstance(frame, Delta | Step):
                 await turn.call.emit(frame.with_metadata(tool_call_id=wanted.call_id))
 
         if INVALID_JSON in wanted.arguments:

@@ -126,7 +126,8 @@ def bumper(
     """Turn each turn into a request that a model reflect on it and write a new system prompt.
 
     At each `End` it gives `Start`, the turn's `Param` frames, `prompt` as a system `Text`, the
-    user's and assistant's texts, and `End`, all with fresh ids. Other data frames are dropped.
+    user's and assistant's texts, and `End`, all with fresh ids. A `Text` with no role is the user's.
+    Other data frames are dropped.
 
     Raises `UsageError` for a blank prompt or a limit below 1. The flow fails with `ProtocolError`
     on an unmatched `Start` or `End`, or when a limit is exceeded.
@@ -146,7 +147,7 @@ class _Bumper(TurnStep[Held]):
         return super().on_body(turn, frame)
 
     def on_body(self, turn: Held, frame: Frame) -> list[Frame]:
-        is_dialog = isinstance(frame, Text) and frame.role in ("user", "assistant")
+        is_dialog = isinstance(frame, Text) and (frame.role or "user") in ("user", "assistant")
         if is_dialog or isinstance(frame, Param):
             self.hold(turn, frame)
         return []

@@ -7,8 +7,9 @@ from frameweave.frames import Abort, Frame, Request
 from frameweave.frames.errors import wrap_stop_exception
 
 from ..engine.inputs import read_buffer
+from ..engine.nodes import GraphNode
 from ..engine.worker import Ports
-from ..runtime.dispatcher import Dispatcher
+from ..runtime.dispatcher import ABORTED, Dispatcher
 from ..runtime.pending_call import PendingCall
 from ..runtime.recent_keys import RecentKeys
 from .connection import dispatcher_of
@@ -44,7 +45,7 @@ async def _take_in(ports: Ports, dispatcher: Dispatcher) -> None:
             elif not buffer.frames[0].is_control:
                 await outbox.room()
             if buffer.frames:
-                await _accept(buffer.take(), dispatcher, aborts)
+                await _accept(buffer.take(), ports.node, dispatcher, aborts)
             await ports.pace()
     except Exception as error:
         outbox.end(wrap_stop_exception(error))
@@ -54,9 +55,14 @@ async def _take_in(ports: Ports, dispatcher: Dispatcher) -> None:
     outbox.end(buffer.error)
 
 
-async def _accept(frame: Frame, dispatcher: Dispatcher, aborts: RecentKeys) -> None:
+async def _accept(
+    frame: Frame, node: GraphNode, dispatcher: Dispatcher, aborts: RecentKeys
+) -> None:
     if isinstance(frame, Request):
-        dispatcher.admit(PendingCall(frame, dispatcher.outbox))
+        dispatcher.admit(call := PendingCall(frame, dispatcher.outbox))
+        if frame.id in node.aborted:
+            node.aborted -= {frame.id}
+            dispatcher.stop(call, ABORTED)
         return
     dispatcher.outbox.push(frame)
     if frame.is_control:

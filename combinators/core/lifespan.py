@@ -7,7 +7,7 @@ from typing import Any
 import anyio
 
 from frameweave.frames import ErrorInfo
-from frameweave.frames.errors import unwrap_single, wrap_stop_exception
+from frameweave.frames.errors import describe_error, unwrap_single, wrap_stop_exception
 
 from ..runtime.dispatcher import Dispatcher
 from ..runtime.tasks import Task, Tasks
@@ -60,7 +60,7 @@ class Lifespan:
             if self._leave.is_set() or not self._entered.is_set():
                 self._failure = wrap_stop_exception(error)
             else:
-                reason = f"{dispatcher.duplex.name!r} has stopped: {type(error).__name__}: {error}"
+                reason = f"{dispatcher.duplex.name!r} has stopped: {describe_error(error)}"
                 for user in dispatcher.shared.dispatchers:
                     user.refuse(ErrorInfo("unavailable", reason, retryable=True))
         finally:

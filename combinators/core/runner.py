@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from frameweave.frames import Frame, Receiver
+from frameweave.frames import Frame, Receiver, WrongTypeError
 from frameweave.frames.channel import buffer_of
 from frameweave.frames.checks import check_seconds
 from frameweave.frames.waiting import current_task
@@ -36,6 +36,19 @@ class Output(Receiver):
     def scan(self) -> "Topology":
         """Describe the whole graph as it is now. This works while everything is stuck."""
         return snapshot(self._graph, self._tasks.now)
+
+    def abort(self, stream_id: str | None = None) -> None:
+        """End one stream's calls, or all, with the error `aborted`, at every duplex stage.
+
+        An `Abort` frame waits its turn behind requests that a full duplex cannot take. This does
+        not. It also covers requests that are waiting in the flow's buffers: each is answered when
+        it reaches its duplex, and never runs. Other frames and later requests flow as usual.
+
+        Raises `WrongTypeError` if `stream_id` is not a string or None.
+        """
+        if not isinstance(stream_id, str | None):
+            raise WrongTypeError(f"abort() takes a stream_id, not {type(stream_id).__name__}")
+        self._graph.abort(stream_id)
 
     async def _wait(self) -> bool:
         """Also note who reads and how fast, which is how a scan tells slow from deadlocked."""
@@ -93,6 +106,7 @@ class RunningGraph(Generic[T]):
     async def __aexit__(self, *_: object) -> None:
         if self._observer is not None:
             self._observer.graph_ended(self._graph)
+        self._tasks.cancel()
         for output in self._outputs:
             output.close()
         await self._tasks.close()

@@ -36,7 +36,7 @@ class Chain(Meter):
 
     __slots__ = (
         "_frames_before", "_loops", "_slices", "buffers", "data_types", "failed_at", "failure",
-        "fork", "head", "nodes", "timed", "unexplained",
+        "fork", "head", "nodes", "outgoing", "timed", "unexplained",
     )  # fmt: skip
 
     def __init__(self, head: GraphNode | None) -> None:
@@ -48,6 +48,8 @@ class Chain(Meter):
         self.buffers: list[Buffer] = []
         # The data frame classes seen so far. A set look-up is far cheaper than `isinstance`.
         self.data_types: set[type] = set()
+        self.outgoing: Frame | None = None
+        """The frame that is waiting for room in a buffer."""
         self.failure: BaseException | None = None
         self.failed_at = -1
         self.timed = True
@@ -88,7 +90,9 @@ class Chain(Meter):
 
     async def put(self, buffer: Buffer, frame: Frame) -> None:
         """Wait for room. With no reader left, stop, even if user code has ignored a cancel."""
+        self.outgoing = frame
         await buffer.put(frame)
+        self.outgoing = None
         if buffer.detached and self.unread():
             raise StopUpstream(len(self.nodes))
 

@@ -15,6 +15,7 @@ from typing import Any, Literal
 
 from anyio.lowlevel import checkpoint
 
+from .inheritance import inherit, inherit_all
 from .specs import StepState
 
 FusedLoop = Callable[[Any], Coroutine[Any, Any, None]]
@@ -71,16 +72,24 @@ if chain.timed:
     node_$n.record(clock() - began)
 """
 
-_EFFECTS = {
-    "replace": """\
+_REPLACE = """\
 if type(frame) is not kind_$n:
     if type(frame) not in data_types and not is_data_frame(frame):
         node_$n.frames_removed += 1
         if frame is not None:
-            await chain.expand(first + $n, frame)
+            await chain.expand(first + $n, $result)
 $deeper_next
     kind_$n = type(frame)
-""",
+"""
+
+_INHERIT = """\
+if stream_id is not None and frame.stream_id is None:
+    frame = inherit(frame, stream_id)
+"""
+
+_EFFECTS = {
+    "replace": _REPLACE,
+    "derive": _REPLACE + _INHERIT,
     "filter": """\
 if unwanted:
     node_$n.frames_removed += 1
@@ -130,8 +139,11 @@ def _step_code(n: int, step: type[StepState]) -> str:
     code = Template(_GUARDED).substitute(n=n, code=_block(code, 1))
     if step.timed:
         code = Template(_TIMED).substitute(n=n, code=_block(code, 0))
+    result = "frame"
+    if step.effect == "derive":
+        code, result = f"stream_id = frame.stream_id\n{code}", "inherit_all(frame, stream_id)"
     return code + Template(_EFFECTS[step.effect]).substitute(
-        n=n, next=_block(_NEXT, 1), deeper_next=_block(_NEXT, 2)
+        n=n, result=result, next=_block(_NEXT, 1), deeper_next=_block(_NEXT, 2)
     )
 
 
@@ -149,6 +161,7 @@ def compiled(
     # So that tracebacks and debuggers can show its lines.
     linecache.cache[filename] = (len(code), None, code.splitlines(keepends=True), filename)
     names: dict[str, Any] = {"__name__": __name__, "clock": perf_counter, "checkpoint": checkpoint}
+    names.update(inherit=inherit, inherit_all=inherit_all)
     for step in steps:
         names.update(step.names)
     exec(compile(code, filename, "exec"), names)

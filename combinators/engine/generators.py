@@ -7,9 +7,11 @@ from typing import Any, Self
 from anyio.lowlevel import checkpoint_if_cancelled
 
 from frameweave.frames import Batch, Frame, UsageError, WrongTypeError
+from frameweave.frames.waiting import current_task
 
 from ..runtime.tasks import on_asyncio
-from .inputs import read_source
+from .inheritance import inherit
+from .inputs import close_on_exit
 from .worker import Ports
 
 
@@ -26,13 +28,16 @@ class _DataFrames:
 
     def __init__(self, ports: Ports) -> None:
         self._ports = ports
+        self._stage_task = current_task()
+        self.stream_id: str | None = None
+        """That of the frame which the operator is handling, if that is known."""
 
     def __aiter__(self) -> Self:
         return self
 
     async def __anext__(self) -> Frame:
         ports = self._ports
-        buffer = ports.buffer
+        buffer, self.stream_id = ports.buffer, None
         if (began := ports.node.work.pop(None, None)) is not None:
             ports.node.record(ports.tasks.now() - began)
         if not buffer.frames:
@@ -44,7 +49,26 @@ class _DataFrames:
                 buffer.take()
         frame = await anext(ports.inlet)
         ports.node.work[None] = ports.tasks.now()
+        # Another task reads ahead, so what the operator yields next may be from an earlier frame.
+        if frame.stream_id is not None and current_task() is self._stage_task:
+            self.stream_id = frame.stream_id
         return frame
+
+
+class _Results:
+    """What an operator yields, in the stream of the frame that it was handling."""
+
+    def __init__(self, results: AsyncIterator[Any], inputs: _DataFrames) -> None:
+        self._results = results
+        self._inputs = inputs
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> Any:
+        result = await anext(self._results)
+        stream_id = self._inputs.stream_id
+        return result if stream_id is None else inherit(result, stream_id)
 
 
 async def run_generator(function: Any, ports: Ports) -> None:
@@ -53,7 +77,8 @@ async def run_generator(function: Any, ports: Ports) -> None:
     Raises `WrongTypeError` if it returns no async iterable, and `UsageError` for an aiostream
     operator on trio or in a feedback loop.
     """
-    frames = function(_DataFrames(ports))
+    inputs = _DataFrames(ports)
+    frames = function(inputs)
     if not isinstance(frames, AsyncIterable):
         raise WrongTypeError(
             f"stage() got {type(frames).__name__} from its function, not an async iterable: "
@@ -67,7 +92,10 @@ async def run_generator(function: Any, ports: Ports) -> None:
             frames = _from_aiostream(frames, ports)
     if hasattr(frames, "aclose"):
         ports.cleanup.push_async_callback(frames.aclose)
-    await read_source(frames, ports.chain, ports.cleanup)
+    results = aiter(frames)
+    if results is not frames:
+        close_on_exit(results, ports.cleanup)
+    await ports.chain.loop(asynchronous=True)(_Results(results, inputs))
 
 
 async def _from_aiostream(stream: Any, ports: Ports) -> AsyncIterator[Any]:

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 from contextvars import ContextVar
 from typing import Protocol
 
-from frameweave.frames import UsageError
+from frameweave.frames import Abort, Frame, Request, UsageError
 from frameweave.frames.buffer import Buffer
 
 from .cycles import find_cycles
 from .nodes import GraphNode, Link, UniqueNames
 from .specs import ForkSpec, FusedSpec, NodeSpec, Outlet, Site, SourceSpec
-from .worker import ChainWorker, TaskSpec
+from .worker import ChainWorker
 
 MAX_FUSED = 64
 """Steps in one generated loop. Longer chains are cut, which keeps compiling and recursion small."""
@@ -46,6 +46,24 @@ class Graph:
                     if (site, branch) not in self._read:
                         yield node, branch
 
+    def abort(self, stream_id: str | None) -> None:
+        """End a stream's calls at every duplex stage, and those still on their way to one."""
+        waiting = {f.id: f.stream_id for f in self._waiting_frames() if isinstance(f, Request)}
+        aborted = frozenset(key for key, stream in waiting.items() if stream_id in (None, stream))
+        for worker in self.workers:
+            node = worker.chain.head
+            # Requests that have gone another way are forgotten, which bounds the set.
+            node.aborted = aborted | node.aborted.intersection(waiting)
+            if node.dispatcher is not None:
+                node.dispatcher.apply_control(Abort(stream_id=stream_id))
+
+    def _waiting_frames(self) -> Iterator[Frame]:
+        for worker in self.workers:
+            for buffer in worker.input_buffers:
+                yield from buffer.frames
+            if worker.chain.outgoing is not None:
+                yield worker.chain.outgoing
+
     def prepare(self) -> None:
         """Create every stage's state, before any task starts.
 
@@ -55,9 +73,6 @@ class Graph:
             if isinstance(node.spec, FusedSpec):
                 node.step = node.spec.make()
         self._claim_sources()
-        for node in self.nodes:
-            if isinstance(node.spec, TaskSpec) and node.spec.prepare is not None:
-                node.spec.prepare()
         for cycle in self.cycles:
             cycle.watch(self.worker_of)
 

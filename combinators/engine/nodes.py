@@ -57,6 +57,8 @@ class GraphNode:
     limit: int = 1
     # Whether an operator has frames that it will emit without any more input.
     holding: Callable[[], bool] | None = None
+    # The ids of requests that `Output.abort` ended before they had reached this duplex.
+    aborted: frozenset[str] = frozenset()
 
     def record(self, seconds: float) -> None:
         """Add one sample of the time that a frame took."""

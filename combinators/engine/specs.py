@@ -80,8 +80,9 @@ class StepState:
 
     code: ClassVar[str] = "frame = $call(frame)"
 
-    effect: ClassVar[Literal["replace", "filter", "edit"]] = "replace"
-    """What `code` leaves: any `Result` in `frame`; a flag in `unwanted`; or a data frame."""
+    effect: ClassVar[Literal["replace", "derive", "filter", "edit"]] = "replace"
+    """What `code` leaves: any `Result` in `frame`; the same from user code, whose frames inherit
+    the input's `stream_id`; a flag in `unwanted`; or a data frame."""
 
     timed: ClassVar[bool] = True
     """Whether it can be slow, as user code can, so that scans need to know how slow."""

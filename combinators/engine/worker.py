@@ -8,8 +8,9 @@ from typing import Any, Literal
 import anyio
 from anyio.lowlevel import checkpoint
 
-from frameweave.frames import Frame, Receiver
+from frameweave.frames import Frame, Receiver, Sender
 from frameweave.frames.buffer import Buffer
+from frameweave.frames.channel import hold_open, release
 from frameweave.frames.errors import unwrap_single
 
 from ..runtime.tasks import GRACE, Job, Task, Tasks, log
@@ -44,6 +45,8 @@ class ChainWorker:
         head = self.chain.head
         if isinstance(head.spec, JoinSpec):
             self.merge = Merge(head, head.spec.gather)
+        elif isinstance(head.spec, TaskSpec) and head.spec.writes_to is not None:
+            hold_open(head.spec.writes_to)
         for buffer in self.chain.buffers:
             buffer.on_detach = self._stop_if_unread
         # A yield wakes the reader of every branch. Past 64 of them that alone takes a time slice,
@@ -82,6 +85,10 @@ class ChainWorker:
                 if isinstance(error, anyio.get_cancelled_exc_class()):
                     if self.task.cancelled:
                         raise
+                    if self.task.stopping:
+                        return self._blame(
+                            RuntimeError("the flow's task was cancelled from outside")
+                        )
                     self._stray_cancel = chain.failure is None
                 failure, first = self._blame(error), max(chain.failed_at + 1, first or 0)
             for buffer in self.inlets:
@@ -91,7 +98,9 @@ class ChainWorker:
         chain, spec = self.chain, self.chain.head.spec
         if isinstance(spec, SourceSpec):
             close_on_exit(spec.frames, cleanup)
-        if self.task.cancelled:
+        elif isinstance(spec, TaskSpec) and spec.writes_to is not None:
+            cleanup.callback(release, spec.writes_to)
+        if self.task.stopping:
             await anyio.sleep_forever()  # The block was left before this task had started.
         if isinstance(spec, SourceSpec):
             frames = spec.frames
@@ -199,8 +208,8 @@ class Ports:
 class TaskSpec(NodeSpec):
     """A stage that waits, and so has its own task and a buffer in front of it.
 
-    `subject` is whatever `run` needs to know, such as the duplex that it serves. `prepare` is
-    called for each run, before any of its tasks starts.
+    `subject` is whatever `run` needs to know, such as the duplex that it serves. `writes_to` is a
+    channel that is closed when the last running stage that writes to it stops, even unstarted.
     """
 
     def __init__(
@@ -210,9 +219,9 @@ class TaskSpec(NodeSpec):
         run: Callable[[Ports], Awaitable[None]],
         *,
         subject: Any = None,
-        prepare: Callable[[], None] | None = None,
+        writes_to: Sender | None = None,
     ) -> None:
         super().__init__(kind, name)
         self.run = run
         self.subject = subject
-        self.prepare = prepare
+        self.writes_to = writes_to

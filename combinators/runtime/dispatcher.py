@@ -21,9 +21,10 @@ from frameweave.frames import (
     Reply,
     Request,
     Tick,
+    ToolCall,
 )
 from frameweave.frames.buffer import CAPACITY, Buffer
-from frameweave.frames.errors import unwrap_single, wrap_stop_exception
+from frameweave.frames.errors import describe_error, unwrap_single, wrap_stop_exception
 from frameweave.frames.waiting import Wakeup
 
 from .details import Details
@@ -36,7 +37,7 @@ _NUMBER = (int, float)
 
 CANCELLED = ErrorInfo("cancelled", "the call was cancelled")
 CLOSED = ErrorInfo("closed", "the connection was closed", retryable=True)
-_ABORTED = ErrorInfo("aborted", "the call was aborted")
+ABORTED = ErrorInfo("aborted", "the call was aborted")
 
 
 class Callee(Protocol):
@@ -242,7 +243,7 @@ class Dispatcher:
             self.cancel(frame.call_id)
         elif isinstance(frame, Abort):
             for call in self._in_stream(frame.stream_id):
-                self.stop(call, _ABORTED)
+                self.stop(call, ABORTED)
         elif isinstance(frame, Tick):
             for call in self._in_stream(frame.stream_id):
                 call.add_ticks(1)
@@ -307,7 +308,7 @@ class Dispatcher:
         try:
             self.answer(call, self.duplex.describe(self.state), None)
         except Exception as error:
-            self.answer(call, None, self._error_info(error))
+            self._fail(call, error)
 
     def _set_timer(self, call: PendingCall, seconds: float, message: str) -> None:
         deadline = self.tasks.now() + seconds
@@ -326,15 +327,16 @@ class Dispatcher:
         duplex = self.duplex
         CURRENT_CALL.set(call)
         try:
-            if call.reply is not None:
-                return  # It was cancelled between being started and first running.
+            assert call.task is not None
+            if call.task.stopping:  # It was cancelled between being started and first running.
+                self.answer(call, None, CANCELLED)
+                return
             call.started = self.tasks.now()
             if duplex.timeout is not None:
                 self._set_timer(call, duplex.timeout, f"no answer within {duplex.timeout:g} s")
             self.answer(call, await self._handler(call), None)
         except BaseException as error:
-            if call.reply is None:
-                self.answer(call, None, self._error_info(error))
+            self._fail(call, error)
             if isinstance(error, KeyboardInterrupt) and on_asyncio():
                 raise
         finally:
@@ -348,15 +350,23 @@ class Dispatcher:
             # The call holds its context, so this breaks a reference cycle.
             CURRENT_CALL.set(None)
 
-    def _error_info(self, error: BaseException) -> ErrorInfo:
+    def _fail(self, call: PendingCall, error: BaseException) -> None:
+        """Answer a call whose handler raised. A crash is logged, even if the answer has gone."""
         error = unwrap_single(error)
-        if isinstance(error, CallError):
-            return ErrorInfo(error.code, error.message, error.retryable)
-        # The reply has no room for a traceback, and its author will want one.
-        log.debug("a call to %r failed", self.duplex.name, exc_info=error)
-        error = wrap_stop_exception(error)
-        detail = f": {error}" if str(error) else ""
-        return ErrorInfo(self.duplex.error_code, f"{type(error).__name__}{detail}")
+        if isinstance(error, CallError) and hasattr(error, "code"):  # A subclass may not set it.
+            self.answer(call, None, ErrorInfo(error.code, error.message, error.retryable))
+        elif call.task is not None and call.task.stopping and not isinstance(error, Exception):
+            self.answer(call, None, CANCELLED)
+        else:
+            # The reply has no room for a traceback, and the handler's author will want one.
+            request = call.request
+            name = request.name if isinstance(request, ToolCall) else request.type
+            log.error(
+                "%r raised while answering %r (call %r, stream %r)",
+                self.duplex.name, name, request.call_id, request.stream_id, exc_info=error,
+            )  # fmt: skip
+            reason = describe_error(wrap_stop_exception(error))
+            self.answer(call, None, ErrorInfo(self.duplex.error_code, reason))
 
     def _deliver(self, call: PendingCall, value: Any, error: ErrorInfo | None) -> None:
         reply = call.reply = _reply_to(call, value, error)
@@ -376,10 +386,10 @@ class Dispatcher:
 
 def _reply_to(call: PendingCall, value: Any, error: ErrorInfo | None) -> Reply[Any]:
     kind, call_id, stream_id = call.request.reply_type, call.request.call_id, call.reply_stream_id
-    if type(value) is kind:
-        reply: Reply[Any] = replace(value, call_id=call_id, stream_id=stream_id)
-        return reply
     try:
+        if type(value) is kind:
+            reply: Reply[Any] = replace(value, call_id=call_id, stream_id=stream_id)
+            return reply
         return kind(call_id, value, error, stream_id=stream_id)
     except Exception:
         # A host's reply class has fields that only its handler can fill.

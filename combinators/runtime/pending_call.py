@@ -105,7 +105,7 @@ class PendingCall:
             return
         for child in children:
             child.parent = None
-        stopped = self.task is not None and self.task.cancelled
+        stopped = self.task is not None and self.task.stopping
         if stopped and self.reply is not None and self.reply.error is not None:
             for child, owner in children.items():
                 owner.stop(child, self.reply.error)

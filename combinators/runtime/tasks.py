@@ -6,9 +6,10 @@ are the loop's own tasks, each cancelled once, and `Tasks.close` gives them thei
 """
 
 import asyncio
+import inspect
 import logging
-from collections.abc import Callable, Coroutine, Generator
-from contextvars import Context, copy_context
+from collections.abc import Callable, Coroutine, Generator, Iterable, Iterator
+from contextvars import Context, ContextVar, copy_context
 from time import perf_counter as clock
 from types import coroutine
 from typing import Any, Protocol
@@ -16,11 +17,19 @@ from typing import Any, Protocol
 import anyio
 
 from frameweave.frames.buffer import SLICE
+from frameweave.frames.waiting import Wakeup
 
 GRACE = 5.0
 """Seconds that cancelled user code gets to clean up before it is cancelled again."""
 
 _LAST_CHANCE = 0.1
+
+_STEPS = 16
+"""A grace period is waited out in this many steps, each timed from the end of the last.
+
+So time in which the event loop could not run a task, as when 10,000 flows close at once, is mostly
+not counted against it.
+"""
 
 log = logging.getLogger("frameweave")
 
@@ -31,6 +40,29 @@ class Timer(Protocol):
     """A scheduled callback that can be cancelled."""
 
     def cancel(self) -> None: ...
+
+
+class _Countdown:
+    """An asyncio timer that runs in `_STEPS` steps. `steps` is 0 once it has called back."""
+
+    __slots__ = ("_callback", "_handle", "_loop", "_step", "steps")
+
+    def __init__(
+        self, loop: asyncio.AbstractEventLoop, seconds: float, callback: Callable[[], None]
+    ) -> None:
+        self._loop, self._step, self._callback = loop, seconds / _STEPS, callback
+        self.steps = _STEPS
+        self._handle = loop.call_later(self._step, self._advance)
+
+    def cancel(self) -> None:
+        self._handle.cancel()
+
+    def _advance(self) -> None:
+        self.steps -= 1
+        if self.steps:
+            self._handle = self._loop.call_later(self._step, self._advance)
+        else:
+            self._callback()
 
 
 class Meter:
@@ -75,11 +107,33 @@ def _metered(work: Coroutine[Any, Any, None], meter: Meter) -> Generator[Any, An
             resume, value = work.throw, error
 
 
+_RUNNING: ContextVar[int | None] = ContextVar("frameweave.task", default=None)
+"""The `id` of the asyncio task of ours that is running, or that scheduled the running callback."""
+
+
+class _AsyncioTask(asyncio.Task[None]):
+    """Copes with a host that cancels every task it can find, as on SIGTERM."""
+
+    cancelled_by_host = False
+
+    def cancel(self, msg: Any | None = None) -> bool:
+        # The job's own timeouts and task groups cancel it too, and it carries on after those. They
+        # do so from a copy of its context or, in anyio's case, with a message.
+        if msg is None and _RUNNING.get() != id(self):
+            self.cancelled_by_host = True
+        coro: Any = self.get_coro()
+        if self.done() or inspect.getcoroutinestate(coro) != inspect.CORO_CREATED:
+            return super().cancel(msg)
+        # A task that is cancelled before its first step runs no code at all, not even a `finally`.
+        self.get_loop().call_soon(super().cancel, msg)
+        return True
+
+
 class Task:
     """One task of a group. Its job always starts, so the job's own clean-up always runs."""
 
     __slots__ = (
-        "_deadline", "_finishing", "_forced", "_group", "_over", "_scopes", "cancelled", "done",
+        "_deadline", "_finishing", "_forced", "_group", "_joiners", "_scopes", "cancelled", "done",
         "name", "native", "started",
     )  # fmt: skip
 
@@ -89,9 +143,14 @@ class Task:
         # On trio: the scope that cancels, and within it the one that shields the clean-up.
         self._scopes: tuple[anyio.CancelScope, anyio.CancelScope] | None = None
         self._deadline: Timer | None = None
-        self._over: anyio.Event | None = None
+        self._joiners: tuple[Wakeup, ...] = ()
         self.name = name
         self.started = self.cancelled = self.done = self._finishing = self._forced = False
+
+    @property
+    def stopping(self) -> bool:
+        """Whether the job has been cancelled, by its owner or by the host."""
+        return self.cancelled or (self._scopes is None and self.native.cancelled_by_host)
 
     def cancel(self) -> None:
         """Cancel the job, unless that has been done or it is already cleaning up."""
@@ -115,7 +174,8 @@ class Task:
             self._start_grace()
         else:
             self._scopes[1].shield = True
-            self._scopes[1].deadline = self._group.now() + self._group.grace
+            if not self._group.closing:
+                self._scopes[1].deadline = self._group.now() + self._group.grace
 
     def force(self) -> None:
         """Cancel a job again, with a warning, because its grace period has run out."""
@@ -127,19 +187,31 @@ class Task:
     async def join(self, seconds: float) -> bool:
         """Wait for the job to end, and return whether it did. Cancellation waits for this too."""
         if not self.done:
-            self._over = self._over or anyio.Event()
-            await _wait_shielded(self._over, seconds)
+            await self._group.join((self,), seconds)
         return self.done
 
+    async def wait(self, wakeup: Wakeup) -> None:
+        """Wait for `wakeup`, which is set when the job ends. The job must not have ended yet."""
+        self._joiners += (wakeup,)
+        try:
+            await wakeup
+        finally:
+            self._joiners = tuple(other for other in self._joiners if other is not wakeup)
+
     def _start_grace(self) -> None:
-        self._deadline = self._deadline or self._group.call_later(self._group.grace, self.force)
+        # A group that is closing keeps the time for all of its tasks.
+        if self._deadline is None and not self._group.closing:
+            self._deadline = _Countdown(self.native.get_loop(), self._group.grace, self.force)
 
     def _interrupt(self) -> None:
-        if not self._finishing:
-            self.native.cancel()
+        native = self.native
+        # After the host's cancellation, ours would be a second one, and cut the clean-up short.
+        if not self._finishing and not (native.cancelled_by_host and native.cancelling()):
+            asyncio.Task.cancel(native)
 
     async def _run(self, job: Job, meter: Meter | None) -> None:
         self.started = True
+        _RUNNING.set(id(self.native))
         try:
             await (job() if meter is None else _metered(job(), meter))
         except Exception:
@@ -149,8 +221,8 @@ class Task:
             del self._group.running[self]
             if self._deadline is not None:
                 self._deadline.cancel()
-            if self._over is not None:
-                self._over.set()
+            for wakeup in self._joiners:
+                wakeup.set()
 
     async def _run_on_trio(self, job: Job, meter: Meter | None) -> None:
         assert self._scopes is not None
@@ -161,10 +233,11 @@ class Task:
 class Tasks:
     """A group of tasks that any task may close. Jobs report their own errors."""
 
-    __slots__ = ("_loop", "grace", "now", "running")
+    __slots__ = ("_loop", "closing", "grace", "now", "running")
 
     def __init__(self, grace: float = GRACE) -> None:
         self.grace = grace
+        self.closing = False
         self.running: dict[Task, None] = {}
         self._loop = _asyncio_loop()
         self.now: Callable[[], float] = (
@@ -180,7 +253,7 @@ class Tasks:
         if self._loop is not None:
             # Made directly, since a host's eager task factory would run the job before its
             # owner has the handle.
-            task.native = asyncio.Task(
+            task.native = _AsyncioTask(
                 task._run(job, meter), loop=self._loop, name=f"frameweave:{name}", context=context
             )
         else:
@@ -191,6 +264,8 @@ class Tasks:
                 task._run_on_trio, job, meter,
                 name=f"frameweave:{name}", context=copy_context() if context is None else context,
             )  # fmt: skip
+        if self.closing:
+            task.cancel()
         return task
 
     def call_later(self, seconds: float, callback: Callable[[], None]) -> Timer:
@@ -207,30 +282,68 @@ class Tasks:
         timer = self.spawn(wait_then_call, "timer")
         return timer
 
-    async def close(self) -> None:
-        """Cancel every task and wait for its clean-up, even if the caller is cancelled."""
+    def cancel(self) -> None:
+        """Cancel every task, now and from now on. `close` must follow, to end their grace."""
+        self.closing = True
         for task in list(self.running):
             task.cancel()
-        try:
-            await self._join_all(self.grace)
-        finally:
-            for task in list(self.running):
-                task.force()
-            await self._join_all(_LAST_CHANCE)
 
-    async def _join_all(self, seconds: float) -> None:
-        deadline = self.now() + seconds
-        interruption: BaseException | None = None
-        while self.running and self.now() < deadline:
-            task = next(iter(self.running))
-            task.cancel()  # It may have been spawned by another's clean-up.
-            try:
-                if not await task.join(deadline - self.now()):
-                    break
-            except asyncio.CancelledError as error:
-                interruption = error
-        if interruption is not None:
-            raise interruption
+    async def close(self) -> None:
+        """Cancel every task and wait for its clean-up, even if the caller is cancelled."""
+        self.cancel()
+        if not self.running:
+            return
+        try:
+            await self.join(self._unfinished(), self.grace)
+        finally:
+            if self.running:
+                for task in list(self.running):
+                    task.force()
+                await self.join(self._unfinished(), _LAST_CHANCE)
+
+    async def join(self, tasks: Iterable[Task], seconds: float) -> None:
+        """Wait until these tasks have ended, or `seconds` have passed. Cancellation waits too."""
+        if self._loop is not None:
+            await _join_on_asyncio(self._loop, tasks, seconds)
+            return
+        steps = _STEPS
+        for task in tasks:
+            while not task.done:
+                with anyio.move_on_after(seconds / _STEPS, shield=True) as step:
+                    await task.wait(Wakeup())
+                steps -= step.cancelled_caught
+                if not steps:
+                    return
+
+    def _unfinished(self) -> Iterator[Task]:
+        while self.running:  # One task's clean-up may spawn another.
+            yield from list(self.running)
+
+
+async def _join_on_asyncio(
+    loop: asyncio.AbstractEventLoop, tasks: Iterable[Task], seconds: float
+) -> None:
+    """A shield stops anyio's cancellation; asyncio's own is held back until the wait is over.
+
+    A cancelled anyio scope around `gather` gets past the shield, and cancels this anew on every
+    pass of the event loop. So the way out must not depend on any `await` returning.
+    """
+    wakeup = Wakeup()
+    countdown = _Countdown(loop, seconds, lambda: wakeup.set())
+    interruption: BaseException | None = None
+    with anyio.CancelScope(shield=True):
+        for task in tasks:
+            while not task.done and countdown.steps:
+                try:
+                    await task.wait(wakeup)
+                except asyncio.CancelledError as error:
+                    interruption = error
+                wakeup = Wakeup()
+            if not countdown.steps:
+                break
+    countdown.cancel()
+    if interruption is not None:
+        raise interruption
 
 
 def on_asyncio() -> bool:
@@ -243,20 +356,3 @@ def _asyncio_loop() -> asyncio.AbstractEventLoop | None:
         return asyncio.get_running_loop()
     except RuntimeError:
         return None
-
-
-async def _wait_shielded(event: anyio.Event, seconds: float) -> None:
-    """A shield stops anyio's cancellation; asyncio's own is held back until the wait is over."""
-    deadline = anyio.current_time() + seconds
-    interruption: BaseException | None = None
-    # A cancelled anyio scope around `gather` cancels us anew on every pass of the event loop, so
-    # the wait itself may never return.
-    while not event.is_set() and anyio.current_time() < deadline:
-        try:
-            with anyio.CancelScope(deadline=deadline, shield=True):
-                await event.wait()
-            break
-        except asyncio.CancelledError as error:
-            interruption = error
-    if interruption is not None:
-        raise interruption

@@ -15,6 +15,8 @@ from ..runtime.recent_keys import RecentKeys
 
 
 class _Transform(StepState):
+    effect = "derive"
+
     def __init__(self, function: Callable[[Any], object]) -> None:
         self.call = function  # type: ignore[method-assign, assignment]
 
@@ -24,7 +26,8 @@ def transform(
 ) -> Stage:
     """Replace each data frame with what `fn` returns: a frame, a list of frames, or None.
 
-    Control frames pass by themselves. A list is emitted frame by frame, as room appears.
+    Control frames pass by themselves. A list is emitted frame by frame, as room appears. A data
+    frame with no `stream_id` inherits that of the frame it replaces.
 
     Raises `WrongTypeError` unless `fn` is a plain function. If it raises, the flow fails.
     """

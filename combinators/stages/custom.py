@@ -29,6 +29,10 @@ def stage(
     - an aiostream pipe operator, such as `aiostream.pipe.skip(2)`, on asyncio. A list or tuple that
       it gives becomes a `Batch`.
 
+    A data frame with no `stream_id` inherits that of the frame being handled: the argument of
+    `__call__`, or the frame that a generator has just read. There is none once the input has ended,
+    or if another task does the reading. A stage that holds frames back must set `stream_id` itself.
+
     Raises `WrongTypeError` for a coroutine function, or a class whose methods are missing or async.
     """
     check_callable("stage()'s argument", definition)
@@ -49,6 +53,8 @@ def stage(
 
 
 class _Stateful(StepState):
+    effect = "derive"
+
     def __init__(self, make: Callable[..., Any]) -> None:
         self.instance = make()
         self.call = self.instance.__call__  # type: ignore[method-assign]

@@ -3,19 +3,18 @@
 import inspect
 from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
-from functools import partial
 from typing import Any, TypeVar
 
 import anyio
 
 from frameweave.frames import Frame, Sender, WrongTypeError
 from frameweave.frames.buffer import CAPACITY
-from frameweave.frames.channel import hold_open, release
 from frameweave.frames.checks import check_callable, check_count
-from frameweave.frames.errors import wrap_stop_exception
+from frameweave.frames.errors import describe_error, wrap_stop_exception
 
 from ..core.flow import Stage
-from ..engine.specs import as_frames, name_of
+from ..engine.inheritance import inherit_all
+from ..engine.specs import name_of
 from ..engine.worker import Ports, TaskSpec
 from ..runtime.backoff import Backoff, pause_after, should_retry
 
@@ -35,7 +34,8 @@ def map_async(
 ) -> Stage:
     """Replace each data frame with what `await fn(frame)` gives: a frame, a list, or None.
 
-    Control frames pass by themselves, and keep their place even when `ordered` is false.
+    Control frames pass by themselves, and keep their place even when `ordered` is false. A data
+    frame with no `stream_id` inherits that of the frame it replaces.
 
     Args:
         concurrency: how many calls may overlap.
@@ -61,15 +61,12 @@ def map_async(
 
     async def run(ports: Ports) -> None:
         ports.node.limit = concurrency
-        if dead_letter is not None:
-            ports.cleanup.callback(release, dead_letter)
         if concurrency == 1:
             await _one_by_one(ports, call)
         else:
             await _ConcurrentMap(ports, call, concurrency, bound, ordered).run()
 
-    hold = None if dead_letter is None else partial(hold_open, dead_letter)
-    return Stage(TaskSpec("map_async", name or name_of(fn), run, prepare=hold))
+    return Stage(TaskSpec("map_async", name or name_of(fn), run, writes_to=dead_letter))
 
 
 def _with_retries(fn: Function, retry: Backoff | None, dead_letter: Sender | None) -> Function:
@@ -84,7 +81,7 @@ def _with_retries(fn: Function, retry: Backoff | None, dead_letter: Sender | Non
                 if not should_retry(policy, error, attempt):
                     if dead_letter is None:
                         raise
-                    reason = f"{type(error).__name__}: {error}"
+                    reason = describe_error(error)
                     await dead_letter.send(frame.with_metadata(error=reason, attempts=attempt))
                     return None
             await anyio.sleep(pause_after(policy, attempt))
@@ -112,7 +109,7 @@ async def _one_by_one(ports: Ports, call: Function) -> None:
                 result = await _awaitable(call(frame))
             finally:
                 ports.node.record(now() - work.pop(None))
-        await ports.feed(as_frames(result))
+        await ports.feed(inherit_all(result, frame.stream_id))
 
 
 class _ResultGroup:
@@ -163,7 +160,7 @@ class _ConcurrentMap:
     def _spawn(self) -> None:
         self._unspawned -= 1
         self._runners += 1
-        task = self._ports.spawn(lambda: self._runner(lambda: task.cancelled))
+        task = self._ports.spawn(lambda: self._runner(lambda: task.stopping))
 
     async def _runner(self, cancelled: Callable[[], bool]) -> None:
         buffer, work = self._ports.buffer, self._ports.node.work
@@ -199,7 +196,7 @@ class _ConcurrentMap:
         work, token = self._ports.node.work, object()
         work[token] = self._ports.tasks.now()
         try:
-            return as_frames(await _awaitable(self._call(frame)))
+            return inherit_all(await _awaitable(self._call(frame)), frame.stream_id)
         except BaseException as error:
             if cancelled():
                 raise

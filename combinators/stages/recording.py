@@ -21,6 +21,7 @@ from frameweave.frames.checks import check_plain_function
 from frameweave.frames.codec import MAX_BYTES
 
 from ..core.flow import Flow, Stage, source
+from ..engine.inheritance import inherit
 from ..engine.worker import Ports, TaskSpec
 
 FORMAT, VERSION = "frameweave-recording", 1
@@ -56,7 +57,7 @@ def record(
 
     Raises:
         UsageError: from the flow, if the file is not empty and `overwrite` is false.
-        OSError: from the flow, if the file cannot be written.
+        OSError: from the flow, if the file cannot be written, or made private.
     """
     if redact is not None:
         check_plain_function("redact", redact, "it runs once for each frame")
@@ -75,6 +76,7 @@ async def _record(path: Path, redact: Redact | None, overwrite: bool, ports: Por
             for frame in buffer.drain():
                 shown = frame if redact is None or frame.is_control else redact(frame)
                 if shown is not None:
+                    shown = inherit(shown, frame.stream_id)
                     lines.append(msgspec.json.encode(_RecordedLine(at, msgspec.Raw(encode(shown)))))
                 frames.append(frame)
         except Exception:
@@ -85,8 +87,10 @@ async def _record(path: Path, redact: Redact | None, overwrite: bool, ports: Por
 
 
 def _create(path: Path, overwrite: bool) -> BinaryIO:
-    if not overwrite and path.is_file() and path.stat().st_size:
-        raise UsageError(f"{path} already exists: choose another file, or pass overwrite=True")
+    if path.is_file():
+        if not overwrite and path.stat().st_size:
+            raise UsageError(f"{path} already exists: choose another file, or pass overwrite=True")
+        path.chmod(0o600)  # The mode that `open` is given applies only to a new file.
     file = open(path, "wb", opener=partial(os.open, mode=0o600))  # noqa: SIM115 - the caller's
     _write(file, [msgspec.json.encode(_Header(FORMAT, VERSION))])
     return file

@@ -16,6 +16,7 @@ from frameweave.frames import (
     WrongTypeError,
 )
 from frameweave.frames.checks import check_callable, check_plain_function
+from frameweave.frames.errors import describe_error
 
 from .blackboard import field_names, is_frozen
 from .node import RUNNING, SUCCESS, Node, Slot, Status
@@ -128,7 +129,7 @@ class Action(Node):
         except self.catch as error:
             if isinstance(error, CallError):
                 return slot.fail(ErrorInfo(error.code, error.message, error.retryable))
-            return slot.fail(because=f"raised {type(error).__name__}: {error}")
+            return slot.fail(because=f"raised {describe_error(error)}")
         return slot.fail() if value is False else SUCCESS
 
 
