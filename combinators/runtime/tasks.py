@@ -100,6 +100,7 @@ def _metered(work: Coroutine[Any, Any, None], meter: Meter) -> Generator[Any, An
         except StopIteration:
             return
         finally:
+            value = None  # An exception's traceback leads back here, which would make a cycle.
             meter.ran(clock() - began)
         try:
             resume, value = work.send, (yield signal)
@@ -214,6 +215,8 @@ class Task:
         _RUNNING.set(id(self.native))
         try:
             await (job() if meter is None else _metered(job(), meter))
+        except asyncio.CancelledError:
+            pass  # A task that ends as cancelled keeps the traceback, and all that the job held.
         except Exception:
             log.exception("task %r failed, with nobody left to tell", self.name)
         finally:
