@@ -126,8 +126,8 @@ def bumper(
     """Turn each turn into a request that a model reflect on it and write a new system prompt.
 
     At each `End` it gives `Start`, the turn's `Param` frames, `prompt` as a system `Text`, the
-    user's and assistant's texts, and `End`, all with fresh ids. A `Text` with no role is the user's.
-    Other data frames are dropped.
+    user's and assistant's texts, and `End`, all with fresh ids. A `Text` with no role is the
+    user's. Other data frames are dropped.
 
     Raises `UsageError` for a blank prompt or a limit below 1. The flow fails with `ProtocolError`
     on an unmatched `Start` or `End`, or when a limit is exceeded.

@@ -13,7 +13,7 @@ from frameweave.frames.buffer import Buffer
 from frameweave.frames.waiting import Wakeup
 
 from .details import Details
-from .tasks import Task, Timer
+from .tasks import Task, Timer, on_asyncio
 
 OnProgress = Callable[[Any], object]
 
@@ -46,7 +46,11 @@ class PendingCall:
     parent: "PendingCall | None" = field(default_factory=CURRENT_CALL.get)
     """The call whose handler made this one, directly or in a task or thread that it started."""
     children: "dict[PendingCall, CallOwner] | None" = None
-    """The calls that this one has made, oldest first, each with its dispatcher."""
+    """The calls that this one has made, oldest first, each with its dispatcher.
+
+    Those on another event loop, which a sync tool may run, are left out: it is not safe to stop or
+    to inspect them from here. They still know their parent.
+    """
     context: Context = field(default_factory=copy_context)
     reply_stream_id: str | None = None
     """The `stream_id` that the request was sent with. Its replies repeat it, for the caller."""
@@ -85,11 +89,16 @@ class PendingCall:
             # A task that outlives the handler that started it may now serve other conversations.
             self.parent = None
             return
-        if parent.children is None:
-            parent.children = {}
-        parent.children[self] = owner
         if self.request.stream_id is None and parent.request.stream_id is not None:
             self.request = replace(self.request, stream_id=parent.request.stream_id)
+        if parent.task.in_this_thread:
+            if parent.children is None:
+                parent.children = {}
+            parent.children[self] = owner
+        elif not on_asyncio():
+            self.parent = (
+                None  # trio's clock has an origin of its own, so deadlines would be wrong.
+            )
 
     def leave_tree(self) -> None:
         """Unlink a call that is over. If it was stopped, so are the calls that it leaves behind.
@@ -99,7 +108,7 @@ class PendingCall:
         """
         parent, self.parent = self.parent, None
         if parent is not None and parent.children is not None:
-            del parent.children[self]
+            parent.children.pop(self, None)
         children, self.children = self.children, None
         if not children:
             return

@@ -10,6 +10,7 @@ import inspect
 import logging
 from collections.abc import Callable, Coroutine, Generator, Iterable, Iterator
 from contextvars import Context, ContextVar, copy_context
+from threading import get_ident
 from time import perf_counter as clock
 from types import coroutine
 from typing import Any, Protocol
@@ -149,6 +150,11 @@ class Task:
         self.started = self.cancelled = self.done = self._finishing = self._forced = False
 
     @property
+    def in_this_thread(self) -> bool:
+        """Whether the caller is on this task's event loop, and so may touch what it owns."""
+        return self._group.thread == get_ident()
+
+    @property
     def stopping(self) -> bool:
         """Whether the job has been cancelled, by its owner or by the host."""
         return self.cancelled or (self._scopes is None and self.native.cancelled_by_host)
@@ -236,11 +242,12 @@ class Task:
 class Tasks:
     """A group of tasks that any task may close. Jobs report their own errors."""
 
-    __slots__ = ("_loop", "closing", "grace", "now", "running")
+    __slots__ = ("_loop", "closing", "grace", "now", "running", "thread")
 
     def __init__(self, grace: float = GRACE) -> None:
         self.grace = grace
         self.closing = False
+        self.thread = get_ident()
         self.running: dict[Task, None] = {}
         self._loop = _asyncio_loop()
         self.now: Callable[[], float] = (

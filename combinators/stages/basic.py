@@ -14,11 +14,13 @@ from ..engine.specs import FinalFrames, FusedSpec, Result, StepState, name_of
 from ..runtime.recent_keys import RecentKeys
 
 
-class _Transform(StepState):
-    effect = "derive"
-
+class _UserStep(StepState):
     def __init__(self, function: Callable[[Any], object]) -> None:
         self.call = function  # type: ignore[method-assign, assignment]
+
+
+class _Transform(_UserStep):
+    effect = "derive"
 
 
 def transform(
@@ -35,7 +37,7 @@ def transform(
     return Stage(FusedSpec("transform", name or name_of(fn), partial(_Transform, fn)))
 
 
-class _Keep(_Transform):
+class _Keep(_UserStep):
     code = "unwanted = not $call(frame)"
     effect = "filter"
 
@@ -49,7 +51,7 @@ def keep(predicate: Callable[[Any], object], *, name: str | None = None) -> Stag
     return Stage(FusedSpec("keep", name or name_of(predicate), partial(_Keep, predicate)))
 
 
-class _Tap(_Transform):
+class _Tap(_UserStep):
     code = "$call(frame)"
     effect = "edit"
 

@@ -152,6 +152,11 @@ async def test_a_failure_releases_the_turn_that_was_being_looked_at():
     assert got == frames
 
 
+async def test_the_bumper_takes_a_text_with_no_role_for_the_users():
+    frames = await (source(turn(Text("Shorter, please."))) | bumper("Reflect.")).collect()
+    assert words(frames) == ["Reflect.", "Shorter, please."]
+
+
 async def test_the_bumper_rewrites_each_turn():
     body = [
         Text("hi", "user"),

@@ -130,7 +130,8 @@ async def test_a_handlers_own_timeout_is_not_taken_for_the_hosts_cancellation(ca
 
     async with Handler(patient).open() as conn:
         assert (await conn.call(ToolCall("x"), timeout=2)).error.code == "timeout"
-    assert anyio.current_time() < 3 and not caplog.records
+    assert anyio.current_time() < 3
+    assert not caplog.records
 
 
 @asyncio_only
@@ -153,7 +154,7 @@ async def test_time_in_which_the_loop_was_blocked_does_not_use_up_the_grace(capl
             running.set()
             await anyio.sleep_forever()
         finally:
-            time.sleep(0.3)  # As thousands of other flows do, when all close at once.
+            time.sleep(0.3)  # noqa: ASYNC251 - as thousands of flows do, when all close at once
             with anyio.CancelScope(shield=True):
                 for _ in range(5):
                     await anyio.lowlevel.checkpoint()
@@ -162,4 +163,5 @@ async def test_time_in_which_the_loop_was_blocked_does_not_use_up_the_grace(capl
     running = anyio.Event()
     async with (fw.source([fw.Text("a")]) | fw.map_async(tidy)).stream(grace=0.2):
         await running.wait()
-    assert cleaned and not caplog.records
+    assert cleaned
+    assert not caplog.records

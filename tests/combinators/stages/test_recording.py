@@ -31,6 +31,15 @@ async def tape(tmp_path):
     return path
 
 
+@pytest.mark.parametrize(("before", "overwrite"), [("old", True), ("", False)])
+async def test_a_file_that_was_there_is_made_private_too(tmp_path, before, overwrite):
+    path = tmp_path / "tape.jsonl"
+    path.write_text(before)
+    path.chmod(0o644)
+    await (source(FRAMES) | record(path, overwrite=overwrite)).collect()
+    assert stat.S_IMODE(path.stat().st_mode) == 0o600
+
+
 async def test_a_recording_replays_and_is_private(tape):
     flow = replay(tape, types=[Reading])
     assert await flow.collect() == await flow.collect() == FRAMES

@@ -96,7 +96,8 @@ async def test_an_aiostream_operator_never_gives_a_frame_the_wrong_stream():
     for frame in await (fw.source(SAID) | pipe.map(copy, task_limit=4)).collect():
         assert frame.stream_id in (None, frame.text)
     first, _ = await (fw.source(SAID) | pipe.chunks(2)).collect()
-    assert isinstance(first, Batch) and first.stream_id is None
+    assert isinstance(first, Batch)
+    assert first.stream_id is None
 
 
 async def test_a_redacted_frame_is_recorded_in_its_stream(tmp_path):
