@@ -1,10 +1,11 @@
 """How indexing scales: time and peak memory at 10,000 and 100,000 passages.
 
-    python -m benchmarks.ingest DATA [--formats md csv] [--sizes 10000 100000]
+    python -m benchmarks.ingest DATA [--formats md csv] [--sizes 10000 100000] [--beside PYTHON]
 
 The files are made of sentences from DATA/cacm/corpus.jsonl. Each run is `frameweave index` in a
 process of its own. The time for an index of one passage is taken off, since start-up would
-otherwise make the larger run look better than it is.
+otherwise make the larger run look better than it is. `--beside` names the interpreter of another
+installation of frameweave, which takes turns with this one on the same files.
 """
 
 import argparse
@@ -13,6 +14,7 @@ import html
 import json
 import os
 import random
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -28,11 +30,12 @@ SECTION = {
     "rst": "{}\n====================\n\n{}\n\n",
     "html": "<h2>{}</h2>\n<p>{}</p>\n",
 }
-COMMAND = [sys.executable, "-c", "import sys, frameweave.cli as c; sys.exit(c.main())"]
+MAIN = "import sys, frameweave.cli as c; sys.exit(c.main())"
 
 
 class Cost(NamedTuple):
     seconds: float
+    processor_seconds: float
     megabytes: float
 
 
@@ -67,19 +70,19 @@ def write_files(folder: Path, kind: str, count: int, data: Path) -> None:
             writer.writerows(rows)
 
 
-def index(folder: Path) -> Cost:
+def index(python: str, folder: Path, db: Path) -> Cost:
     started = time.perf_counter()
-    arguments = ["index", str(folder), "--db", f"{folder}.db"]
-    child = subprocess.Popen([*COMMAND, *arguments], stdout=subprocess.DEVNULL)
+    command = [python, "-c", MAIN, "index", str(folder), "--db", str(db)]
+    child = subprocess.Popen(command, stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(child.pid, 0)
     child.returncode = os.waitstatus_to_exitcode(status)
     if child.returncode:
         raise SystemExit(f"indexing {folder} failed")
-    unit = 1 if sys.platform == "darwin" else 1024
-    return Cost(time.perf_counter() - started, usage.ru_maxrss * unit / 1e6)
+    megabytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
+    return Cost(time.perf_counter() - started, usage.ru_utime + usage.ru_stime, megabytes)
 
 
-def count_passages(db: str) -> int:
+def count_passages(python: str, db: Path) -> int:
     """Asked of another process, since a child's peak memory starts from its parent's."""
     script = (
         "import asyncio, sys, frameweave.stores as stores\n"
@@ -88,23 +91,38 @@ def count_passages(db: str) -> int:
         "        print((await store.info()).passages)\n"
         "asyncio.run(main())"
     )
-    return int(subprocess.check_output([sys.executable, "-c", script, db]))
+    return int(subprocess.check_output([python, "-c", script, db]))
 
 
-def measure(kind: str, sizes: list[int], data: Path, scratch: Path) -> Iterator[str]:
-    write_files(scratch / "one", kind, 1, data)
-    start_up = index(scratch / "one").seconds
-    for size in sizes:
-        folder = scratch / str(size)
-        write_files(folder, kind, size, data)
-        first, again = index(folder), index(folder)
-        if (found := count_passages(f"{folder}.db")) != size:
-            raise SystemExit(f"expected {size} passages from {kind}, and the index has {found}")
-        seconds = first.seconds - start_up
-        yield (
-            f"| {kind} | {size:,} | {seconds:.1f} | {seconds / size * 1e6:.0f} "
-            f"| {first.megabytes:.0f} | {max(0, again.seconds - start_up):.1f} |"
-        )
+def run_once(python: str, folder: Path, size: int) -> tuple[float, ...]:
+    """Seconds, processor seconds and peak MB for a new index, and seconds for indexing again."""
+    with tempfile.TemporaryDirectory() as scratch:
+        db = Path(scratch, "index.db")
+        start_up = index(python, folder.with_name("1"), db.with_name("one.db"))
+        first, again = index(python, folder, db), index(python, folder, db)
+        if (found := count_passages(python, db)) != size:
+            raise SystemExit(f"expected {size} passages, and the index has {found}")
+    return (
+        first.seconds - start_up.seconds,
+        first.processor_seconds - start_up.processor_seconds,
+        first.megabytes,
+        max(0, again.seconds - start_up.seconds),
+    )
+
+
+def measure(kind: str, options: argparse.Namespace, scratch: Path) -> Iterator[str]:
+    pythons = {"this": sys.executable} | ({"other": options.beside} if options.beside else {})
+    for size in {1, *options.sizes}:
+        write_files(scratch / str(size), kind, size, options.data)
+    for size in options.sizes:
+        rounds = [
+            {name: run_once(python, scratch / str(size), size) for name, python in pythons.items()}
+            for _ in range(options.rounds)
+        ]
+        for name in pythons:
+            columns = zip(*(each[name] for each in rounds), strict=True)
+            figures = " | ".join(f"{statistics.median(column):.1f}" for column in columns)
+            yield f"| {kind} | {size:,} | {name} | {figures} |"
 
 
 def main() -> None:
@@ -113,12 +131,14 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("--formats", nargs="+", choices=formats, default=formats)
     parser.add_argument("--sizes", nargs="+", type=int, default=[10_000, 100_000])
+    parser.add_argument("--beside", metavar="PYTHON")
+    parser.add_argument("--rounds", type=int, default=1, help="the median is given")
     options = parser.parse_args()
-    print("| Format | Passages | Seconds | µs a passage | Peak MB | Seconds, unchanged |")
-    print("|---|--:|--:|--:|--:|--:|")
+    print("| Format | Passages | Version | Seconds | Processor | Peak MB | Seconds, unchanged |")
+    print("|---|--:|---|--:|--:|--:|--:|")
     for kind in options.formats:
         with tempfile.TemporaryDirectory() as scratch:
-            for row in measure(kind, options.sizes, options.data, Path(scratch)):
+            for row in measure(kind, options, Path(scratch)):
                 print(row, flush=True)
 
 

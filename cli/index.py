@@ -2,7 +2,10 @@
 
 import asyncio
 import os
-from collections.abc import Sequence
+import sys
+from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
+from contextlib import aclosing
+from functools import partial
 from typing import Annotated
 
 from cyclopts import Parameter
@@ -16,11 +19,11 @@ from frameweave.stores.ingest import IndexProgress, IndexReport, index_paths
 from frameweave.stores.ingest.decoding import check_encoding
 from frameweave.stores.ingest.discovery.globs import Globs
 from frameweave.stores.ingest.discovery.walk import check_path
-from frameweave.stores.ingest.pipeline.indexing import check_not_empty
+from frameweave.stores.ingest.pipeline.indexing import NothingToIndexError, check_not_empty
 from frameweave.stores.ingest.report import passed_over
 from frameweave.stores.model.vectors import Space, check_space
 
-from ._terminal import print_json, progress_bar, safe, warn_skipped
+from ._terminal import print_json, progress_bar, safe, warn, warn_skipped
 
 
 def command(
@@ -37,12 +40,13 @@ def command(
     search_field: Sequence[str] = (),
     exclude_field: Sequence[str] = (),
     code: bool = False,
+    watch: bool = False,
 ) -> None:
     """Read files into an index. Run it again to take in what has changed or been deleted.
 
     Args:
-        paths: Folders, or files of Markdown, reStructuredText, HTML, text, PDF, JSON or CSV, office
-            files and notebooks.
+        paths: Folders, or files of Markdown, reStructuredText, HTML, text, PDF, JSON or CSV,
+            office files and notebooks.
         db: The index. It is made if it is not there.
         embed: Store vectors too, to search by meaning. An index that has them keeps them current.
         embed_model: A Hugging Face name, a folder, or openai:NAME. The default is
@@ -57,6 +61,7 @@ def command(
             repeated.
         exclude_field: Keep this column or field out of the index altogether. May be repeated.
         code: Read source files too, split at their definitions.
+        watch: Keep running, and index again whenever a file changes. Ctrl-C ends it.
     """
     if not paths:
         raise UsageError("name a file or folder, as in: frameweave index docs --db docs.db")
@@ -65,13 +70,29 @@ def command(
     if encoding is not None:
         check_encoding(encoding)
     globs = Globs(include, exclude, code)
+    if watch:
+        from frameweave.stores.ingest.discovery.watching import changes
 
     # A run that is bound to fail must not leave an empty index behind.
     is_new = not is_postgres(db) and not os.path.exists(os.path.expanduser(db))
-    if is_new:
+    if is_new and not watch:
         check_not_empty(paths, globs)
 
-    async def run() -> IndexReport:
+    async def update(store: Store) -> IndexReport:
+        with progress_bar() as on_progress:
+            return await index_paths(
+                store,
+                paths,
+                on_progress=on_progress,
+                encoding=encoding,
+                include=include,
+                exclude=exclude,
+                search_fields=search_field,
+                exclude_fields=exclude_field,
+                code=code,
+            )
+
+    async def run() -> None:
         stored = None if is_new or reembed else await _stored_vector_space(db)
         default = DEFAULT_MODEL if embed or reembed or embed_base_url else None
         name = embed_model or (stored.model if stored else default)
@@ -79,25 +100,39 @@ def command(
         async with open_store(db) as store:
             if embedder is not None:
                 await _embed(store, embedder)
-            with progress_bar() as on_progress:
-                return await index_paths(
-                    store,
-                    paths,
-                    on_progress=on_progress,
-                    encoding=encoding,
-                    include=include,
-                    exclude=exclude,
-                    search_fields=search_field,
-                    exclude_fields=exclude_field,
-                    code=code,
-                )
+            if watch:
+                await _follow(changes(paths, globs), partial(update, store), json)
+            else:
+                _show(await update(store), json)
 
-    report = asyncio.run(run())
+    asyncio.run(run())
+
+
+async def _follow(
+    changes: AsyncGenerator[None, None], update: Callable[[], Awaitable[IndexReport]], json: bool
+) -> None:
+    """Update the index after each change, and report the runs that have something new to say."""
+    last = None
+    async with aclosing(changes):
+        async for _ in changes:
+            try:
+                report = await update()
+            except NothingToIndexError as error:
+                if last != (report := IndexReport()):
+                    warn(f"{error}; waiting for files")
+            wrote = report.added or report.changed or report.removed
+            if last is None or wrote or report.reasons != last.reasons:
+                _show(report, json)
+            last = report
+
+
+def _show(report: IndexReport, json: bool) -> None:
     warn_skipped(report)
     if json:
         print_json(report)
     else:
         print(safe(_summary(report)))
+    sys.stdout.flush()
 
 
 async def _stored_vector_space(db: str) -> Space | None:

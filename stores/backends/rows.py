@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from frameweave.frames import InputError, WrongTypeError
 
-from ..model.documents import Document, Fact, Passage, Section, place_passages
+from ..model.documents import Document, Fact, Passage, Section, folder_id
 from ..model.terms import terms
 
 MAX_PASSAGE_LENGTH = 100_000
@@ -92,7 +92,8 @@ def _check_children(document: Document) -> None:
             raise ValueError(f"its folders and sections nest more than {MAX_TREE_DEPTH} deep")
         for child in children:
             if isinstance(child, Section):
-                _check_text(title=child.title, summary=child.summary)
+                _check_text("title", child.title)
+                _check_text("summary", child.summary)
                 pending.append((child.children, depth + 1))
             elif isinstance(child, Passage):
                 _check_passage(child)
@@ -101,7 +102,7 @@ def _check_children(document: Document) -> None:
 
 
 def _check_passage(passage: Passage) -> None:
-    _check_text(text=passage.text)
+    _check_text("text", passage.text)
     if len(passage.text) > MAX_PASSAGE_LENGTH:
         raise ValueError(f"a passage is over the limit of {MAX_PASSAGE_LENGTH:,} characters")
     for number in (passage.start_line, passage.end_line, passage.page):
@@ -110,14 +111,14 @@ def _check_passage(passage: Passage) -> None:
 
 
 def _check_types(document: Document) -> None:
-    names = ("doc_id", "title", "summary", "source", "tree_id", "origin", "fingerprint")
-    _check_text(**{name: getattr(document, name) for name in names})
+    for name in ("doc_id", "title", "summary", "source", "tree_id", "origin", "fingerprint"):
+        _check_text(name, getattr(document, name))
     for name in ("path", "aliases", "keywords"):
         if not isinstance(texts := getattr(document, name), tuple | list):
             kind = "one string" if isinstance(texts, str) else type(texts).__name__
             raise TypeError(f"{name} must be a tuple of names, not {kind}")
         for text in texts:
-            _check_text(**{name: text})
+            _check_text(name, text)
     if sum(map(len, document.aliases)) > MAX_ALIASES_LENGTH:
         raise ValueError(f"its aliases are over the limit of {MAX_ALIASES_LENGTH:,} characters")
     if not isinstance(document.metadata, Mapping):
@@ -125,68 +126,85 @@ def _check_types(document: Document) -> None:
     for fact in document.facts:
         if not isinstance(fact, Fact):
             raise TypeError(f"facts must be Fact values, not {type(fact).__name__}")
-        _check_text(relation=fact.relation, entity="" if fact.entity is None else fact.entity)
+        _check_text("relation", fact.relation)
+        _check_text("entity", "" if fact.entity is None else fact.entity)
 
 
-def _check_text(**texts: object) -> None:
-    for name, text in texts.items():
-        if not isinstance(text, str):
-            raise TypeError(f"{name} must be text, not {type(text).__name__}")
+def _check_text(name: str, text: object) -> None:
+    if not isinstance(text, str):
+        raise TypeError(f"{name} must be text, not {type(text).__name__}")
+    if not text.isascii():
         text.encode()
 
 
 def to_rows(document: Document) -> DocumentRows:
     """Flatten a document and extract its terms. Raises as `check_document` does."""
     check_document(document)
-    folders = len(document.path)
-    summaries = dict(_summaries(document))
-    places: dict[str, tuple[str | None, tuple[str, ...]]] = {}
-    lengths: dict[str, int] = {}
-    passages: list[PassageRow] = []
-    aliases = _alias_terms(document)
-    for placed in place_passages(document):
-        path, parent_id = tuple(placed.path), placed.ancestors[-1]
-        if parent_id not in places:
-            for depth, node_id in enumerate(placed.ancestors):
-                above = placed.ancestors[depth - 1] if depth else None
-                places.setdefault(node_id, (above, path[:depth]))
-        titles = _titles(document.title, path[folders:])
-        # A record with only a title has it as its text too, and must not count double.
-        body = [] if placed.passage.text == titles else terms(placed.passage.text)
-        if not passages:
-            body += terms("\n".join(document.keywords))
-        lengths[parent_id] = lengths.get(parent_id, 0) + len(body)
-        passages.append(
-            PassageRow(
-                placed.node_id,
-                parent_id,
-                _position(placed.node_id),
-                placed.passage,
-                terms(titles) + aliases,
-                body,
-                embedding_text(document.title, path[folders:], placed.passage.text),
-            )
-        )
-    branches = [
-        BranchRow(
-            node_id,
-            parent_id,
-            _kind(len(path), folders),
-            path,
-            _position(node_id),
-            summaries.get(node_id, ""),
-            lengths.get(node_id, 0),
-        )
-        for node_id, (parent_id, path) in places.items()
-    ]
+    flat = _Flattener(document)
     metadata = msgspec.json.encode(dict(document.metadata))
     fields = list(dict.fromkeys(_fields(msgspec.json.decode(metadata))))
-    return DocumentRows(document, branches, passages, metadata.decode(), fields)
+    return DocumentRows(document, flat.branches, flat.passages, metadata.decode(), fields)
+
+
+class _Flattener:
+    """Makes a document's rows in one walk, numbering its nodes as `place_passages` does."""
+
+    def __init__(self, document: Document) -> None:
+        self.branches: list[BranchRow] = []
+        self.passages: list[PassageRow] = []
+        self._document = document
+        self._aliases = _alias_terms(document)
+        self._number = 0
+        path, parent_id = tuple(document.path), None
+        for depth in range(len(path)):
+            node_id, kind = folder_id(path[:depth]), "folder" if depth else "root"
+            self.branches.append(BranchRow(node_id, parent_id, kind, path[:depth], 0, "", 0))
+            parent_id = node_id
+        self._add_branch(document, parent_id, path)
+
+    def _add_branch(
+        self, node: Document | Section, parent_id: str | None, path: tuple[str, ...]
+    ) -> None:
+        document, position = self._document, self._number
+        node_id = f"{document.doc_id}#{position}"
+        titles = _titles(document.title, path[len(document.path) :])
+        title_terms = terms(titles) + self._aliases
+        place, before, length = len(self.branches), len(self.passages), 0
+        for child in node.children:
+            self._number += 1
+            if isinstance(child, Section):
+                self._add_branch(child, node_id, (*path, child.title))
+            else:
+                length += self._add_passage(child, node_id, titles, title_terms)
+        if node is document and not self.passages:
+            self._number += 1
+            length += self._add_passage(Passage(""), node_id, titles, title_terms)
+        if len(self.passages) > before:
+            kind = "document" if node is document else "section"
+            row = BranchRow(node_id, parent_id, kind, path, position, node.summary, length)
+            self.branches.insert(place, row)
+
+    def _add_passage(
+        self, passage: Passage, parent_id: str, titles: str, title_terms: list[str]
+    ) -> int:
+        """Return the number of terms in its body."""
+        # A record with only a title has it as its text too, and must not count double.
+        body = [] if passage.text == titles else terms(passage.text)
+        if not self.passages:
+            body += terms("\n".join(self._document.keywords))
+        node_id, embedded = f"{self._document.doc_id}#{self._number}", _under(titles, passage.text)
+        self.passages.append(
+            PassageRow(node_id, parent_id, self._number, passage, title_terms, body, embedded)
+        )
+        return len(body)
 
 
 def embedding_text(title: str, headings: tuple[str, ...], text: str) -> str:
     """Return the text to embed for a passage: its titles, then its own text."""
-    titles = _titles(title, headings)
+    return _under(_titles(title, headings), text)
+
+
+def _under(titles: str, text: str) -> str:
     return text if text == titles else f"{titles}\n{text}".strip()
 
 
@@ -197,30 +215,10 @@ def _titles(title: str, headings: tuple[str, ...]) -> str:
 
 def _alias_terms(document: Document) -> list[str]:
     """Each term once, and none of the title's: a file's name often repeats its title."""
+    if not document.aliases:
+        return []
     in_title = set(terms(document.title))
     return [t for t in dict.fromkeys(terms("\n".join(document.aliases))) if t not in in_title]
-
-
-def _kind(depth: int, document_depth: int) -> str:
-    if depth < document_depth:
-        return "folder" if depth else "root"
-    return "document" if depth == document_depth else "section"
-
-
-def _position(node_id: str) -> int:
-    return 0 if node_id.endswith("/") else int(node_id.rpartition("#")[2])
-
-
-def _summaries(document: Document) -> Iterator[tuple[str, str]]:
-    """Each summary with its node's id, numbered as `place_passages` does."""
-    pending: list[Document | Section | Passage] = [document]
-    number = 0
-    while pending:
-        node = pending.pop()
-        if not isinstance(node, Passage):
-            yield f"{document.doc_id}#{number}", node.summary
-            pending += reversed(node.children)
-        number += 1
 
 
 def _fields(metadata: dict[str, Any]) -> Iterator[tuple[str, str | float | None]]:

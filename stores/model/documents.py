@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 from typing import Any, Self
 from urllib.parse import quote
 
@@ -166,6 +167,7 @@ class PlacedPassage(Struct, frozen=True):
     ancestors: tuple[str, ...]
 
 
+@lru_cache(maxsize=256)
 def folder_id(folders: tuple[str, ...]) -> str:
     """Return a folder's node id. Only the ids of folders and the root end in a slash."""
     return ROOT + "".join(quote(name, safe=" ") + "/" for name in folders)
@@ -177,7 +179,7 @@ def place_passages(document: Document) -> Iterator[PlacedPassage]:
     Nodes are numbered in reading order, the document being `DOC_ID#0`, so ids are the same on
     every backend and each time the same document is written.
     """
-    folders = tuple(folder_id(document.path[:depth]) for depth in range(len(document.path)))
+    folders = tuple(folder_id(tuple(document.path[:depth])) for depth in range(len(document.path)))
     top = (*folders, f"{document.doc_id}#0")
     stack = [(iter(document.children), tuple(document.path), top)]
     number, found = 0, False

@@ -7,7 +7,8 @@ are indexed by single characters and by pairs. A term never holds a space or a q
 import re
 import unicodedata
 from collections import Counter
-from functools import lru_cache
+from functools import lru_cache, reduce
+from operator import iadd
 
 import Stemmer
 
@@ -17,6 +18,9 @@ MAX_QUERY_LENGTH = 10_000
 MAX_TERM_LENGTH = 64
 MAX_REPEATS = 5
 """How many times a repeated query word counts. Ranking time grows with the square of this."""
+
+_CACHED_TOKENS = 40_000
+_LONGEST_CACHED_TOKEN = 24
 
 # Thai, Lao, Burmese, Khmer, kana, Han and Hangul, whose particles are joined to the word.
 _UNSPACED = (
@@ -63,9 +67,24 @@ def term_of(word: str) -> str:
     return str(_stem(word))
 
 
+class _TermsOfToken(dict[str, list[str]]):
+    """Remembers the terms of each token, the text between two spaces. Most tokens are repeats."""
+
+    def __missing__(self, token: str) -> list[str]:
+        found = [term_of(word) for word in _words(token, singles=True)]
+        if len(token) <= _LONGEST_CACHED_TOKEN:
+            if len(self) >= _CACHED_TOKENS:
+                self.clear()
+            self[token] = found
+        return found
+
+
+_terms_of_token = _TermsOfToken().__getitem__
+
+
 def terms(text: str) -> list[str]:
     """Return the terms to index for `text`, in order and with repeats."""
-    return [term_of(word) for word in _words(text, singles=True)]
+    return reduce(iadd, map(_terms_of_token, text.split()), [])
 
 
 def required_terms(query: str) -> list[str]:

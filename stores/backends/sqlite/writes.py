@@ -4,12 +4,16 @@ The public functions implement the `Backend` methods of the same names.
 """
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import chain
 from sqlite3 import Connection
 
 from ...model.vectors import Space, Vector, check_space
 from ..rows import TITLE_REPEATS, DocumentRows
 from ..sql.batch import RowBatch, TableRow, folders_of
 from .vectors import state
+
+_ROWS_AT_ONCE = 1024
+"""SQLite allows 32,766 values in a statement."""
 
 
 def put(
@@ -108,10 +112,24 @@ def _insert(db: Connection, documents: Sequence[DocumentRows]) -> Collection[int
         ],
     }
     for table, rows in tables.items():
-        if rows:
-            db.executemany(f"INSERT INTO {table} VALUES ({', '.join('?' * len(rows[0]))})", rows)
+        _insert_rows(db, table, rows)
     db.execute("UPDATE state SET version = version + 1, last_key = ?", (batch.last_key,))
     return batch.passages.keys()
+
+
+def _insert_rows(db: Connection, table: str, rows: Sequence[TableRow]) -> None:
+    """Insert many rows with each statement.
+
+    `executemany` takes the GIL again after every row, and so waits on the thread that is parsing.
+    Sizes are powers of two, so that few statements have to be compiled.
+    """
+    start = 0
+    while left := len(rows) - start:
+        count = min(1 << (left.bit_length() - 1), _ROWS_AT_ONCE)
+        marks = ", ".join([f"({', '.join('?' * len(rows[0]))})"] * count)
+        values = list(chain.from_iterable(rows[start : start + count]))
+        db.execute(f"INSERT INTO {table} VALUES {marks}", values)
+        start += count
 
 
 def _edges(min_x: float, min_y: float, max_x: float, max_y: float) -> tuple[float, ...]:

@@ -116,7 +116,7 @@ class FileFinder:
         ]
         for entry in entries:
             path, is_folder = Path(entry), entry.is_dir(follow_symlinks=False)
-            reason = self._reason_against(root, path, is_folder)
+            reason = reason_against(root, path, is_folder, self._globs)
             if not reason and entry.is_symlink():
                 reason = self._reason_against_target(root, path)
             if reason:
@@ -127,14 +127,6 @@ class FileFinder:
                 self._tally.ignored["site navigation"] += 1
             else:
                 yield entry
-
-    def _reason_against(self, root: Path, path: Path, is_folder: bool) -> str | None:
-        if not self._globs.asks_for(path.name):
-            if path.name.startswith((".", "~$")):  # The second is Office's mark of an open file.
-                return "hidden"
-            if is_folder and _is_installed(path):
-                return "installed packages"
-        return self._globs.reason_against(path.relative_to(root).as_posix(), is_folder)
 
     def _reason_against_target(self, root: Path, link: Path) -> str | None:
         """A link must not bring in what is hidden or excluded under its own name."""
@@ -194,6 +186,16 @@ def check_path(given: str | os.PathLike[str]) -> str | os.PathLike[str]:
 def as_text(path: Path) -> str:
     """A path with forward slashes, and with bytes that are not UTF-8 escaped."""
     return os.fsencode(path.as_posix()).decode("utf-8", "backslashreplace")
+
+
+def reason_against(root: Path, path: Path, is_folder: bool, globs: Globs) -> str | None:
+    """Why the defaults or the user's patterns leave out `path`, which is under `root`, or None."""
+    if not globs.asks_for(path.name):
+        if path.name.startswith((".", "~$")):  # The second is Office's mark of an open file.
+            return "hidden"
+        if is_folder and _is_installed(path):
+            return "installed packages"
+    return globs.reason_against(path.relative_to(root).as_posix(), is_folder)
 
 
 def _is_installed(folder: Path) -> bool:

@@ -8,7 +8,7 @@ from functools import partial
 from frameweave.frames import Frame, InputError
 
 from ...backends.rows import check_document
-from ...model.documents import Document, Passage, place_passages
+from ...model.documents import Document, Section
 from ..discovery.catalog import Catalog, File
 from ..discovery.links import Links
 from ..formats import RECORD_FORMATS
@@ -131,7 +131,5 @@ class BatchReader:
         self._tally.skipped.add(file.source, reason, line)
 
 
-def _count_passages(document: Document) -> int:
-    if all(type(child) is Passage for child in document.children):
-        return len(document.children) or 1
-    return sum(1 for _ in place_passages(document))
+def _count_passages(node: Document | Section) -> int:
+    return sum(_count_passages(c) if isinstance(c, Section) else 1 for c in node.children) or 1

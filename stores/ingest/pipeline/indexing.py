@@ -23,7 +23,7 @@ from .batches import BatchReader, ParsedBatch
 from .ids import RecordIds, record_line
 from .options import ReadOptions
 
-BATCH_PASSAGES = 500
+BATCH_PASSAGES = 1000
 EMBEDDED_BATCH_PASSAGES = 128
 """Embedding is far slower, so smaller batches show progress and lose less when stopped."""
 
