@@ -12,6 +12,7 @@ from .errors import UsageError, WrongTypeError
 MAX_MEDIA_BYTES = 20 * 1024 * 1024
 """The largest `Media` that is shown to a model or crosses MCP."""
 
+_ALIASES = {"image/jpg": "image/jpeg"}
 _MIME_TYPE = re.compile(r"[\w.+-]{1,127}/(\*|[\w.+-]{1,127})", re.ASCII)
 
 
@@ -35,7 +36,7 @@ class Media(Frame, frozen=True):
         mime_type = str(self.mime_type).partition(";")[0].strip().lower()
         if not _MIME_TYPE.fullmatch(mime_type):
             raise UsageError(f"mime_type must be like 'image/png', not {mime_type[:40]!r}")
-        force_setattr(self, "mime_type", mime_type)
+        force_setattr(self, "mime_type", _ALIASES.get(mime_type, mime_type))
         if (self.data is None) == (not self.url):
             raise UsageError("Media takes either data= or url=")
         if not isinstance(self.url, str | None):

@@ -8,6 +8,7 @@ import msgspec
 from frameweave.frames import (
     End,
     Frame,
+    Media,
     Message,
     Meta,
     ModelResult,
@@ -34,6 +35,7 @@ class _ReplaceRange(msgspec.Struct):
 
 class _PendingTurn(msgspec.Struct):
     messages: list[Message] = msgspec.field(default_factory=list)
+    media: list[Media] = msgspec.field(default_factory=list)
     updates_prompt: bool = False
     replaces: _ReplaceRange | None = None
 
@@ -42,8 +44,9 @@ class History:
     """The messages of one conversation, built by `apply` from its frames.
 
     It is always valid input for a model: each tool call has a result, which is an "interrupted"
-    placeholder until the real one arrives. Beyond `limit` messages the oldest are dropped, but
-    never a system message, and never a call without its results.
+    placeholder until the real one arrives. Beyond `limit` messages the oldest are dropped, up to
+    the next message of the user's. System messages go last. A turn that is too long by itself
+    keeps its question and its newest step, and no call is ever parted from its results.
 
     Raises `UsageError` if `limit` is below 1.
     """
@@ -65,9 +68,11 @@ class History:
     def apply(self, frame: Frame) -> None:
         """Update the history. `Text`, `Step` and `ModelResult` add messages; `Meta` says how.
 
-        Other frames, apart from `Start` and `End`, are ignored. Raises `ProtocolError` for a frame
-        of another stream, an unmatched `Start` or `End`, an invalid `Meta("replace", ...)`, or a
-        turn of more than `MAX_HELD` messages.
+        A `Media` joins the last message of the user's in its turn, or else is one by itself. Other
+        frames, apart from `Start` and `End`, are ignored.
+
+        Raises `ProtocolError` for a frame of another stream, an unmatched `Start` or `End`, an
+        invalid `Meta("replace", ...)`, or a turn of more than `MAX_HELD` messages.
         """
         message = _message_in(frame)
         if message is None and not isinstance(frame, Start | End | Meta):
@@ -103,7 +108,7 @@ class History:
 
     @classmethod
     def from_chat(cls, messages: Iterable[Mapping[str, Any]], *, limit: int = 1000) -> Self:
-        """The reverse of `to_chat`. Content must be text, or a list of text parts.
+        """The reverse of `to_chat`. Content must be text, or a list of text, image and file parts.
 
         Raises `InputError` for anything else.
         """
@@ -119,6 +124,8 @@ class History:
 
     def _commit(self, turn: _PendingTurn) -> None:
         messages = self._messages
+        if turn.media:
+            _attach(turn.messages, turn.media)
         if turn.updates_prompt:
             prompt = [message for message in turn.messages if message.role == "system"]
             if prompt:
@@ -131,18 +138,37 @@ class History:
             _append(messages, message)
 
     def _trim(self) -> None:
-        messages = self._messages
-        while len(messages) > self._limit:
-            first = next((n for n, each in enumerate(messages) if each.role != "system"), 0)
-            after = _end_of_results(messages, first)
-            if after == len(messages):
-                return  # The newest exchange stays whole, however long it is.
-            del messages[first:after]
+        if (excess := len(self._messages) - self._limit) > 0:
+            for place in sorted(_places_to_drop(self._messages, excess), reverse=True):
+                del self._messages[place]
+
+
+def _places_to_drop(messages: list[Message], excess: int) -> list[int]:
+    """The oldest messages up to one of the user's, since many servers refuse any other start."""
+    dialog: list[int] = []
+    question = -1  # Where in `dialog` the user spoke last.
+    for place, message in enumerate(messages):
+        if message.role == "user":
+            if len(dialog) >= excess:
+                return dialog
+            question = len(dialog)
+        if message.role != "system":
+            dialog.append(place)
+    # The last turn is too long by itself. Its question stays, and its newest step stays whole.
+    gone, steps = dialog[: max(question, 0)], dialog[question + 1 :]
+    starts = [n for n, place in enumerate(steps) if messages[place].role != "tool"] or [0]
+    gone += steps[: next((n for n in starts if len(gone) + n >= excess), starts[-1])]
+    if len(gone) >= excess or messages[-1].role != "system":
+        return gone
+    system = [place for place, message in enumerate(messages) if message.role == "system"]
+    return dialog + system[: max(excess - len(dialog), 0)]
 
 
 def _message_in(frame: Frame) -> Message | None:
     if isinstance(frame, Text):
         return Message(frame.role or "user", frame.text)
+    if isinstance(frame, Media):
+        return Message("user", media=(frame,))
     if isinstance(frame, Step):
         return frame.message
     if isinstance(frame, ModelResult) and frame.value is not None:
@@ -152,9 +178,12 @@ def _message_in(frame: Frame) -> Message | None:
 
 def _add_to_turn(turn: _PendingTurn, frame: Frame, message: Message | None) -> None:
     if message is not None:
-        if len(turn.messages) >= MAX_HELD:
+        if len(turn.messages) + len(turn.media) >= MAX_HELD:
             raise ProtocolError(f"a turn holds more than {MAX_HELD:,} messages: end it sooner")
-        turn.messages.append(message)
+        if isinstance(frame, Media):
+            turn.media.append(frame)
+        else:
+            turn.messages.append(message)
     elif isinstance(frame, Meta) and frame.key == "replace":
         try:
             turn.replaces = msgspec.convert(frame.value, _ReplaceRange)
@@ -162,6 +191,14 @@ def _add_to_turn(turn: _PendingTurn, frame: Frame, message: Message | None) -> N
             raise ProtocolError(f'not a valid Meta("replace", ...): {error}') from None
     elif isinstance(frame, Meta) and frame.key == "type" and frame.value == SYSTEM_PROMPT_UPDATE:
         turn.updates_prompt = True
+
+
+def _attach(messages: list[Message], media: list[Media]) -> None:
+    for place in reversed(range(len(messages))):
+        if (message := messages[place]).role == "user":
+            messages[place] = msgspec.structs.replace(message, media=(*message.media, *media))
+            return
+    messages.insert(sum(m.role == "system" for m in messages), Message("user", media=tuple(media)))
 
 
 def _append(messages: list[Message], message: Message) -> None:
@@ -177,13 +214,6 @@ def _append(messages: list[Message], message: Message) -> None:
         Message("tool", _INTERRUPTED, call_id=call.call_id, is_error=True)
         for call in message.tool_calls
     )
-
-
-def _end_of_results(messages: list[Message], place: int) -> int:
-    place += 1
-    while place < len(messages) and messages[place].role == "tool":
-        place += 1
-    return place
 
 
 def _replaced(

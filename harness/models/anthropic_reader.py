@@ -9,7 +9,7 @@ from frameweave.combinators.conversation.chat_format import read_arguments
 from frameweave.frames import CallError, Usage
 from frameweave.stores.http.errors import ServerError
 
-from .draft import Draft
+from .draft import CUT_OFF, Draft
 from .prompts import plain_name
 
 MAX_BLOCKS = 1024
@@ -85,16 +85,23 @@ class MessageReader:
         if event.usage is not None:
             # The counts are totals so far, and one that is left out has not changed.
             self._usage |= {k: n for k, n in msgspec.structs.asdict(event.usage).items() if n}
+        await self._read_blocks(event)
+        reason = event.stop_reason or (event.delta and event.delta.stop_reason)
+        if reason or isinstance(data, bytes):
+            self._stop(reason or "end_turn")
+        self.complete |= event.type == "message_stop"
+        return event.type == "message_stop"
+
+    async def _read_blocks(self, event: _MessageEvent) -> None:
         for index, fields in enumerate(event.content or ()):
             await self._start(index, fields)
         if event.content_block is not None:
             await self._start(event.index, event.content_block)
-        if event.type == "content_block_delta" and event.delta and event.index in self._blocks:
-            await self._extend(self._blocks[event.index], event.delta)
-        if reason := event.stop_reason or (event.delta and event.delta.stop_reason):
-            self._stop(reason)
-        self.complete |= event.type == "message_stop" or isinstance(data, bytes)
-        return event.type == "message_stop"
+        if event.type == "content_block_delta" and event.delta:
+            if event.index in self._blocks:
+                await self._extend(self._blocks[event.index], event.delta)
+            elif event.delta.partial_json:
+                raise msgspec.DecodeError("a tool's arguments came before its block")
 
     def _stop(self, reason: str) -> None:
         if reason == "schema_enforcement_failed":
@@ -138,8 +145,8 @@ class MessageReader:
         if fields.get("type") == "tool_use":
             arguments = fields.get("input") or {}
             last = block is next(reversed(self._blocks.values()))
-            if last and not (text or arguments) and self._draft.finish_reason == "length":
-                arguments = "{"  # It was cut off, which is not the same as having no arguments.
+            if last and not (text.strip() or arguments) and self._draft.ended_early:
+                arguments = CUT_OFF
             call = self._draft.add_tool_call(
                 fields.get("name") or "", arguments, fields.get("id", "")
             )

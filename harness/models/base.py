@@ -13,6 +13,7 @@ from frameweave.frames import (
     CallError,
     Completion,
     Delta,
+    Media,
     Message,
     ModelCall,
     ToolCall,
@@ -93,6 +94,9 @@ def check_request(request: ModelCall) -> None:
     messages = request.messages
     if not isinstance(messages, tuple | list) or not all(type(m) is Message for m in messages):
         raise CallError("invalid_arguments", "messages must be like (Message('user', 'Hi'),)")
+    for media in (message.media for message in messages if message.media):
+        if not isinstance(media, tuple | list) or not all(isinstance(m, Media) for m in media):
+            raise CallError("invalid_arguments", "media must be like (Media('image/png', data),)")
     if not messages:
         raise CallError("invalid_arguments", "a model needs at least one message")
     choices = ["auto", "none", *(["required"] if request.tools else [])]

@@ -16,6 +16,7 @@ from frameweave.combinators.conversation.turns import (
 from frameweave.combinators.engine.specs import FusedSpec
 from frameweave.frames import (
     Frame,
+    Media,
     Message,
     Meta,
     ModelCall,
@@ -50,7 +51,7 @@ class _ModelCalls(TurnStep[Held]):
         return Held()
 
     def on_body(self, turn: Held, frame: Frame) -> list[Frame]:
-        if isinstance(frame, Start | Text | Step | Param | Meta):
+        if isinstance(frame, Start | Text | Media | Step | Param | Meta):
             self.hold(turn, frame)
             return []
         return [frame]
@@ -59,7 +60,7 @@ class _ModelCalls(TurnStep[Held]):
         return self._call([*self.release(turn), frame])
 
     def on_outside(self, frame: Frame) -> list[Frame]:
-        if isinstance(frame, Text):
+        if isinstance(frame, Text | Media):
             return self._call([frame])
         if ends_conversation(frame) and isinstance(self._history, MutableMapping):
             self._history.pop(frame.stream_id, None)
@@ -70,7 +71,7 @@ class _ModelCalls(TurnStep[Held]):
         history = self._history_of(first.stream_id)
         for frame in frames:
             history.apply(frame)
-        if not any(_is_from(frame, "user") for frame in frames):
+        if not any(isinstance(frame, Media) or _is_from(frame, "user") for frame in frames):
             return []
         params = {frame.key: frame.value for frame in frames if isinstance(frame, Param)}
         messages = history.messages
@@ -109,9 +110,10 @@ def model_calls(
     """Replace each turn in which the user speaks with one `ModelCall`, for a model or an agent.
 
     Its `Text` frames become messages, its `Param`s settings, and its `Start`'s metadata the
-    call's. A `Text` outside a turn is a turn by itself. Other turns only add to the history, and
-    frames that are no part of a conversation pass. If a turn has a system prompt and ends with the
-    assistant's words, as the bumper's can, a closing line asks the model to act on that prompt.
+    call's. Its `Media` join the user's last message. A `Text` or `Media` outside a turn is a turn
+    by itself. Other turns only add to the history, and frames that are no part of a conversation
+    pass. If a turn has a system prompt and ends with the assistant's words, as the bumper's can, a
+    closing line asks the model to act on that prompt.
 
     Args:
         history: where earlier turns are kept: a `History`, or a dict that gets one for each

@@ -12,6 +12,11 @@ MAX_CHARACTERS = 4_000_000
 MAX_TOOL_CALLS = 256
 """Tool calls in one answer."""
 
+CUT_OFF = "{"
+"""Stands in for arguments that never came, which is not the same as having none."""
+
+_NATURAL_ENDS = ("stop", "tool_calls", "tool_call", "tool_use", "end_turn", "eos", "eos_token")
+
 
 class Draft:
     """Emits each piece as a `Delta`, and collects the pieces into a `Completion`.
@@ -44,6 +49,11 @@ class Draft:
         """Whether the caller has been sent any of the answer."""
         return any(self._pieces.values())
 
+    @property
+    def ended_early(self) -> bool:
+        """Whether the answer may have been cut short: the server did not say that it is whole."""
+        return self.finish_reason.lower() not in _NATURAL_ENDS
+
     def count(self, text: str) -> None:
         """Count text held elsewhere, such as unfinished arguments, against the limit."""
         self._size += len(text)
@@ -68,8 +78,13 @@ class Draft:
         return self._tool_calls[call_id]
 
     def completion(self) -> Completion:
-        """The answer so far. If it has tool calls, a plain stop is reported as `tool_calls`."""
+        """The answer so far. If it has tool calls, a plain stop is reported as `tool_calls`.
+
+        A refusal has no calls, since it can land inside one, and no `state`, which repeats them.
+        """
         reason = self.finish_reason or "stop"
+        if reason == "refusal":
+            self._tool_calls, self.state = {}, None
         if reason == "stop" and self._tool_calls:
             reason = "tool_calls"
         return Completion(

@@ -1,35 +1,26 @@
-"""What the adapters for model servers share: the client's lifetime, retries and bounded reading.
+"""Sends a `WireRequest` and feeds the reply to its reader: the client, retries and size limits.
 
 The vendor's SDK sends each request, with its own authentication and retries. The reply is read
-here, because the SDKs put no limit on its size.
+here, because the SDKs put no limit on its size. Nothing here knows what a body means.
 """
 
 import json
-import os
 import re
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator, Mapping
-from contextlib import (
-    AbstractAsyncContextManager,
-    aclosing,
-    asynccontextmanager,
-    contextmanager,
-    suppress,
-)
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Unpack, cast
-from urllib.parse import urlsplit
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator
+from contextlib import aclosing, asynccontextmanager, contextmanager, suppress
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any, cast
 
 import anyio
 import msgspec
 from anyio.to_thread import run_sync
 
-from frameweave.combinators import Call
 from frameweave.combinators.runtime.backoff import Backoff, pause_after, should_retry
-from frameweave.frames import CallError, ModelCall, UsageError
+from frameweave.frames import CallError
 from frameweave.stores.http.sdk import SdkEndpoint
 
-from .base import Model, ModelOptions
+from .apis import CHAT, MESSAGES, RESPONSES, Api, ReplyReader, WireRequest
 from .draft import Draft
-from .prompts import plain_name, show_schema
 
 if TYPE_CHECKING:
     import httpx2
@@ -41,129 +32,66 @@ _CONNECT_TIMEOUT = 10
 _DRAIN_TIMEOUT = 0.25
 _FIRST_PAUSE = 0.25
 
-
-class ReplyReader(Protocol):
-    """Writes one server reply into a draft."""
-
-    async def read(self, data: str | bytes) -> bool:
-        """Take one event (text) or a whole reply (bytes), and return whether it was the last.
-
-        Raises `CallError` for the server's error or a passed limit, and `msgspec.DecodeError` for
-        data in an unknown form.
-        """
-
-    @property
-    def complete(self) -> bool:
-        """Whether the answer is whole, even if nothing more comes."""
-
-    def finish(self) -> None:
-        """Move what was held back, such as tool calls, into the draft."""
+_METHODS = {
+    CHAT: attrgetter("chat.completions.with_streaming_response.create"),
+    RESPONSES: attrgetter("responses.with_streaming_response.create"),
+    MESSAGES: attrgetter("messages.with_streaming_response.create"),
+}
+_AZURE_DEPLOYMENT = re.compile(r"(?<=/openai)/deployments/([^/]+)/?$")
 
 
-class ModelSession:
-    """The state of one open connection. Its `repr` shows no client, and so no key."""
+class Transport:
+    """How to reach one server. Raises `UsageError` if `attempts` is below 1."""
 
-    def __init__(self, client: Any) -> None:
-        self.client = client
-        self.workarounds: set[str] = set()
-
-
-class HttpModel(Model):
-    """A model behind an HTTP API. Nothing is sent before the first call.
-
-    Args:
-        model: the server's name for it.
-        base_url: the default is the SDK's environment variable, and then the vendor's own server.
-        api_key: the default is the SDK's environment variable. A local server needs none.
-        headers: sent with every request. Their values are kept as secret as the key.
-        attempts: tries in all, for a request that is throttled or fails before its answer starts.
-
-    Raises:
-        UsageError: an option cannot work, or the vendor's own server is given no key.
-        MissingExtraError: the vendor's SDK is not installed.
-    """
-
-    _sdk_name: ClassVar[str]
-    _client_class: ClassVar[str]
-    _default_url: ClassVar[str]
-    _path: ClassVar[str]
-    """A pattern for what the SDK adds to the base URL, which people often write themselves."""
-    _reader: Callable[[Draft], ReplyReader]
-
-    def __init__(
-        self,
-        model: str,
-        *,
-        base_url: str | None = None,
-        api_key: str | None = None,
-        headers: Mapping[str, str] | None = None,
-        attempts: int = 3,
-        **options: Unpack[ModelOptions],
-    ) -> None:
-        if not isinstance(model, str) or not model.strip():
-            raise UsageError(f"model must be the server's name for a model, not {model!r}")
-        prefix = self._sdk_name.upper()
-        self.model = model
+    def __init__(self, endpoint: SdkEndpoint, base_url: str, attempts: int) -> None:
+        self._endpoint = endpoint
+        self._base_url = base_url
         self._retry = Backoff(attempts=attempts, delay=_FIRST_PAUSE, max_delay=8, jitter=0)
-        url = base_url or os.environ.get(f"{prefix}_BASE_URL") or self._default_url
-        self._endpoint = SdkEndpoint(self._sdk_name, url, api_key, headers)
-        if "@" in urlsplit(url).netloc or urlsplit(url).query:
-            raise UsageError("the base URL is logged, so it takes no password or query: use a key")
-        self._base_url = re.sub(f"(?<!/)(?:{self._path})?/*$", "", url)
-        if not self._endpoint.key and self._base_url == self._default_url:
-            raise UsageError(f"{model} needs a key in {prefix}_API_KEY, or another base URL")
-        options.setdefault("name", model)
-        super().__init__(**options)
-
-    async def _converse(self, request: ModelCall, draft: Draft, session: ModelSession) -> None:
-        """Build the request's body, and pass it to `_exchange`."""
-        raise NotImplementedError
-
-    def _post(self, client: Any, body: dict[str, Any]) -> AbstractAsyncContextManager[Any]:
-        """The SDK's streaming response to this body."""
-        raise NotImplementedError
 
     @asynccontextmanager
-    async def lifespan(self) -> AsyncIterator[Any]:
-        """Hold one HTTP client while a connection is open, and close it afterwards."""
-        # In a thread, as loading certificates would hold up the event loop.
-        async with await run_sync(self._make_client) as client:
-            yield ModelSession(client)
+    async def open(self, api: Api) -> AsyncIterator["HttpSession"]:
+        """Hold one HTTP client, which is ready for requests to `api`."""
+        # In a thread, as loading certificates and the SDK's lazy imports would hold up the loop.
+        async with await run_sync(self._make_client, api) as client:
+            yield HttpSession(self._endpoint, self._retry, client, api)
 
-    def _make_client(self) -> Any:
+    def _make_client(self, api: Api) -> Any:
         client = self._endpoint.new_client(
-            self._client_class,
+            "AsyncAnthropic" if api is MESSAGES else "AsyncOpenAI",
             self._base_url,
             default_headers={"Accept-Encoding": "identity", **self._endpoint.headers},
             max_retries=self._retry.attempts - 1,
             # Keep-alive bytes defeat a read timeout, so the duplex's own is the only deadline.
             timeout=self._endpoint.httpx.Timeout(None, connect=_CONNECT_TIMEOUT),
         )
-        self._warm_up(client)
+        _METHODS[api](client)
         return client
 
-    def _warm_up(self, client: Any) -> None:
-        """Trigger the SDK's lazy imports, while still off the event loop."""
 
-    async def _generate(self, request: ModelCall, draft: Draft, call: Call) -> None:
-        draft.aliases = {plain_name(tool.name): tool.name for tool in request.tools}
-        try:
-            await self._converse(show_schema(request), draft, call.state)
-        except CallError as error:
-            raise self._endpoint.redacted(self.model, error) from None
+class HttpSession:
+    """An open client. Its `repr` does not show the client, and so shows no key."""
 
-    async def _exchange(self, client: Any, body: dict[str, Any], draft: Draft) -> None:
-        """Send the request, and read its reply into the draft.
+    def __init__(self, endpoint: SdkEndpoint, retry: Backoff, client: Any, api: Api) -> None:
+        self._endpoint = endpoint
+        self._retry = retry
+        self._client = client
+        self._imported = {api}
+
+    async def exchange(self, wire: WireRequest, draft: Draft) -> None:
+        """Send the request, and read its reply into the draft. Raises `CallError`.
 
         The SDK retries bad statuses, and obeys `Retry-After`. Attempts that it leaves are used
         here, for a reply that starts well and fails before its first word, as under overload.
         """
-        body, tries = _as_json(body), 0
+        if wire.api not in self._imported:
+            await run_sync(_METHODS[wire.api], self._client)
+            self._imported.add(wire.api)
+        (client, arguments), tries = self._prepare(wire), 0
         while True:
-            reader, accepted = self._reader(draft), False
+            reader, accepted = wire.api.reader(draft), False
             try:
                 with self._as_call_errors(reader):
-                    async with self._post(client, body) as response:
+                    async with _METHODS[wire.api](client)(**arguments) as response:
                         accepted, tries = True, tries + 1 + response.retries_taken
                         await _read_reply(response.http_response, reader)
                 if not reader.complete:
@@ -176,6 +104,25 @@ class HttpModel(Model):
                     raise
             await anyio.sleep(pause_after(self._retry, tries))
             client = client.with_options(max_retries=self._retry.attempts - tries - 1)
+
+    def _prepare(self, wire: WireRequest) -> tuple[Any, dict[str, Any]]:
+        """The client to use, and the arguments of its method."""
+        client, body = self._client, _as_json(wire.body)
+        # Azure's classic address names the deployment, but for this API the body does.
+        if wire.api is RESPONSES and (found := _AZURE_DEPLOYMENT.search(str(client.base_url))):
+            client = client.with_options(base_url=found.string[: found.start()])
+            body = body | {"model": found[1]}
+        headers = dict(wire.headers)
+        for name, value in self._endpoint.headers.items():
+            if name.lower() in headers:
+                headers[name] = f"{value},{headers.pop(name.lower())}"
+        # `extra_body` goes out as it is, with the fields that the SDK has never heard of.
+        arguments = {"model": body["model"], "stream": body["stream"], "extra_body": body}
+        if wire.api is not RESPONSES:
+            arguments["messages"] = []
+        if wire.api is MESSAGES:
+            arguments["max_tokens"] = body["max_tokens"]
+        return client, arguments | {"extra_headers": headers}
 
     @contextmanager
     def _as_call_errors(self, reader: ReplyReader) -> Iterator[None]:

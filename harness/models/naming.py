@@ -9,7 +9,10 @@ from .anthropic import AnthropicModel
 from .base import Model
 from .openai import OpenAIModel
 
-_APIS = {"openai": OpenAIModel, "anthropic": AnthropicModel}
+_APIS: dict[str, type[OpenAIModel | AnthropicModel]] = {
+    "openai": OpenAIModel,
+    "anthropic": AnthropicModel,
+}
 
 
 def load_model(name: str, /, base_url: str | None = None, **options: Any) -> Model:

@@ -1,36 +1,36 @@
 """Reads chat completions, in all the ways that compatible servers send them."""
 
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
-from msgspec import Struct, field
+from msgspec import Struct
 
 from frameweave.frames import CallError, Usage
 from frameweave.stores.http.errors import ServerError
 
-from .draft import Draft, check_tool_calls
+from .call_fragments import CallFragment, CallJoiner
+from .draft import Draft
 
-_REASONS = {"function_call": "tool_calls", "content_filter": "refusal"}
+_REASONS = {"function_call": "tool_calls", "model_length": "length"}
+_FILTERED = ("content_filter", "refusal", "safety", "prohibited_content", "recitation")
+_DETAIL_TEXTS = {"reasoning.text": "text", "reasoning.summary": "summary"}
 _GAVE_UP = ("insufficient_system_resource", "aborted", "abort", "error")
 
 
-class _FunctionFragment(Struct):
-    name: str | None = None
-    arguments: str | dict[str, Any] | None = None
-
-
-class _CallFragment(Struct):
-    index: int | None = None
-    id: str | None = None
-    function: _FunctionFragment | None = None
+class _ContentPart(Struct):
+    text: str | None = None
+    thinking: "str | list[_ContentPart] | None" = None
+    refusal: str | None = None
 
 
 class _ChoiceDelta(Struct):
-    content: str | None = None
+    content: str | list[_ContentPart] | None = None
     refusal: str | None = None
     reasoning: str | None = None
     reasoning_content: str | None = None
-    tool_calls: list[_CallFragment] | None = None
+    reasoning_details: list[dict[str, Any]] | None = None
+    extra_content: Any = None
+    tool_calls: list[CallFragment] | None = None
 
 
 class _ChunkChoice(Struct):
@@ -38,6 +38,7 @@ class _ChunkChoice(Struct):
     delta: _ChoiceDelta | None = None
     message: _ChoiceDelta | None = None
     finish_reason: str | None = None
+    error: Any = None
 
 
 class _TokenDetails(Struct):
@@ -47,6 +48,7 @@ class _TokenDetails(Struct):
 class _ChunkUsage(Struct):
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
+    total_tokens: int | None = None
     prompt_cache_hit_tokens: int | None = None
     prompt_tokens_details: _TokenDetails | None = None
 
@@ -56,12 +58,15 @@ class _ChatChunk(Struct):
     choices: list[_ChunkChoice] | None = None
     usage: _ChunkUsage | None = None
     error: Any = None
+    x_groq: "_ChatChunk | None" = None
 
 
-class _PartialCall(Struct):
-    id: str
-    name: str = ""
-    arguments: list[str] = field(default_factory=list)
+class _Detail(Struct):
+    """One of `reasoning_details`. Its text, if it has any, belongs under `key`."""
+
+    fields: dict[str, Any]
+    key: str
+    pieces: list[str]
 
 
 _decode = msgspec.json.Decoder(_ChatChunk).decode
@@ -72,9 +77,9 @@ class ChatReader:
 
     def __init__(self, draft: Draft) -> None:
         self._draft = draft
-        self._calls: list[_PartialCall] = []
-        self._by_id: dict[str, _PartialCall] = {}
-        self._by_index: dict[int | None, _PartialCall] = {}
+        self._calls = CallJoiner(draft)
+        self._state: dict[str, Any] = {}
+        self._details: list[_Detail] = []
         self._refused = False
         self._answered = False
         self.complete = False
@@ -85,90 +90,96 @@ class ChatReader:
             self.complete = self._answered
             return True
         chunk, draft = _decode(data), self._draft
-        if chunk.error:
-            raise ServerError(chunk.error)
+        groq = chunk.x_groq or chunk
+        if error := chunk.error or groq.error:
+            raise ServerError(error)
         if isinstance(data, bytes) and not chunk.choices:
             raise msgspec.DecodeError("the reply has no choices")
         draft.model = chunk.model or draft.model
-        if usage := chunk.usage:
-            details = usage.prompt_tokens_details or _TokenDetails()
-            cached = usage.prompt_cache_hit_tokens or details.cached_tokens or 0
-            draft.usage = Usage(usage.prompt_tokens or 0, usage.completion_tokens or 0, cached)
+        if usage := chunk.usage or groq.usage:
+            draft.usage = _usage(usage)
         for choice in chunk.choices or ():
             if not choice.index:
                 await self._read_choice(choice)
         return False
 
     async def _read_choice(self, choice: _ChunkChoice) -> None:
-        draft, self._answered = self._draft, True
+        self._answered = True
+        if choice.error:
+            raise ServerError(choice.error)
+        if choice.message and not choice.delta:
+            for index, call in enumerate(choice.message.tool_calls or ()):
+                call.index = index  # These are whole calls, whatever else they share.
         if piece := choice.delta or choice.message:
-            if piece.reasoning and not piece.reasoning_content:
-                draft.state = {"openai": {"reasoning_field": "reasoning"}}
-            await draft.write(piece.reasoning_content or piece.reasoning, "reasoning")
-            await draft.write(piece.content or piece.refusal)
-            self._refused |= bool(piece.refusal)
-            for fragment in piece.tool_calls or ():
-                self._add(fragment)
-        reason = choice.finish_reason
+            await self._read_piece(piece)
+        reason = choice.finish_reason or ("stop" if choice.message and not choice.delta else "")
         if reason in _GAVE_UP:
             raise CallError("model_error", f"the server gave up ({reason})", retryable=True)
         if reason:
-            draft.finish_reason = _REASONS.get(reason, reason)
-        self.complete |= bool(reason or (choice.message and not choice.delta))
+            # Gemini adds the cause, as in "content_filter: OTHER".
+            self._refused |= reason.lower().startswith(_FILTERED)
+            self._draft.finish_reason = _REASONS.get(reason, reason)
+            self.complete = True
 
-    def _add(self, fragment: _CallFragment) -> None:
-        function = fragment.function or _FunctionFragment()
-        arguments = function.arguments or ""
-        if isinstance(arguments, dict):
-            arguments = msgspec.json.encode(arguments).decode()
-        if not (fragment.id or function.name or arguments):
-            return
-        call = self._call_for(fragment, function.name, arguments)
-        if call is None:
-            check_tool_calls(len(self._calls) + 1)
-            call = _PartialCall(fragment.id or "")
-            self._calls.append(call)
-            self._draft.count(call.id)
-        if fragment.id:
-            self._by_id[fragment.id] = call
-        if fragment.index is not None and 0 <= fragment.index < 4096:
-            self._by_index[fragment.index] = call
-        self._by_index[None] = call
-        if function.name and not call.name:
-            self._draft.count(function.name)
-            call.name = function.name
-        if arguments:
-            self._draft.count(arguments)
-            call.arguments.append(arguments)
+    async def _read_piece(self, piece: _ChoiceDelta) -> None:
+        draft = self._draft
+        if reasoning := piece.reasoning_content or piece.reasoning:
+            if not piece.reasoning_content:
+                self._state["reasoning_field"] = "reasoning"
+            await draft.write(reasoning, "reasoning")
+        if isinstance(piece.content, list):
+            await self._read_parts(piece.content, "text")
+        else:
+            await draft.write(piece.content)
+        if piece.refusal:
+            self._refused = True
+            await draft.write(piece.refusal)
+        for detail in piece.reasoning_details or ():
+            self._add_detail(detail)
+        if piece.extra_content:
+            self._state["extra_content"] = piece.extra_content
+        for fragment in piece.tool_calls or ():
+            self._calls.add(fragment)
 
-    def _call_for(
-        self, fragment: _CallFragment, name: str | None, text: str
-    ) -> _PartialCall | None:
-        """The call that a fragment belongs to. Its id decides, and its index only without one."""
-        call = self._by_id.get(fragment.id) if fragment.id else self._by_index.get(fragment.index)
-        if call is None or not (name and call.name):
-            return call
-        # Some servers repeat the name in every fragment, and some send whole calls that share an
-        # index and have no ids. A name starts a call only if the last one cannot go on.
-        opens = text.lstrip().startswith("{") or not (text or fragment.id)
-        return None if name != call.name or (opens and _has_whole_arguments(call)) else call
+    async def _read_parts(
+        self, parts: list[_ContentPart], kind: Literal["text", "reasoning"]
+    ) -> None:
+        for part in parts:
+            if thinking := part.thinking:
+                self._state["reasoning_field"] = "content"
+                inner = [_ContentPart(thinking)] if isinstance(thinking, str) else thinking
+                await self._read_parts(inner, "reasoning")
+            self._refused |= bool(part.refusal)
+            await self._draft.write(part.text or part.refusal, kind)
+
+    def _add_detail(self, piece: dict[str, Any]) -> None:
+        """OpenRouter streams a signed text in pieces, and wants it back as one."""
+        key = _DETAIL_TEXTS.get(str(piece.get("type")), "")
+        text = str(piece.pop(key, None) or "")
+        last = self._details[-1].fields if self._details else {}
+        same = all(piece.get(name) == last.get(name) for name in ("type", "index"))
+        if not (key and same) or (text and last.get("signature")):
+            self._details.append(_Detail({}, key, []))
+        detail = self._details[-1]
+        known = detail.fields
+        news = {k: v for k, v in piece.items() if k not in known or (v and v != known[k])}
+        self._draft.count(text + (str(news) if news else " "))
+        detail.fields |= news
+        detail.pieces.append(text)
 
     def finish(self) -> None:
-        """Give the draft its tool calls, in the order in which they started."""
-        for call in self._calls:
-            text = "".join(call.arguments)
-            if not text and self._draft.finish_reason == "length":
-                text = "{"  # It was cut off, which is not the same as having no arguments.
-            self._draft.add_tool_call(call.name, text, call.id)
+        """Give the draft its tool calls, and what the server wants back with them."""
         if self._refused:
             self._draft.finish_reason = "refusal"
+        details = [d.fields | ({d.key: "".join(d.pieces)} if d.key else {}) for d in self._details]
+        state = self._state | {"calls": self._calls.finish(), "reasoning_details": details}
+        if state := {key: value for key, value in state.items() if value}:
+            self._draft.state = {"openai": state}
 
 
-def _has_whole_arguments(call: _PartialCall) -> bool:
-    if not call.arguments or not call.arguments[-1].rstrip().endswith("}"):
-        return False
-    try:
-        msgspec.json.decode("".join(call.arguments), type=msgspec.Raw)
-    except ValueError:
-        return False
-    return True
+def _usage(usage: _ChunkUsage) -> Usage:
+    details = usage.prompt_tokens_details or _TokenDetails()
+    prompt, output = usage.prompt_tokens or 0, usage.completion_tokens or 0
+    if prompt:  # Gemini counts thinking in the total only.
+        output = max(output, (usage.total_tokens or 0) - prompt)
+    return Usage(prompt, output, usage.prompt_cache_hit_tokens or details.cached_tokens or 0)

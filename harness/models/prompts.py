@@ -1,14 +1,18 @@
 """Changes to a request that make it mean the same on every server."""
 
 import re
+from collections.abc import Iterable
 from zlib import crc32
 
 import msgspec
 from msgspec.structs import replace
 
-from frameweave.frames import Message, ModelCall
+from frameweave.frames import Message, ModelCall, ToolSpec
 from frameweave.tools.definition import NAME
 from frameweave.tools.schemas import inline_root
+
+SYSTEM_ROLES = ("system", "developer")
+OPENING = Message("user", "(The conversation begins.)")
 
 
 def plain_name(name: str) -> str:
@@ -20,6 +24,26 @@ def plain_name(name: str) -> str:
         return name
     checksum = crc32(name.encode(errors="replace"))
     return f"{re.sub(r'[^A-Za-z0-9_-]', '_', name)[:55]}_{checksum:08x}"
+
+
+def plain_tools(tools: Iterable[ToolSpec]) -> list[ToolSpec]:
+    return [replace(tool, name=plain_name(tool.name)) for tool in tools]
+
+
+def callable_tools(request: ModelCall) -> tuple[ToolSpec, ...]:
+    """The tools that `tool_choice` allows."""
+    if request.tool_choice in ("auto", "required"):
+        return request.tools
+    return tuple(tool for tool in request.tools if tool.name == request.tool_choice != "none")
+
+
+def valid_dialog(messages: Iterable[Message]) -> list[Message]:
+    """Leave out empty answers, and let the user speak first. Many servers insist on both."""
+    kept = [m for m in messages if m.role != "assistant" or m.tool_calls or m.content.strip()]
+    first = next((n for n, message in enumerate(kept) if message.role not in SYSTEM_ROLES), 0)
+    if not kept or kept[first].role == "assistant":
+        kept.insert(first, OPENING)
+    return kept
 
 
 def instruct(request: ModelCall, instruction: str) -> ModelCall:

@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from contextlib import aclosing
 from importlib import import_module
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
 from frameweave.frames import CallError, UsageError
 from frameweave.frames.errors import needs_extra
 
-from .errors import SPENT_QUOTA, ServerError
+from .errors import ServerError, is_spent_quota
 from .keys import check_header, redact
 
 MAX_ERROR_BYTES = 64 * 1024
@@ -47,8 +47,15 @@ class SdkEndpoint:
         """Make the SDK's client of the class named `kind`. This blocks, so use a thread."""
         # Loading certificates is most of the cost of a new client, so it is done once.
         self._tls = self._tls or self.httpx.create_ssl_context()
+        base_url, _, query = base_url.partition("?")
+        options["default_query"] = dict(parse_qsl(query))
+        # Azure's classic addresses take the key in a header that a redirect would carry along.
+        azure = "api-version" in options["default_query"] and bool(self.key)
+        if azure:
+            options["default_headers"] = {"api-key": self.key, **options.get("default_headers", {})}
         http = self.sdk.DefaultAsyncHttpxClient(
             verify=self._tls,
+            follow_redirects=not azure,
             limits=self.httpx.Limits(max_connections=None, max_keepalive_connections=32),
             event_hooks={"response": [self._read_error_body]},
         )
@@ -79,8 +86,8 @@ class SdkEndpoint:
                 if len(body) > MAX_ERROR_BYTES:
                     break
         response.stream = self.httpx.ByteStream(body[:MAX_ERROR_BYTES])
-        if SPENT_QUOTA.encode() in await response.aread():
-            response.headers["x-should-retry"] = "false"  # It is a 429, but waiting does not help.
+        if is_spent_quota(await response.aread()):
+            response.headers["x-should-retry"] = "false"
 
 
 def _host_and_port(url: str) -> str:

@@ -219,7 +219,7 @@ def test_history_is_valid_at_every_moment():
     assert [(m.call_id, m.is_error) for m in history.messages[2:]] == [("1", True), ("2", False)]
     history.apply(fw.ModelResult("c", Completion("done")))
     history.apply(Text("next", "user"))
-    assert [message.content for message in history.messages] == ["s", "done", "next"]
+    assert [message.content for message in history.messages] == ["s", "next"]
 
 
 def test_history_converts_to_and_from_chat_messages_and_frames():

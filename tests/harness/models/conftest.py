@@ -2,6 +2,8 @@ import os
 
 import pytest
 
+from frameweave.harness import AnthropicModel, OpenAIModel
+
 from .server import ModelServer
 
 
@@ -16,3 +18,16 @@ def _no_real_keys_or_servers(monkeypatch):
 async def server():
     async with ModelServer().running() as running:
         yield running
+
+
+@pytest.fixture
+def model_for(server):
+    """Makes a model that speaks "chat", "responses" or "messages" to the server."""
+
+    def make(api, **options):
+        options = {"base_url": f"{server.url}/v1", "attempts": 1} | options
+        if api == "messages":
+            return AnthropicModel("m", **options)
+        return OpenAIModel("m", api=api, **options)
+
+    return make

@@ -1,4 +1,4 @@
-"""Both adapters against a real llama.cpp server, whose address is in FRAMEWEAVE_LLAMA_URL.
+"""All three APIs against a real llama.cpp server, whose address is in FRAMEWEAVE_LLAMA_URL.
 
 Start it with `--jinja -c 4096` and a chat template that renders tools. These tests check the
 protocol, so that a tiny model can pass them. They say nothing about the quality of answers.
@@ -10,7 +10,7 @@ import msgspec
 import pytest
 
 from frameweave.combinators import History
-from frameweave.frames import Message, ModelCall, Step, ToolCall
+from frameweave.frames import Media, Message, ModelCall, Step, ToolCall
 from frameweave.harness import Agent, AnthropicModel, Budget, OpenAIModel
 
 from .server import ask
@@ -26,15 +26,20 @@ def url():
     return os.environ.get("FRAMEWEAVE_LLAMA_URL") or pytest.skip("FRAMEWEAVE_LLAMA_URL is not set")
 
 
-@pytest.fixture(params=["openai", "anthropic"])
-def model(request, url):
-    if request.param == "openai":
-        return OpenAIModel("any", base_url=f"{url}/v1", params=PARAMS)
+@pytest.fixture(params=["chat", "responses", "messages"])
+def api(request):
+    return request.param
+
+
+@pytest.fixture
+def model(api, url):
+    if api != "messages":
+        return OpenAIModel("any", base_url=f"{url}/v1", params=PARAMS, api=api)
     version = {"anthropic-version": "2023-06-01"}
     return AnthropicModel("any", base_url=url, params=PARAMS, headers=version)
 
 
-async def test_calls_in_a_row_stream_up_to_their_limit(model):
+async def test_calls_in_a_row_stream_up_to_their_limit(model, api):
     async with model.open() as conn:
         for _ in range(4):
             deltas = []
@@ -42,7 +47,9 @@ async def test_calls_in_a_row_stream_up_to_their_limit(model):
             said = (await conn.call(request, on_progress=deltas.append)).unwrap()
             assert len(deltas) > 1
             assert "".join(delta.text for delta in deltas) == said.content
-            assert (said.finish_reason, said.usage.output_tokens) == ("length", 6)
+            # llama.cpp calls every response complete, even one that it cut off.
+            assert said.finish_reason == "length" or api == "responses"
+            assert said.usage.output_tokens == 6
             assert said.usage.input_tokens > 0
 
 
@@ -56,6 +63,19 @@ async def test_a_cancel_frees_the_server(model):
 
 async def test_a_prompt_that_is_too_long(model):
     assert (await ask(model, [Message("user", "word " * 6000)])).error.code == "context_overflow"
+
+
+async def test_a_model_without_vision_refuses_a_question_and_gets_past_a_result(model):
+    image = (Media("image/png", b"\x89PNG\r\n\x1a\n"),)
+    error = (await ask(model, [Message("user", "What is this?", media=image)])).error
+    assert (error.code, error.retryable) == ("invalid_arguments", False)
+    messages = [
+        Message("assistant", "Summary: we met."),
+        Message("user", "Draw."),
+        Message("assistant", tool_calls=(ToolCall("draw", call_id="a"),)),
+        Message("tool", "Done.", call_id="a", media=image),
+    ]
+    assert (await ask(model, messages, params={"max_tokens": 2})).unwrap().usage.output_tokens
 
 
 async def test_a_schema_is_enforced(url):

@@ -8,28 +8,12 @@ from frameweave.frames import Completion, Message, ModelCall, ToolSpec, Usage
 from frameweave.frames.models import INVALID_JSON
 from frameweave.harness import Agent, OpenAIModel, ask_json
 
+from .replies import DONE, delta, fragment, refusal, says
 from .server import HI, TOOLS, ask, event, plain, sse
 
 pytest.importorskip("openai")
 
-DONE = "data: [DONE]\n\n"
 SCHEMA = {"type": "object", "properties": {"n": {"type": "integer"}}}
-
-
-def delta(finish=None, **fields):
-    return {"choices": [{"index": 0, "delta": fields, "finish_reason": finish}]}
-
-
-def fragment(name=None, arguments=None, **fields):
-    return delta(tool_calls=[{**fields, "function": {"name": name, "arguments": arguments}}])
-
-
-def says(text="ok"):
-    return sse([delta(content=text), delta("stop"), DONE])
-
-
-def refusal(message, status=400, **fields):
-    return plain({"error": {"message": message, **fields}}, status)
 
 
 @pytest.fixture
@@ -103,6 +87,44 @@ TWO_CALLS = {
         fragment("add", "", index=0, id="x"),
         fragment("add", B, index=1, id="y"),
     ],
+    "one id, and each opens without arguments": [
+        fragment("add", "", index=0, id="x"),
+        fragment("add", "", index=1, id="x"),
+        fragment(None, A, index=0, id="x"),
+        fragment(None, B, index=1, id="x"),
+    ],
+    "a new id in every piece": [
+        fragment("add", "", index=0, id="p"),
+        fragment(None, '{"a"', index=0, id="q"),
+        fragment(None, ": 1}", index=0, id="r"),
+        fragment("add", "", index=1, id="s"),
+        fragment(None, B, index=1, id="t"),
+    ],
+    "a new id and the name in every piece": [
+        fragment("add", "", index=0, id="p"),
+        fragment("add", A, index=0, id="q"),
+        fragment("add", "", index=0, id="r"),
+        fragment("add", "", index=1, id="s"),
+        fragment("add", B, index=1, id="t"),
+    ],
+    "new ids and no index": [
+        fragment("add", id="p"),
+        fragment(None, A, id="q"),
+        fragment("add", id="r"),
+        fragment(None, B, id="s"),
+    ],
+    "a new index in every piece": [
+        fragment("add", "", index=0, id="x"),
+        fragment("add", A, index=1, id="x"),
+        fragment("add", '{"a"', index=2, id="y"),
+        fragment("add", ": 2}", index=3, id="y"),
+    ],
+    "the name in pieces": [
+        fragment("a", index=0, id="x"),
+        fragment("dd", A, index=0),
+        fragment(None, B, index=1, id="y"),
+        fragment("add", index=1),
+    ],
     "objects": [fragment("add", {"a": 1}, id="x"), fragment("add", {"a": 2}, id="y")],
 }
 
@@ -127,11 +149,27 @@ async def test_two_tool_calls_however_they_are_streamed(server, model, fragments
         ("[1]", "tool_calls", {INVALID_JSON: "[1]"}),
         ('{"a": ', "length", {INVALID_JSON: '{"a": '}),
         ("", "length", {INVALID_JSON: "{"}),
+        (" ", "model_length", {INVALID_JSON: "{"}),
+        ("", "novel", {INVALID_JSON: "{"}),
+        ("", None, {INVALID_JSON: "{"}),
+        ({}, None, {}),
     ],
 )
 async def test_arguments_are_never_guessed(server, model, text, finish, arguments):
     server.answer(sse([fragment("add", text, id="x"), delta(finish), DONE]))
     assert (await ask(model)).value.tool_calls[0].arguments == arguments
+
+
+async def test_arguments_that_found_no_call_leave_none_to_run_on_its_defaults(server, model):
+    stray = [fragment("add", "", index=0, id="x"), fragment(None, A, index=1, id="y")]
+    server.answer(sse([*stray, delta("tool_calls"), DONE]))
+    assert (await ask(model)).value.tool_calls[0].arguments == {INVALID_JSON: "{"}
+
+
+async def test_whole_calls_without_arguments_are_all_kept(server, model):
+    calls = [{"id": name, "function": {"name": "add", "arguments": ""}} for name in "xy"]
+    server.answer(plain({"choices": [{"message": {"tool_calls": calls}}]}))
+    assert [call.arguments for call in (await ask(model)).value.tool_calls] == [{}, {}]
 
 
 @pytest.mark.parametrize(
@@ -258,28 +296,10 @@ async def test_a_history_from_another_model_gets_the_reasoning_that_is_demanded(
     assert server.bodies[-1]["messages"][1]["reasoning_content"] == ""
 
 
-async def test_the_token_limit_goes_by_the_name_that_the_server_obeys(server, model):
-    def reasoning_model(body):
-        if "max_tokens" in body:
-            return refusal("Unsupported parameter: 'max_tokens'. Use 'max_completion_tokens'.")
-        if "temperature" in body:
-            return refusal("Unsupported value: 'temperature' does not support 0 with this model.")
-        return says()
-
-    server.answer(reasoning_model)
-    (await ask(model, params={"max_completion_tokens": 7, "temperature": 0})).unwrap()
-    first, *_, last = server.bodies
-    assert (first["max_tokens"], "max_completion_tokens" in first) == (7, False)
-    assert last["max_completion_tokens"] == 7
-
-
-@pytest.mark.parametrize("field", ["stream_options", "reasoning_content"])
-async def test_a_field_that_a_strict_server_does_not_know_is_left_out(server, model, field):
-    refused = plain({"detail": f"{field}: extra inputs are not permitted"}, 422)
-    server.answer(lambda body: refused if field in json.dumps(body) else says())
-    history = [*HI, Message("assistant", "yes", "hm"), *HI]
-    assert (await ask(model, history, tools=TOOLS)).value.content == "ok"
-    assert len(server.bodies) == 2
+async def test_the_token_limit_goes_by_the_name_that_all_servers_obey(server, model):
+    server.answer(says())
+    await ask(model, params={"max_completion_tokens": 7})
+    assert {k: v for k, v in server.bodies[0].items() if "tokens" in k} == {"max_tokens": 7}
 
 
 @pytest.mark.parametrize(
