@@ -2,16 +2,16 @@
 
 import contextvars
 import threading
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Mapping
 from queue import SimpleQueue
 from time import perf_counter
 from typing import Any
 
 import anyio
-from anyio.lowlevel import current_token
 
 from frameweave.combinators import Call
+from frameweave.combinators.runtime.threadsafe import Post, poster
+from frameweave.combinators.topology.stacks import FOLLOWERS, Place, Stacks
 from frameweave.frames import ToolCall
 from frameweave.frames.waiting import Wakeup
 
@@ -22,7 +22,6 @@ Waking the loop from a thread takes several times longer than a fast tool does, 
 the GIL meanwhile, so the loop could not have run anyway.
 """
 
-_Post = Callable[..., None]
 _Inbox = SimpleQueue["_ThreadJob | None"]
 
 
@@ -33,7 +32,7 @@ class SyncCall:
     not raise once the call has ended.
     """
 
-    def __init__(self, request: ToolCall, post: _Post) -> None:
+    def __init__(self, request: ToolCall, post: Post) -> None:
         self.request = request
         self._post = post
         self._changed: anyio.Event | None = None
@@ -137,12 +136,12 @@ class ToolThreads:
     """
 
     def __init__(self, limit: int) -> None:
-        loop: Any = current_token().native_token
-        self._run_soon = getattr(loop, "call_soon_threadsafe", None) or loop.run_sync_soon
+        self.post = poster()
+        """From any thread, has the event loop call a function."""
         self._limit = limit
         # Only the event loop touches these.
         self._idle: list[_Inbox] = []
-        self._inboxes: list[_Inbox] = []
+        self._inboxes: dict[_Inbox, int | None] = {}  # With the id of each one's thread.
         self._fast_tools: set[str] = set()
         self._thread_freed: anyio.Event | None = None
 
@@ -170,11 +169,6 @@ class ToolThreads:
             await done
         return job.result()
 
-    def post(self, function: Callable[..., None], *args: Any) -> None:
-        """From any thread, have the event loop call `function`."""
-        with suppress(RuntimeError):  # The event loop is closed.
-            self._run_soon(function, *args)
-
     def close(self) -> None:
         """Let each thread end as soon as it has nothing to do."""
         for inbox in self._inboxes:
@@ -191,11 +185,18 @@ class ToolThreads:
 
     def _start(self) -> _Inbox:
         inbox: _Inbox = SimpleQueue()
-        threading.Thread(
+        thread = threading.Thread(
             target=self._thread_main, args=(inbox,), name="frameweave tool", daemon=True
-        ).start()
-        self._inboxes.append(inbox)
+        )
+        thread.start()
+        self._inboxes[inbox] = thread.ident
         return inbox
+
+    def _holders(self, stacks: Stacks) -> list[tuple[str, Place]]:
+        """For a scan: the tool in each of these threads, and where it is."""
+        ours = set(self._inboxes.values())
+        workers = stacks.workers(_ThreadJob.run.__qualname__, "self").values()
+        return [(w.value.name, stacks.of_stack(w.frame)) for w in workers if w.thread in ours]
 
     def _thread_main(self, inbox: _Inbox) -> None:
         while (job := inbox.get()) is not None:
@@ -213,3 +214,13 @@ class ToolThreads:
         job.done = True
         if job.on_done is not None:
             job.on_done()
+
+
+def _follow_into_thread(names: Mapping[str, Any], stacks: Stacks) -> Place:
+    """For a scan: where the thread of a call in `ToolThreads.run` is, or who holds them all."""
+    if "job" in names:
+        return stacks.of_worker(_ThreadJob.run.__qualname__, "self", names["job"])
+    return Place(holders=stacks.once(names["self"]._holders))
+
+
+FOLLOWERS[ToolThreads.run.__qualname__] = _follow_into_thread

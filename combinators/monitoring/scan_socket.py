@@ -1,6 +1,7 @@
 """A Unix socket on which a host lets its owner scan it from outside.
 
 A client connects, is sent one topology as JSON, and is disconnected. The host reads nothing.
+Clients are served by a thread, so that they get an answer while the host's event loop is blocked.
 """
 
 import json
@@ -9,20 +10,25 @@ import socket
 import stat
 from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import count
 from weakref import WeakValueDictionary
 
 import anyio
 import msgspec
-from anyio.abc import SocketListener, SocketStream
+from anyio.abc import SocketListener, SocketStream, TaskStatus
+from anyio.from_thread import start_blocking_portal
 from msgspec.structs import replace
 
 from frameweave.frames import FrameweaveError, InputError, UsageError
 
-from ..runtime.tasks import Tasks
+from ..runtime.tasks import log
+from ..runtime.threadsafe import Post, poster
+from ..topology.calls import MAX_CALLS
 from ..topology.model import Scannable, Topology, check_scannable
-from ..topology.render.records import EdgeInfo, Finding, NodeInfo
+from ..topology.render.records import CallInfo, EdgeInfo, Finding, NodeInfo
+from .blocked_loop import LoopProbe
 
 MAX_CLIENTS = 8
 """Clients that are served at once. The next waits for its turn."""
@@ -32,6 +38,11 @@ MAX_BYTES = 64 << 20
 
 TIMEOUT = 5.0
 """Seconds that either side waits for the other."""
+
+PATIENCE = 0.5
+"""Seconds that one task may hold the event loop before a client is told of that instead."""
+
+_CHECK_EVERY = 0.05
 
 Address = str | os.PathLike[str]
 
@@ -72,6 +83,7 @@ def _merge(scans: Mapping[str, Topology]) -> Topology:
     nodes: list[NodeInfo] = []
     edges: list[EdgeInfo] = []
     findings: list[Finding] = []
+    calls: list[CallInfo] = []
     for name, topology in scans.items():
         prefixed = partial("{}:{}".format, name)
         nodes += (replace(node, name=prefixed(node.name)) for node in topology.nodes)
@@ -80,10 +92,15 @@ def _merge(scans: Mapping[str, Topology]) -> Topology:
             for edge in topology.edges
         )
         findings += (
-            Finding(found.kind, tuple(map(prefixed, found.nodes)), f"In {name!r}: {found.message}")
-            for found in topology.findings
+            replace(f, nodes=tuple(map(prefixed, f.nodes)), message=f"In {name!r}: {f.message}")
+            for f in topology.findings
         )
-    return Topology(tuple(nodes), tuple(edges), tuple(findings))
+        calls += (
+            replace(c, node=prefixed(c.node), parent_node=c.parent_node and prefixed(c.parent_node))
+            for c in topology.calls
+        )
+    calls.sort(key=lambda call: -call.age)
+    return Topology(tuple(nodes), tuple(edges), tuple(findings), tuple(calls[:MAX_CALLS]))
 
 
 @asynccontextmanager
@@ -91,7 +108,8 @@ async def scan_socket(path: Address, *targets: Scannable) -> AsyncIterator[ScanS
     """Answer `frameweave scan --attach PATH` for the length of the block.
 
     Only this user may connect. A socket left by a process that has died is replaced; anything else
-    at `path` is refused. `targets` are shown from the start, and `show` adds others.
+    at `path` is refused. `targets` are shown from the start, and `show` adds others. While the
+    event loop is blocked, a client gets only the line that blocks it.
 
     Raises `UsageError` if `path` is in use or cannot be bound, or the system has no Unix sockets,
     and `WrongTypeError` for a target that cannot be scanned.
@@ -99,36 +117,81 @@ async def scan_socket(path: Address, *targets: Scannable) -> AsyncIterator[ScanS
     scans = ScanSocket()
     for target in targets:
         scans.show(target)
-    tasks = Tasks()
-    with _listening(os.path.abspath(path)) as raw:  # noqa: ASYNC240 - it touches no file
-        listener = await SocketListener.from_socket(raw)
+    with (
+        _listening(os.path.abspath(path)) as raw,  # noqa: ASYNC240 - it touches no file
+        start_blocking_portal() as portal,
+    ):
+        serving, _ = portal.start_task(_Server(scans).serve, raw)
         try:
-            tasks.spawn(partial(_accept, listener, scans, tasks), "scan socket")
             yield scans
         finally:
-            await tasks.close()
-            await anyio.aclose_forcefully(listener)
+            serving.cancel()
 
 
-async def _accept(listener: SocketListener, scans: ScanSocket, tasks: Tasks) -> None:
-    slots = anyio.Semaphore(MAX_CLIENTS)
+@dataclass(slots=True)
+class _ScanRequest:
+    """A scan that the host's event loop has been asked for. It is None if scanning raised."""
 
-    async def answer(client: SocketStream) -> None:
+    done: anyio.Event = field(default_factory=anyio.Event)
+    began: bool = False
+    topology: Topology | None = None
+
+
+class _Server:
+    """Made on the host's event loop. All but `_scan` then runs on another, in its own thread."""
+
+    def __init__(self, scans: ScanSocket) -> None:
+        self._scans = scans
+        self._post_to_host = poster()
+        self._probe = LoopProbe()
+        self._request: _ScanRequest | None = None
+
+    async def serve(self, raw: socket.socket, *, task_status: TaskStatus[None]) -> None:
+        slots = anyio.Semaphore(MAX_CLIENTS)
+        async with (
+            await SocketListener.from_socket(raw) as listener,
+            anyio.create_task_group() as clients,
+        ):
+            task_status.started()
+            while True:
+                await slots.acquire()
+                try:
+                    clients.start_soon(self._answer, await listener.accept(), slots)
+                except (OSError, anyio.BrokenResourceError):
+                    # A host that has run out of descriptors is one that somebody will want to scan.
+                    slots.release()
+                    await anyio.sleep(0.1)
+
+    async def _answer(self, client: SocketStream, slots: anyio.Semaphore) -> None:
         try:
-            with anyio.move_on_after(TIMEOUT), suppress(anyio.BrokenResourceError):
-                await client.send(f"{scans.scan().to_json()}\n".encode())
+            if (topology := await self._topology()) is not None:
+                with anyio.move_on_after(TIMEOUT), suppress(anyio.BrokenResourceError):
+                    await client.send(f"{topology.to_json()}\n".encode())
         finally:
             slots.release()
             await anyio.aclose_forcefully(client)
 
-    while True:
-        await slots.acquire()
+    async def _topology(self) -> Topology | None:
+        # Clients share a request, so that a blocked loop does not come back to a pile of them.
+        request = self._request
+        if request is None:
+            request = self._request = _ScanRequest()
+            self._post_to_host(self._scan, request, poster())
+        while not request.done.is_set():
+            block = self._probe.check(held=PATIENCE, late=TIMEOUT / 2)
+            if block is not None and not request.began:
+                return Topology((block.node,), (), (block.finding,))
+            with anyio.move_on_after(_CHECK_EVERY):
+                await request.done.wait()
+        return request.topology
+
+    def _scan(self, request: _ScanRequest, post_back: Post) -> None:
+        self._request, request.began = None, True
         try:
-            tasks.spawn(partial(answer, await listener.accept()), "scan client")
-        except (OSError, anyio.BrokenResourceError):
-            # A host that has run out of descriptors is one that somebody will want to scan.
-            slots.release()
-            await anyio.sleep(0.1)
+            request.topology = self._scans.scan()
+        except Exception:
+            log.exception("a scan for a client of the scan socket failed")
+        post_back(request.done.set)
 
 
 @contextmanager
@@ -186,7 +249,7 @@ def fetch(path: Address, *, timeout: float = TIMEOUT) -> Topology:
     except (TimeoutError, BlockingIOError):
         raise HostBusyError(
             f"the process at {path} did not answer within {timeout:g} s: "
-            "something may be blocking its event loop"
+            "it may be suspended, or code that keeps the GIL may be blocking its event loop"
         ) from None
     except OSError as error:
         raise InputError(

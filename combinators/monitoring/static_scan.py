@@ -12,10 +12,11 @@ from ..engine.nodes import GraphNode, Link
 from ..engine.specs import FusedSpec, Outlet
 from ..stages.basic import DeduplicateById
 from ..topology.builder import TopologyBuilder
+from ..topology.causes import CALLER
 from ..topology.model import Topology
 from ..topology.render.formatting import listing, made
 from ..topology.render.records import Finding, NodeInfo
-from ..topology.snapshot import CALLER, describe_graph
+from ..topology.snapshot import describe_graph
 from ..topology.waits import find_actors
 
 # These pass on some of the frames they get, unchanged, and each at most once.

@@ -1,5 +1,6 @@
-"""Reports a flow or a connection that has work to do and has stopped doing it."""
+"""Reports a call, a stage or an event loop that has work to do and has stopped doing it."""
 
+from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -14,8 +15,10 @@ from ..runtime.tasks import Tasks, log
 from ..topology.model import Scannable, Topology, check_scannable
 from ..topology.render.formatting import duration
 from ..topology.render.records import Finding, NodeInfo
+from ..topology.stuck_calls import WATCHING, StuckCalls
+from .blocked_loop import Block, watch_for_blocks
 
-_SCANS_PER_TIMEOUT = 4
+_ROUNDS_PER_TIMEOUT = 4
 
 OnStall = Callable[[Topology], object]
 
@@ -24,37 +27,52 @@ OnStall = Callable[[Topology], object]
 async def watchdog(
     target: Scannable, *, timeout: float = 10, on_stall: OnStall | None = None
 ) -> AsyncIterator[None]:
-    """For the length of the block, report each node that holds work and makes no progress.
+    """For the length of the block, report whatever holds work and makes no progress.
 
-    A stall is reported once, after about `timeout` seconds, even if other branches still move. A
-    flow that waits for input has not stalled. Nothing is cancelled.
+    That is a call that has run for `timeout` seconds with no interim frame, or a stage or reader
+    that has not moved for as long, even if all the others still move. Each is reported once, and
+    what only waits for it is not. A flow that waits for input has not stalled. Nothing is cancelled.
+
+    If the event loop itself is blocked for that long, a thread logs its stack at once, and
+    `on_stall` is called when the loop runs again.
 
     Raises `WrongTypeError` for a target that cannot be scanned or an `on_stall` that is not
     callable, and `UsageError` unless `timeout` is positive. Errors in `on_stall` are only logged.
 
     Args:
         target: a running flow's output, or a connection.
-        on_stall: gets a scan whose first finding is the `stall`, and may be async. Without it,
+        on_stall: gets a scan whose first findings are the new stalls, and may be async. Without it,
             the scan is logged as a warning.
     """
     check_scannable("watchdog()", target)
-    stalls = _StallDetector(check_seconds("timeout", timeout))
+    check_seconds("timeout", timeout)
     if on_stall is not None:
         check_callable("on_stall", on_stall)
-    tasks = Tasks()
+    tasks, detector = Tasks(), _StallDetector()
 
-    async def watch() -> None:
+    async def report_blocks(blocks: deque[Block]) -> None:
+        while blocks and on_stall is not None:  # The thread has logged them already.
+            await _report(_with_block(target.scan(), blocks.popleft()), on_stall)
+
+    async def watch(blocks: deque[Block]) -> None:
         while True:
-            topology = target.scan()
-            if found := stalls.new_stalls(topology, tasks.now()):
-                await _report(replace(topology, findings=(*found, *topology.findings)), on_stall)
-            await anyio.sleep(timeout / _SCANS_PER_TIMEOUT)
+            await report_blocks(blocks)
+            if (stalled := detector.scan(target, tasks.now())) is not None:
+                await _report(stalled, on_stall)
+            await anyio.sleep(timeout / _ROUNDS_PER_TIMEOUT)
 
-    tasks.spawn(watch, "watchdog")
-    try:
-        yield
-    finally:
-        await tasks.close()
+    with watch_for_blocks(timeout) as blocks:
+        tasks.spawn(lambda: watch(blocks), "watchdog")
+        try:
+            yield
+            await report_blocks(blocks)  # The last thing that the host did may have blocked.
+        finally:
+            await tasks.close()
+
+
+def _with_block(topology: Topology, block: Block) -> Topology:
+    findings = (replace(block.finding, kind="stall"), *topology.findings)
+    return replace(topology, nodes=(*topology.nodes, block.node), findings=findings)
 
 
 async def _report(topology: Topology, on_stall: OnStall | None) -> None:
@@ -75,36 +93,60 @@ class _Standstill:
 
 
 class _StallDetector:
-    """Tracks, across scans, how long each suspect's counters have been unchanged."""
+    """Tracks, from round to round, how long each call and each suspect node has stood still.
 
-    def __init__(self, timeout: float) -> None:
-        self._timeout = timeout
+    Time is counted in rounds. However long the event loop was blocked, that is one round, so the
+    calls that could not run meanwhile are not blamed for it.
+    """
+
+    def __init__(self) -> None:
+        rounds = 2 * _ROUNDS_PER_TIMEOUT + 1
+        self._rounds = deque([float("-inf")] * rounds, maxlen=rounds)
+        self._calls = StuckCalls()
         self._still: dict[str, _Standstill] = {}
 
-    def new_stalls(self, topology: Topology, now: float) -> list[Finding]:
+    def scan(self, target: Scannable, now: float) -> Topology | None:
+        """Take the next round's scan, and return it if it has new stalls."""
+        self._rounds.append(now)
+        cutoff = self._rounds[_ROUNDS_PER_TIMEOUT]
+        self._calls.begin_round(cutoff, self._rounds[0])
+        token = WATCHING.set(self._calls)
+        try:
+            topology = target.scan()
+        finally:
+            WATCHING.reset(token)
+        stalls = [f for f in topology.findings if f.kind == "stall"]
+        stalls += self._stalled_nodes(topology, now, cutoff)
+        others = (f for f in topology.findings if f.kind != "stall")
+        return replace(topology, findings=(*stalls, *others)) if stalls else None
+
+    def _stalled_nodes(self, topology: Topology, now: float, cutoff: float) -> Iterator[Finding]:
         earlier, self._still = self._still, {}
-        found = []
         for node, cause in _suspects(topology):
             # Accepting more work does not count as progress: only finishing some does.
             progress = node.frames_out, node.frames_in - node.pending
+            began = float("-inf") if node.age is None else now - node.age
             still = earlier.get(node.name)
-            if still is None or still.progress != progress:
+            if still is None or _has_moved(node, still, progress, began):
                 still = _Standstill(progress, now)
             self._still[node.name] = still
-            lasted = now - still.since if node.age is None else min(node.age, now - still.since)
-            if lasted >= self._timeout and not still.reported:
+            since = max(still.since, began)
+            if since <= cutoff and not still.reported:
                 still.reported = True
-                message = f"{node.name!r} has not moved for {duration(lasted)}. {cause.message}"
-                found.append(Finding("stall", cause.nodes, message))
-        return found
+                message = f"{node.name!r} has not moved for {duration(now - since)}. "
+                yield replace(cause, kind="stall", message=message + cause.message)
+
+
+def _has_moved(node: NodeInfo, still: _Standstill, progress: tuple[int, int], began: float) -> bool:
+    if node.kind == "map_async" and node.age is not None and began <= still.since:
+        return False  # One of its frames is stuck, whatever the others do.
+    return progress != still.progress
 
 
 def _suspects(topology: Topology) -> Iterator[tuple[NodeInfo, Finding]]:
+    """The nodes that others wait for. Findings about calls are left to `StuckCalls`."""
     nodes = {node.name: node for node in topology.nodes}
     for finding in topology.findings:
         node = nodes.get(finding.nodes[0])
-        if node is not None and (
-            finding.kind in ("deadlock", "bottleneck")
-            or (finding.kind == "pending_calls" and node.state == "busy")
-        ):
+        if node is not None and finding.kind in ("deadlock", "bottleneck") and not finding.calls:
             yield nodes.pop(node.name), finding

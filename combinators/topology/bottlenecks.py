@@ -15,7 +15,7 @@ from ..engine.specs import FusedSpec
 from ..engine.worker import TaskSpec
 from .render.formatting import count, duration, made
 from .render.records import Finding
-from .waits import Actor, gave_way, starts
+from .waits import Actor, gave_way, starts, waiting_at
 
 SLOW = 0.0005
 """Seconds per frame below which timings are noise: one busy event loop iteration takes as long."""
@@ -32,6 +32,8 @@ _SHARED = 4
 
 # A stage that blocks the event loop inflates the others' timings, so its own count for more.
 _HOLDING_WEIGHT = 8
+
+_CHECK = "Check what it awaits, and give that a timeout."
 
 Blame = Callable[[GraphNode], Finding]
 
@@ -169,7 +171,11 @@ def _finding(suspect: _Suspect) -> Finding:
     node = suspect.node
     subject = made(node.name, node.spec.origin)
     fact, advice = _diagnosis(suspect)
-    return Finding("bottleneck", (node.name,), f"{subject} {fact}{queue(suspect.actor)}. {advice}")
+    actor = suspect.actor
+    line = waiting_at(actor) if node is actor.head and actor.state == "busy" else None
+    where = f" It is at {line}." if line else ""
+    message = f"{subject} {fact}{queue(actor)}.{where} {advice}"
+    return Finding("bottleneck", (node.name,), message, waiting_at=line)
 
 
 def _diagnosis(suspect: _Suspect) -> tuple[str, str]:
@@ -184,11 +190,14 @@ def _diagnosis(suspect: _Suspect) -> tuple[str, str]:
         return f"has not read for {duration(age)}", "Keep reading, or close the stream."
     if node.spec.kind == "throttle":
         return "is holding frames to its rate", "Raise the rate if that is too slow."
+    inlet = suspect.actor.inlets[0]
+    if node.spec.kind == "stage" and inlet.ended and not inlet.frames and not steady:
+        return f"has had all its input, and has gone on for {duration(age)}", _CHECK
     if steady:
         more = ", or raise its concurrency" if node.spec.kind == "map_async" else ""
         return pace, f"Make it faster{more}."
     fact = f"has been on one frame for {duration(age)}" if node.work else "has not begun to read"
-    return fact, "Check what it awaits, and give that a timeout."
+    return fact, _CHECK
 
 
 def queue(actor: Actor) -> str:

@@ -1,17 +1,22 @@
 """Collects a scan's nodes, edges and findings, and describes duplexes and what they hold."""
 
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from operator import attrgetter
 
-from frameweave.frames import ToolCall
+from msgspec.structs import replace
 
 from ..engine.chain import BLOCKING
 from ..engine.nodes import UniqueNames
 from ..runtime.details import Details
 from ..runtime.dispatcher import Callee, Dispatcher
+from ..runtime.pending_call import PendingCall
+from .calls import CallTree, Cause, moved_at
+from .causes import advice, blame
 from .model import Topology
 from .render.formatting import count, duration, made
 from .render.records import STUCK, EdgeInfo, Finding, NodeInfo
+from .stuck_calls import WATCHING
 from .warnings import blocking
 
 
@@ -27,16 +32,28 @@ class TopologyBuilder:
         self._name_of: dict[Dispatcher, str] = {}
 
     def topology(self) -> Topology:
-        """Return the result, with failures and stalls as the first findings."""
-        blocked = {node.name for node in self.nodes if node.state == "blocked"}
-
-        def rank(finding: Finding) -> tuple[bool, bool]:
-            # A duplex that only waits for another comes after it.
-            waiting = finding.kind == "pending_calls" and finding.nodes[0] in blocked
-            return finding.kind not in ("failed", *STUCK), waiting
-
-        findings = sorted(self.findings, key=rank)
-        return Topology(tuple(self.nodes), tuple(self.edges), tuple(findings))
+        """Return the result. Stalls and failures are its first findings, then the longest waits."""
+        urgent = [f for f in self.findings if f.kind in ("failed", *STUCK)]
+        notes = [f for f in self.findings if f.kind not in ("failed", *STUCK)]
+        if not self._name_of:
+            return Topology(tuple(self.nodes), tuple(self.edges), (*urgent, *notes))
+        tree, watching = self._tree, WATCHING.get()
+        held_up = {node.name for node in self.nodes if node.state == "blocked"}
+        stalls = [] if watching is None else watching.new_stalls(tree, held_up)
+        pending: dict[str, list[PendingCall]] = {}
+        for call, owner in tree.owners.items():
+            pending.setdefault(tree.nodes[owner], []).append(call)
+        causes = self._longest_waits()
+        findings = (
+            *stalls,
+            *urgent,
+            *self._blame_waits(causes, pending, urgent),
+            *notes,
+            *self._blocking_tools(),
+            *(self._waiting_finding(n, calls) for n, calls in pending.items() if n not in causes),
+        )
+        nodes = (self._with_calls(node, pending, causes.get(node.name)) for node in self.nodes)
+        return Topology(tuple(nodes), tuple(self.edges), findings, tree.listed())
 
     def add_unopened(self, caller: str, duplex: Callee) -> None:
         """Add a duplex that is not open, and those that it uses, below `caller`."""
@@ -48,14 +65,10 @@ class TopologyBuilder:
 
     def add_duplex(self, caller: str, dispatcher: Dispatcher) -> None:
         """Add an open duplex below `caller`, with everything that `add_inside` adds."""
-        duplex, calls = dispatcher.duplex, dispatcher.calls
+        duplex = dispatcher.duplex
         name = self._names.claim(duplex.name)
-        self.nodes.append(
-            NodeInfo(
-                name, duplex.kind, _state(dispatcher), dispatcher.frames_in, dispatcher.frames_out,
-                duplex.made_at, len(calls), self._age(dispatcher) if calls else None,
-            )
-        )  # fmt: skip
+        counts = dispatcher.frames_in, dispatcher.frames_out
+        self.nodes.append(NodeInfo(name, duplex.kind, _state(dispatcher), *counts, duplex.made_at))
         slots = duplex.max_concurrency, dispatcher.running
         self.edges.append(
             EdgeInfo(caller, name, *slots, kind="calls", blocked=bool(dispatcher.queue))
@@ -63,13 +76,8 @@ class TopologyBuilder:
         self.add_inside(name, dispatcher)
 
     def add_inside(self, name: str, dispatcher: Dispatcher) -> None:
-        """Add what an open duplex shows and uses, and the findings on its calls."""
+        """Add what an open duplex shows and uses."""
         self._name_of[dispatcher] = name
-        if dispatcher.calls:
-            self.findings.append(self._pending_calls_finding(name, dispatcher))
-        if dispatcher.meter.longest > BLOCKING:
-            origin = dispatcher.duplex.made_at
-            self.findings.append(blocking(name, origin, dispatcher.meter.longest))
         shown = (call.details for call in dispatcher.calls.values() if call.details)
         if (details := next(shown, dispatcher.last_details)) is not None:
             self.add_details(name, details)
@@ -93,66 +101,118 @@ class TopologyBuilder:
             self.findings.append(Finding("failed", (owner,), message))
 
     def bottleneck(self, dispatcher: Dispatcher, queued: str = "") -> Finding:
-        """Blame a duplex with pending calls, or the one below it that all its handlers wait for."""
-        while below := _awaited_dispatcher(dispatcher):
-            dispatcher = below
-        name, duplex = self._name_of[dispatcher], dispatcher.duplex
-        advice = "Check what its handler awaits, and give it a timeout."
-        if dispatcher.queue:
-            advice = f"Make its handler faster, or raise max_concurrency={duplex.max_concurrency}."
-        return Finding(
-            "bottleneck",
-            (name,),
-            f"{made(name, duplex.made_at)} has left a call{_to_tool(dispatcher)} unanswered for "
-            f"{duration(self._age(dispatcher))}{queued}. {advice}",
+        """Blame the end of the longest wait that goes through a duplex with pending calls."""
+        tree = self._tree
+        ends = list(tree.ends_below(dispatcher))
+        cause = tree.cause(_longest_wait(ends))
+        if cause.kind == "caller" and tree.is_shared_outbox(cause.call):
+            cause.kind = "handler"  # The outbox is being read, or the reader would have the blame.
+        owner = tree.owners[cause.call]
+        duplex = owner.duplex
+        remedy = advice(tree, cause)
+        if cause.kind == "handler" and owner.queue:
+            remedy = f"Make its handler faster, or raise max_concurrency={duplex.max_concurrency}."
+        fact = (
+            f"{made(tree.node(cause.call), duplex.made_at)} has left a call{self._to(cause.call)} "
+            f"unanswered for {duration(self._now - cause.call.received)}{queued}."
         )
+        return blame("bottleneck", tree, [cause], f"{fact} {remedy}")
 
-    def _pending_calls_finding(self, name: str, dispatcher: Dispatcher) -> Finding:
-        duplex = dispatcher.duplex
-        queued = f" ({len(dispatcher.queue):,} not yet started)" if dispatcher.queue else ""
-        oldest = next(iter(dispatcher.calls.values()))
+    @cached_property
+    def _tree(self) -> CallTree:
+        """The calls of every duplex, so it must not be read before the last has been added."""
+        tree = CallTree(self._name_of, self._now)
+        # A tool that opens a connection for each call gets one node for all of them.
+        added: dict[tuple[str, str, str | None], str] = {}
+        for call in tree.outside:
+            owner = tree.owners[call]
+            assert call.parent is not None
+            duplex, caller = owner.duplex, tree.node(call.parent)
+            key = caller, duplex.name, duplex.made_at
+            if owner not in tree.nodes and key not in added:
+                name = added[key] = self._names.claim(duplex.name)
+                self.nodes.append(NodeInfo(name, duplex.kind, "busy", origin=duplex.made_at))
+                self.edges.append(EdgeInfo(caller, name, kind="calls"))
+            if owner not in tree.nodes:
+                tree.nodes[owner] = added[key]
+        return tree
+
+    def _longest_waits(self) -> dict[str, Cause]:
+        """For each node that has the end of a chain of waits, the cause of the longest."""
+        tree = self._tree
+        ends: dict[str, list[PendingCall]] = {}
+        for call in tree.ends:
+            # A call in a queue that moves waits for those in the slots, which have their own ends.
+            if call.task is not None or tree.owners[call].shared not in tree.moving_queues:
+                ends.setdefault(tree.node(call), []).append(call)
+        return {node: tree.cause(_longest_wait(calls)) for node, calls in ends.items()}
+
+    def _blame_waits(
+        self, causes: dict[str, Cause], pending: dict[str, list[PendingCall]], known: list[Finding]
+    ) -> Iterator[Finding]:
+        tree = self._tree
+        for node, cause in sorted(causes.items(), key=lambda item: item[1].since):
+            if cause.kind != "caller":
+                yield blame("pending_calls", tree, [cause], self._summary(node, pending[node]))
+                continue
+            finding = blame("bottleneck", tree, [cause], advice(tree, cause))
+            told = any((f.nodes, f.calls) == (finding.nodes, finding.calls) for f in known)
+            if not told and not tree.is_shared_outbox(cause.call):
+                yield finding
+
+    def _waiting_finding(self, node: str, calls: list[PendingCall]) -> Finding:
+        return Finding("pending_calls", (node,), self._summary(node, calls))
+
+    def _summary(self, node: str, calls: list[PendingCall]) -> str:
+        oldest = min(calls, key=attrgetter("received"))
+        waiting = sum(call.task is None for call in calls)
+        queued = f" ({waiting:,} not yet started)" if waiting else ""
         ending = "It has no deadline: set timeout= to give it one."
         if (remaining := oldest.remaining(self._now)) is not None:
             ending = f"It times out in {duration(remaining)}."
-        age = duration(self._age(dispatcher))
-        return Finding(
-            "pending_calls",
-            (name,),
-            f"{made(name, duplex.made_at)} has {count(len(dispatcher.calls), 'pending call')}"
-            f"{queued}, and the oldest came{_to_tool(dispatcher)} {age} ago. {ending}",
+        return (
+            f"{made(node, self._tree.owners[oldest].duplex.made_at)} has "
+            f"{count(len(calls), 'pending call')}{queued}, and the oldest came{self._to(oldest)} "
+            f"{duration(self._now - oldest.received)} ago. {ending}"
         )
 
-    def _age(self, dispatcher: Dispatcher) -> float:
-        oldest = next(iter(dispatcher.calls.values()), None)
-        return 0 if oldest is None else self._now - oldest.received
+    def _to(self, call: PendingCall) -> str:
+        """A phrase that names a call's tool, if it has one."""
+        name = self._tree.name(call)
+        return "" if name == self._tree.owners[call].duplex.name else f" to {name!r}"
+
+    def _blocking_tools(self) -> Iterator[Finding]:
+        for dispatcher, node in self._name_of.items():
+            if dispatcher.meter.longest > BLOCKING:
+                yield blocking(node, dispatcher.duplex.made_at, dispatcher.meter.longest)
+
+    def _with_calls(
+        self, node: NodeInfo, pending: dict[str, list[PendingCall]], cause: Cause | None
+    ) -> NodeInfo:
+        """A duplex is busy if a chain of waits ends in it, and otherwise it waits for others."""
+        if (calls := pending.get(node.name)) is None:
+            return node
+        busy = cause is not None and cause.kind != "caller"
+        # A stage that waits for room, or has ended, keeps the state that its flow gave it.
+        state = (
+            node.state if node.state in ("blocked", "cancelled") else "busy" if busy else "blocked"
+        )
+        return replace(
+            node,
+            state=state,
+            pending=len(calls),
+            age=self._now - min(call.received for call in calls),
+            waiting_at=cause.place.line if cause and state == "busy" else None,
+        )
+
+
+def _longest_wait(ends: list[PendingCall]) -> PendingCall:
+    """The call that has been quiet for longest, of those that have started if any has."""
+    return min([call for call in ends if call.task is not None] or ends, key=moved_at)
 
 
 def _state(dispatcher: Dispatcher) -> str:
-    if dispatcher.calls:
-        return "blocked" if _awaited_dispatcher(dispatcher) or dispatcher.outbox.blocked else "busy"
+    """The state of a duplex, if it has no calls."""
     if dispatcher.refusal is None:
         return "idle"
     return "finished" if dispatcher.refusal.code == "closed" else "failed"
-
-
-def _to_tool(dispatcher: Dispatcher) -> str:
-    """A phrase that names the tool of the oldest call.
-
-    Only a name that the duplex offers is given. Any other is a frame's contents.
-    """
-    request = next(iter(dispatcher.calls.values())).request
-    if not isinstance(request, ToolCall) or request.name == dispatcher.duplex.name:
-        return ""
-    with suppress(Exception):  # A scan must work when the duplex does not.
-        offered = dispatcher.duplex.describe(dispatcher.state).tools
-        if any(spec.name == request.name for spec in offered):
-            return f" to {request.name!r}"
-    return ""
-
-
-def _awaited_dispatcher(dispatcher: Dispatcher) -> Dispatcher | None:
-    """The used duplex with the oldest call, if the used ones have a call for each handler."""
-    busy = [used for used in dispatcher.used if used.calls]
-    if not busy or sum(len(below.calls) for below in busy) < dispatcher.running:
-        return None
-    return min(busy, key=lambda below: next(iter(below.calls.values())).received)

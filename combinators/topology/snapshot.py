@@ -9,14 +9,13 @@ from ..engine.worker import TaskSpec
 from ..runtime.dispatcher import Dispatcher
 from .bottlenecks import find_bottlenecks, queue
 from .builder import TopologyBuilder
+from .causes import CALLER
 from .deadlocks import find_deadlocks
 from .model import Topology
 from .render.formatting import count, made
 from .render.records import EdgeInfo, Finding, NodeInfo
-from .waits import Actor, find_actors, jammed, starts
+from .waits import Actor, find_actors, jammed, starts, waiting_at
 from .warnings import long_holds, notes_on
-
-CALLER = "caller"
 
 
 def snapshot(graph: Graph, now: Callable[[], float]) -> Topology:
@@ -55,7 +54,7 @@ def snapshot_connection(dispatcher: Dispatcher) -> Topology:
             "no more can be sent. Read the connection while sending to it, or use call()."
         )
         builder.findings.append(Finding("bottleneck", (CALLER,), message))
-    elif _has_a_queue(dispatcher):
+    elif dispatcher.calls and _has_a_queue(dispatcher):
         builder.findings.append(builder.bottleneck(dispatcher))
     return builder.topology()
 
@@ -70,11 +69,12 @@ def describe_graph(graph: Graph, actors: dict[GraphNode, Actor], now: float) -> 
     counted = count_frames(graph)
     for node in graph.nodes:
         spec = node.spec
-        pending = starts(node)
+        pending, state = starts(node), _state(node, actors[node])
         builder.nodes.append(
             NodeInfo(
-                node.name, spec.kind, _state(node, actors[node]), *counted[node],
+                node.name, spec.kind, state, *counted[node],
                 spec.origin, len(pending), now - min(pending) if pending else None,
+                waiting_at(actors[node]) if state == "busy" and node is actors[node].head else None,
             )
         )  # fmt: skip
         builder.edges += map(_edge, node.inputs)

@@ -15,6 +15,7 @@ from ..engine.nodes import GraphNode
 from ..engine.specs import SourceSpec
 from ..engine.worker import ChainWorker
 from ..runtime.tasks import Meter
+from .stacks import Stacks
 
 _LOOP_PASS = 0.02
 """Seconds within which a task that is ready to run gets its next turn."""
@@ -85,6 +86,17 @@ def starts(node: GraphNode) -> list[float]:
     if node.dispatcher is not None:
         return [call.received for call in node.dispatcher.calls.values()]
     return list(node.work.values())
+
+
+def waiting_at(actor: Actor) -> str | None:
+    """The line of the user's code that a busy actor is at. A duplex's calls have their own."""
+    head = actor.head
+    if head.dispatcher is not None:
+        return None
+    # Overlapping work is keyed by its task, oldest first.
+    oldest = next(iter(head.work), None)
+    tasks = _tasks(head, actor.worker) if oldest is None else (oldest,)
+    return Stacks(head.spec.origin).of_first(tasks).line
 
 
 def _waits_for_room(actor: Actor, sending: dict[object, Buffer]) -> Buffer | None:

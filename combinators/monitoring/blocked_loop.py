@@ -1,0 +1,175 @@
+"""Tells from another thread that an event loop is blocked, and by which line."""
+
+import inspect
+import sys
+import threading
+import traceback
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from time import monotonic
+from types import FrameType
+
+from anyio.lowlevel import current_token
+
+from ..engine.chain import BLOCKING
+from ..runtime.pending_call import PendingCall
+from ..runtime.tasks import Task, log
+from ..runtime.threadsafe import poster
+from ..topology.causes import conversation
+from ..topology.render.formatting import duration
+from ..topology.render.records import Finding, NodeInfo
+from ..topology.stacks import Stacks, local_of_type, outwards
+
+EVENT_LOOP = "event loop"
+"""The node that stands for a blocked loop."""
+
+_LONGEST_PAUSE = 0.25
+_CHECKS_PER_TIMEOUT = 8
+
+# A process that was suspended looks blocked on the first check after it, but not on the next.
+_LEAST_CHECKS = 3
+
+_BLOCKS_KEPT = 16
+
+
+@dataclass(slots=True)
+class Block:
+    """One hold of the event loop, as of now."""
+
+    node: NodeInfo
+    finding: Finding
+    stack: str
+
+
+@dataclass(slots=True)
+class _Ping:
+    """A callback that the loop has not yet run, and what has been running in its place."""
+
+    sent: float
+    step: FrameType | None = None
+    step_seen: float = 0.0
+    checks: int = 0
+
+
+class LoopProbe:
+    """Made on an event loop, and then checked from one other thread.
+
+    A loop that is merely busy goes from one task or callback to the next. A blocked one stays in
+    the same.
+    """
+
+    def __init__(self) -> None:
+        self._post = poster()
+        self._loop = current_token().native_token
+        self._thread = threading.get_ident()
+        self._ping: _Ping | None = None
+        frames = list(outwards(sys._getframe()))
+        task = max(n for n, f in enumerate(frames) if f.f_code.co_flags & inspect.CO_COROUTINE)
+        self._loop_code = {frame.f_code for frame in frames[task + 1 :]}
+        self._origin = next((f.f_code.co_filename for f in frames if not _is_plumbing(f)), None)
+
+    def check(self, *, held: float, late: float = float("inf")) -> Block | None:
+        """Describe the block, if one step has kept the loop for `held` seconds, or all for `late`."""
+        ping, now = self._ping, monotonic()
+        if ping is None:
+            self._ping = _Ping(now)
+            self._post(self._answer)
+            return None
+        innermost = sys._current_frames().get(self._thread)
+        steps = [f for f in outwards(innermost) if f.f_code not in self._loop_code]
+        # Between two calls of `run_until_complete`, an asyncio loop is stopped, not blocked.
+        if not steps or not getattr(self._loop, "is_running", lambda: True)():
+            return None
+        if ping.step is not steps[-1]:
+            ping.step, ping.step_seen, ping.checks = steps[-1], now, 0
+        ping.checks += 1
+        if ping.checks >= _LEAST_CHECKS and now - ping.step_seen >= held:
+            return self._describe(steps, now - ping.step_seen)
+        return self._describe(steps, now - ping.sent) if now - ping.sent >= late else None
+
+    @property
+    def step(self) -> object:
+        """What was holding the loop at the last check, to tell one block from the next."""
+        ping = self._ping
+        return ping and ping.step_seen
+
+    def _answer(self) -> None:
+        self._ping = None
+
+    def _describe(self, frames: list[FrameType], seconds: float) -> Block:
+        place = Stacks(self._origin).of_stack(frames[0])
+        line = place.line or f"{frames[0].f_code.co_filename}:{frames[0].f_lineno}"
+        message = (
+            f"The event loop has been blocked for {duration(seconds)} in "
+            f"{place.function or frames[0].f_code.co_name!r}, at {line}{_on_behalf_of(frames)}. "
+            "Every other task waits. Move that work to a thread, as with anyio.to_thread.run_sync()."
+        )
+        stack = traceback.StackSummary.extract((f, f.f_lineno) for f in reversed(frames))
+        return Block(
+            NodeInfo(EVENT_LOOP, "loop", "blocked", pending=1, age=seconds, waiting_at=line),
+            Finding("blocking", (EVENT_LOOP,), message, waiting_at=line),
+            "".join(stack.format()),
+        )
+
+
+def _is_plumbing(frame: FrameType) -> bool:
+    return str(frame.f_globals.get("__name__")).partition(".")[0] in ("frameweave", "contextlib")
+
+
+def _on_behalf_of(frames: list[FrameType]) -> str:
+    """A clause that names the node and the conversation that this task works for."""
+    ours = [frame for frame in reversed(frames) if _is_plumbing(frame)]
+    task = next(filter(None, (local_of_type(frame, Task) for frame in ours)), None)
+    call = next(filter(None, (local_of_type(frame, PendingCall) for frame in ours)), None)
+    if task is None:
+        return ""
+    if call is None or call.stream_id is None:
+        return f", in the task of {task.name!r}"
+    return f", in {conversation(call.stream_id)}'s call to {task.name!r}"
+
+
+class _BlockWatcher:
+    """A thread that logs each block of a loop, and keeps it for every watchdog that listens."""
+
+    def __init__(self, timeout: float) -> None:
+        self.listeners: dict[object, deque[Block]] = {}
+        self.stopped = threading.Event()
+        self._timeout = timeout
+        self._probe = LoopProbe()
+        threading.Thread(target=self._watch, name="frameweave watchdog", daemon=True).start()
+
+    def _watch(self) -> None:
+        reported = None
+        while not self.stopped.wait(min(self._timeout / _CHECKS_PER_TIMEOUT, _LONGEST_PAUSE)):
+            block = self._probe.check(held=self._timeout)
+            if block is not None and self._probe.step != reported:
+                reported = self._probe.step
+                for blocks in list(self.listeners.values()):
+                    blocks.append(block)
+                log.warning("%s\n%s", block.finding.message, block.stack)
+
+
+_watchers: dict[tuple[object, float], _BlockWatcher] = {}
+
+
+@contextmanager
+def watch_for_blocks(timeout: float) -> Iterator[deque[Block]]:
+    """Log each block of this event loop that lasts `timeout` seconds, and add it to the result.
+
+    A host may have a watchdog for each of its flows, so those with the same timeout share a thread.
+    """
+    timeout = max(timeout, BLOCKING)
+    key, listener = (current_token().native_token, timeout), object()
+    if key not in _watchers:
+        _watchers[key] = _BlockWatcher(timeout)
+    watcher = _watchers[key]
+    blocks = watcher.listeners[listener] = deque(maxlen=_BLOCKS_KEPT)
+    try:
+        yield blocks
+    finally:
+        del watcher.listeners[listener]
+        if not watcher.listeners:
+            del _watchers[key]
+            watcher.stopped.set()
