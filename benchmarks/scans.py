@@ -1,12 +1,17 @@
-"""How often a scan names the fault planted in a random graph, and how long a scan takes.
+"""How often a scan names the fault planted in a random graph or host, and how long it takes.
 
-    python -m benchmarks.scans [--graphs 200] [--first-seed 0]
+    python -m benchmarks.scans [--graphs 200] [--hosts 105] [--first-seed 0] [--only PART]
 
 Graphs run on the real clock, and a scan is taken 50 ms after the fault first has a frame. Healthy
 graphs are scanned under load, with a watchdog on, and again once they are idle.
+
+A host's fault is named rightly if the watchdog reports once, and both that report and a plain
+scan's first finding give the conversation, the culprit and the exact line. The targets are 99%
+named rightly, no stall on a healthy host, and under 100 ms for a scan of 10,000 pending calls.
 """
 
 import argparse
+import logging
 import random
 import time
 from collections import Counter
@@ -18,6 +23,7 @@ import anyio
 from anyio.lowlevel import checkpoint
 
 import frameweave as fw
+from benchmarks import scan_hosts
 
 CULPRIT = "culprit"
 WAITING = ("stuck map_async", "slow map_async", "stuck generator", "slow generator", "stuck duplex")
@@ -190,14 +196,18 @@ async def large_graph(shape, size):
         yield out
 
 
+def scan_times(target):
+    times = []
+    for _ in range(15):
+        began = time.process_time()
+        target.scan()
+        times.append(time.process_time() - began)
+    return times
+
+
 async def scan_seconds(shape, size):
     async with large_graph(shape, size) as out:
-        times = []
-        for _ in range(15):
-            began = time.process_time()
-            out.scan()
-            times.append(time.process_time() - began)
-        return median(times)
+        return median(scan_times(out))
 
 
 async def accuracy(seeds):
@@ -226,15 +236,51 @@ async def scaling(_):
             print(f"{shape} {size:5} nodes {seconds * 1e3:6.2f} ms {seconds / size * 1e6:5.1f} us")
 
 
+async def hosts(seeds):
+    tried, right = Counter(), Counter()
+    for seed in seeds:
+        fault = scan_hosts.FAULTS[seed % len(scan_hosts.FAULTS)]
+        crowd = scan_hosts.CROWDS[seed % len(scan_hosts.CROWDS)]
+        wrong = await scan_hosts.mistakes(seed, fault, crowd)
+        for row in (fault, f"among {crowd:,}", "named rightly"):
+            tried[row] += 1
+            right[row] += not wrong
+        if wrong:
+            print(f"seed {seed}, {fault} among {crowd}:", *wrong[:3], sep="\n  ")
+    for row in sorted(tried, key=lambda row: (row not in scan_hosts.FAULTS, row)):
+        print(f"{row:17} {right[row]} of {tried[row]}")
+
+
+async def healthy_hosts(seeds):
+    seeds, stalls = seeds[: len(seeds) // 3], []
+    for seed in seeds:
+        crowd = scan_hosts.CROWDS[seed % len(scan_hosts.CROWDS)]
+        stalls += await scan_hosts.mistakes(seed, None, crowd)
+    print(f"stalls            {len(stalls)} in {len(seeds)} healthy hosts", *stalls, sep="\n")
+
+
+async def pending(_):
+    for shape in ("running", "queued", "agent turns"):
+        async with scan_hosts.many_pending(shape, 10_000) as conn:
+            times = scan_times(conn)
+            calls = sum(node.pending for node in conn.scan().nodes)
+        typical, first = median(times) * 1e3, times[0] * 1e3
+        print(f"{calls:,} calls, {shape:12} {typical:5.1f} ms, the first scan {first:5.1f} ms")
+
+
 def main():
-    parts = {part.__name__: part for part in (accuracy, health, scaling)}
+    on_hosts = (hosts, healthy_hosts)
+    parts = {part.__name__: part for part in (accuracy, health, scaling, *on_hosts, pending)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--graphs", type=int, default=200)
+    parser.add_argument("--hosts", type=int, default=105)
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--only", choices=parts)
     options = parser.parse_args()
+    logging.getLogger("frameweave").setLevel(logging.ERROR)  # Each blocked loop would be logged.
     for name in [options.only] if options.only else parts:
-        anyio.run(parts[name], range(options.first_seed, options.first_seed + options.graphs))
+        size = options.hosts if parts[name] in on_hosts else options.graphs
+        anyio.run(parts[name], range(options.first_seed, options.first_seed + size))
 
 
 if __name__ == "__main__":

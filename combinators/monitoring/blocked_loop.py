@@ -65,13 +65,13 @@ class LoopProbe:
         self._loop = current_token().native_token
         self._thread = threading.get_ident()
         self._ping: _Ping | None = None
-        frames = list(outwards(sys._getframe()))
+        frames = list(outwards(sys._getframe(1)))
         task = max(n for n, f in enumerate(frames) if f.f_code.co_flags & inspect.CO_COROUTINE)
         self._loop_code = {frame.f_code for frame in frames[task + 1 :]}
         self._origin = next((f.f_code.co_filename for f in frames if not _is_plumbing(f)), None)
 
     def check(self, *, held: float, late: float = float("inf")) -> Block | None:
-        """Describe the block, if one step has kept the loop for `held` seconds, or all for `late`."""
+        """The block, if one step has kept the loop for `held` seconds, or many for `late`."""
         ping, now = self._ping, monotonic()
         if ping is None:
             self._ping = _Ping(now)
@@ -104,7 +104,7 @@ class LoopProbe:
         message = (
             f"The event loop has been blocked for {duration(seconds)} in "
             f"{place.function or frames[0].f_code.co_name!r}, at {line}{_on_behalf_of(frames)}. "
-            "Every other task waits. Move that work to a thread, as with anyio.to_thread.run_sync()."
+            "Move that work to a thread, as with anyio.to_thread.run_sync()."
         )
         stack = traceback.StackSummary.extract((f, f.f_lineno) for f in reversed(frames))
         return Block(

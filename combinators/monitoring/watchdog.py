@@ -31,7 +31,7 @@ async def watchdog(
 
     That is a call that has run for `timeout` seconds with no interim frame, or a stage or reader
     that has not moved for as long, even if all the others still move. Each is reported once, and
-    what only waits for it is not. A flow that waits for input has not stalled. Nothing is cancelled.
+    what only waits for it is not. Waiting for input is no stall. Nothing is cancelled.
 
     If the event loop itself is blocked for that long, a thread logs its stack at once, and
     `on_stall` is called when the loop runs again.

@@ -12,7 +12,7 @@ Post = Callable[..., None]
 def poster() -> Post:
     """Return `post(function, *args)`, with which any thread can have this event loop make a call.
 
-    Unlike anyio's `from_thread.run_sync`, it does not wait. It does nothing once the loop has closed.
+    Unlike anyio's `from_thread.run_sync`, it does not wait. A closed loop is ignored.
     """
     loop: Any = current_token().native_token
     run_soon = getattr(loop, "call_soon_threadsafe", None) or loop.run_sync_soon

@@ -6,6 +6,7 @@ from how long something has lasted, so it is right from the moment a flow stops.
 
 from collections.abc import AsyncIterable, Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import chain
 from time import perf_counter
 
 from frameweave.frames.buffer import SLICE, Buffer
@@ -93,10 +94,10 @@ def waiting_at(actor: Actor) -> str | None:
     head = actor.head
     if head.dispatcher is not None:
         return None
-    # Overlapping work is keyed by its task, oldest first.
-    oldest = next(iter(head.work), None)
-    tasks = _tasks(head, actor.worker) if oldest is None else (oldest,)
-    return Stacks(head.spec.origin).of_first(tasks).line
+    tasks = dict.fromkeys(_tasks(head, actor.worker))
+    # Work that is keyed by its task tells which of them has been at it for longest.
+    oldest_first = chain((key for key in head.work if key in tasks), tasks)
+    return Stacks(head.spec.origin).of_first(oldest_first).line
 
 
 def _waits_for_room(actor: Actor, sending: dict[object, Buffer]) -> Buffer | None:
