@@ -44,8 +44,9 @@ class Plan:
 
 
 class Host:
-    def __init__(self, seed):
+    def __init__(self, seed, crowd):
         self.rng = random.Random(seed)
+        self.crowd = crowd
         self.plans = {}
         self.line = None
         """Where the fault is. It is set by the very line that then hangs."""
@@ -68,7 +69,7 @@ class Host:
         tools.append(tool(self.audit, uses=[self.pool]))
         if expert is not None:
             tools.append(tool(consult, uses=[] if own_connection else [expert]))
-        router = ToolRouter(tools, max_concurrency=self.rng.choice([64, 2000]))
+        router = ToolRouter(tools, max_concurrency=self.rng.choice([4 + self.crowd // 3, 2000]))
         return Agent(self.model, router, name=name, max_concurrency=2000)
 
     def here(self):
@@ -175,13 +176,13 @@ class Host:
         await conn.call(request, on_progress=on_progress)
 
     @asynccontextmanager
-    async def running(self, crowd, on_stall):
+    async def running(self, on_stall):
         async with (
             self.agent.open() as conn,
             fw.watchdog(conn, timeout=TIMEOUT, on_stall=on_stall),
             anyio.create_task_group() as callers,
         ):
-            for number in range(crowd):
+            for number in range(self.crowd):
                 callers.start_soon(self.chat, conn, f"chat-{number}")
             await anyio.sleep(2 * TIMEOUT)
             try:
@@ -197,13 +198,13 @@ def ask(plan, stream_id=None):
 
 async def mistakes(seed, fault, crowd):
     """What the watchdog and a plain scan got wrong about a host with this fault, or with none."""
-    host, stalls, stalled = Host(seed), [], anyio.Event()
+    host, stalls, stalled = Host(seed, crowd), [], anyio.Event()
 
     def on_stall(scan):
         stalls.extend(finding for finding in scan.findings if finding.kind == "stall")
         stalled.set()
 
-    async with host.running(crowd, on_stall) as (conn, callers):
+    async with host.running(on_stall) as (conn, callers):
         if fault is not None:
             callers.start_soon(host.suffer, conn, fault)
             with anyio.move_on_after(20 * TIMEOUT):
@@ -227,7 +228,7 @@ async def mistakes(seed, fault, crowd):
 @asynccontextmanager
 async def many_pending(shape, calls):
     """A connection with about this many unanswered calls."""
-    host = Host(0)
+    host = Host(0, 0)
     if shape == "agent turns":  # Each is two calls: the turn's and its tool's.
         router = ToolRouter([host.load_order], max_concurrency=calls)
         duplex = Agent(host.model, router, max_concurrency=calls)

@@ -193,10 +193,9 @@ class TopologyBuilder:
         if (calls := pending.get(node.name)) is None:
             return node
         busy = cause is not None and cause.kind != "caller"
-        # A stage that waits for room, or has ended, keeps the state that its flow gave it.
-        state = (
-            node.state if node.state in ("blocked", "cancelled") else "busy" if busy else "blocked"
-        )
+        state = "busy" if busy else "blocked"
+        if node.state in ("blocked", "cancelled"):
+            state = node.state  # Its flow says that this stage waits for room, or has ended.
         return replace(
             node,
             state=state,

@@ -81,4 +81,4 @@ class StuckCalls:
 
 
 WATCHING: ContextVar[StuckCalls | None] = ContextVar("frameweave.watching", default=None)
-"""Set while a watchdog scans. Its target may be anything with a `scan`, which takes no arguments."""
+"""Set while a watchdog scans. Its target is anything with a `scan` that takes no arguments."""

@@ -1,3 +1,5 @@
+import inspect
+
 import anyio
 
 from frameweave import Duplex, Text, map_async, source
@@ -42,3 +44,10 @@ class Hanging(Duplex):
 class Forwarding(Duplex):
     async def handle(self, request, call):
         return await call.forward(self.uses[0])
+
+
+def line_of(function):
+    """The `file:line` of the line in a function that ends in the comment `# here`."""
+    lines, first = inspect.getsourcelines(function)
+    (offset,) = (n for n, line in enumerate(lines) if line.rstrip().endswith("# here"))
+    return f"{inspect.unwrap(function).__code__.co_filename}:{first + offset}"

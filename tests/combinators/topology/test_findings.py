@@ -41,7 +41,7 @@ async def test_open_turns_until_they_end():
 async def test_pending_calls_with_their_age_and_a_queue_behind_them():
     async with Hanging(name="tools", max_concurrency=2, timeout=60).open() as conn:
         assert conn.scan().findings == ()
-        await conn.send(fw.ToolCall("secret", {"secret": "secret"}, call_id="secret"))
+        await conn.send(fw.ToolCall("secret", {"secret": "secret"}))
         await anyio.sleep(7)
         assert [finding.kind for finding in conn.scan().findings] == ["pending_calls"]
         for _ in range(2):
