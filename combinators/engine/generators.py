@@ -47,6 +47,8 @@ class _DataFrames:
             await ports.emit(buffer.frames[0])
             if buffer.frames:
                 buffer.take()
+        if not buffer.frames:  # Whatever the operator does after its input has ended is work too.
+            ports.node.work[None] = ports.tasks.now()
         frame = await anext(ports.inlet)
         ports.node.work[None] = ports.tasks.now()
         # Another task reads ahead, so what the operator yields next may be from an earlier frame.

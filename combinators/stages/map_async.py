@@ -11,6 +11,7 @@ from frameweave.frames import Frame, Sender, WrongTypeError
 from frameweave.frames.buffer import CAPACITY
 from frameweave.frames.checks import check_callable, check_count
 from frameweave.frames.errors import describe_error, wrap_stop_exception
+from frameweave.frames.waiting import current_task
 
 from ..core.flow import Stage
 from ..engine.inheritance import inherit_all
@@ -163,7 +164,7 @@ class _ConcurrentMap:
         task = self._ports.spawn(lambda: self._runner(lambda: task.stopping))
 
     async def _runner(self, cancelled: Callable[[], bool]) -> None:
-        buffer, work = self._ports.buffer, self._ports.node.work
+        buffer, work, task = self._ports.buffer, self._ports.node.work, current_task()
         try:
             while not cancelled():
                 await self._room.acquire()
@@ -175,7 +176,7 @@ class _ConcurrentMap:
                 if self._unspawned and self._runners == len(work) + 1:
                     self._spawn()  # Runners are made only as they are needed.
                 group.running += 1
-                group.results.append(await self._result(frame, cancelled))
+                group.results.append(await self._result(frame, task, cancelled))
                 group.running -= 1
                 if group is self._groups[0]:
                     self._changed.set()
@@ -190,11 +191,11 @@ class _ConcurrentMap:
             self._groups.append(_ResultGroup(open=loose))
         return self._groups[-1]
 
-    async def _result(self, frame: Frame, cancelled: Callable[[], bool]) -> Any:
+    async def _result(self, frame: Frame, task: object, cancelled: Callable[[], bool]) -> Any:
         if frame.is_control:
             return (frame,)
-        work, token = self._ports.node.work, object()
-        work[token] = self._ports.tasks.now()
+        work = self._ports.node.work
+        work[task] = self._ports.tasks.now()
         try:
             return inherit_all(await _awaitable(self._call(frame)), frame.stream_id)
         except BaseException as error:
@@ -203,4 +204,4 @@ class _ConcurrentMap:
             self._failed = True
             return wrap_stop_exception(error)
         finally:
-            self._ports.node.record(self._ports.tasks.now() - work.pop(token))
+            self._ports.node.record(self._ports.tasks.now() - work.pop(task))

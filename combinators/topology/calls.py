@@ -117,7 +117,7 @@ class CallTree:
         if place.holders is not None:
             return Cause("thread", end, since, place)
         if place.hook_of in self.owners:
-            return Cause("caller", cast(PendingCall, place.hook_of), since, place)
+            return Cause("caller", place.hook_of, since, place)
         if place.sending or place.line is None:
             for call in end.lineage():
                 if call in self.owners and _jammed(call):

@@ -24,8 +24,11 @@ class StuckCalls:
         # of its own: in a queue that moves, or for a call that takes the blame.
         self._heard: dict[PendingCall, float] = {}
         self._heard_before: dict[PendingCall, float] = {}
-        self._reported: set[object] = set()
-        self._reported_before: set[object] = set()
+        # What each call was reported for, and when it had last moved by then.
+        self._reported: dict[PendingCall, tuple[str, float]] = {}
+        self._reported_before: dict[PendingCall, tuple[str, float]] = {}
+        self._shortages: set[object] = set()
+        self._shortages_before: set[object] = set()
 
     def begin_round(self, cutoff: float, long_cutoff: float) -> None:
         """Set the times for the next scan.
@@ -35,7 +38,8 @@ class StuckCalls:
         """
         self._cutoff, self._long_cutoff = cutoff, long_cutoff
         self._heard_before, self._heard = self._heard, {}
-        self._reported_before, self._reported = self._reported, set()
+        self._reported_before, self._reported = self._reported, {}
+        self._shortages_before, self._shortages = self._shortages, set()
 
     def new_stalls(self, tree: CallTree, held_up: Container[str]) -> list[Finding]:
         """One finding for each cause that has calls which were not stuck in the last round.
@@ -43,35 +47,48 @@ class StuckCalls:
         `held_up` has the stages that are waiting for room in their flow.
         """
         groups: dict[object, list[Cause]] = {}
-        for cause in sorted(self._causes(tree), key=lambda cause: cause.since):
+        for end in sorted(self._stuck_ends(tree), key=moved_at):
+            cause = tree.cause(end)
             call = cause.call
-            if (cause.kind == "caller" and tree.is_shared_outbox(call)) or (
-                cause.place.sending and tree.node(call) in held_up
-            ):
-                continue  # It waits for a reader or a stage, which is watched as a node.
             group: object = cause.kind, tree.node(call), tree.name(call), cause.place.line
-            key: object = call, cause.kind, moved_at(call)
             if cause.kind in ("thread", "slot"):
                 # However many calls come to wait for it, it is one shortage.
-                group = key = cause.kind, tree.owners[call].shared
-            self._reported.add(key)
-            if key not in self._reported_before:
+                group = cause.kind, tree.owners[call].shared
+                self._shortages.add(group)
+            # A flow's stages and a connection's one reader are watched as nodes.
+            waits_for_node = (cause.kind == "caller" and tree.is_shared_outbox(call)) or (
+                cause.place.sending and tree.node(call) in held_up
+            )
+            is_new = self._is_new(end, cause.kind, tree.now)
+            if is_new and not waits_for_node and group not in self._shortages_before:
                 groups.setdefault(group, []).append(cause)
         return [blame("stall", tree, alike, advice(tree, alike[0])) for alike in groups.values()]
 
-    def _causes(self, tree: CallTree) -> Iterator[Cause]:
+    def _is_new(self, end: PendingCall, kind: str, now: float) -> bool:
+        if end not in self._reported:
+            self._reported[end] = kind, moved_at(end)
+            return True
+        if self._reported[end][0] not in (kind, "handler"):
+            # It has got its thread, or its reader is back, so its own time starts now.
+            del self._reported[end]
+            self._heard[end] = now
+        return False
+
+    def _stuck_ends(self, tree: CallTree) -> Iterator[PendingCall]:
         calls = list(tree.roots)
         for call in calls:
             calls += tree.awaited.get(call, ())
         stuck: set[PendingCall] = set()
         for call in reversed(calls):  # Children first.
-            awaited = tree.awaited.get(call, ())
+            moved, awaited = moved_at(call), tree.awaited.get(call, ())
+            if (report := self._reported_before.get(call)) and report[1] == moved:
+                self._reported[call] = report
             in_line = call.task is None and tree.owners[call].shared in tree.moving_queues
             excused = in_line or not stuck.isdisjoint(awaited)
             heard = self._heard[call] = tree.now if excused else self._last_heard(call, awaited)
-            if max(heard, moved_at(call)) <= (self._long_cutoff if awaited else self._cutoff):
+            if max(heard, moved) <= (self._long_cutoff if awaited else self._cutoff):
                 stuck.add(call)
-                yield tree.cause(call)
+                yield call
 
     def _last_heard(self, call: PendingCall, awaited: Iterable[PendingCall]) -> float:
         own = _NEVER if call.last_interim is None else call.last_interim

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from frameweave.combinators import Call, Connection, Detail, Duplex
 from frameweave.combinators.runtime.tasks import Tasks
+from frameweave.combinators.topology.stacks import FOLLOWERS
 from frameweave.frames import (
     CallError,
     Completion,
@@ -170,3 +171,9 @@ class Execution(Run):
             parents.update(dict.fromkeys(slot.children, index))
             state, parent = slot.status.value, parents.get(slot)
             yield Detail(slot.path, slot.node.kind, state, parent, slot.started, slot.ended)
+
+
+# For scans: while a run waits for its next tick, the user's code is in the tasks of its actions.
+FOLLOWERS[Execution._tick_until_done.__qualname__] = lambda names, stacks: stacks.of_first(
+    task.native for task in names["self"]._tasks.running
+)

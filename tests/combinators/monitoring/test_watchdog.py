@@ -211,20 +211,20 @@ async def test_a_slow_reader_is_no_stall_and_a_stopped_one_is(pause, blamed):
         for _ in range(400):
             yield "word "
 
-    async with watched(Agent(FunctionModel(chatty))) as (conn, _, stalls):
-        async with conn.stream(ask("hi")) as frames:
-            with anyio.move_on_after(100):
-                await read(frames, pause)
+    agent = Agent(FunctionModel(chatty))
+    async with watched(agent) as (conn, _, stalls), conn.stream(ask("hi")) as frames:
+        with anyio.move_on_after(100):
+            await read(frames, pause)
     assert [stall.nodes for stall in stalls] == blamed
 
 
 async def test_a_stuck_call_in_a_flow_is_reported_once():
     calls = [fw.ToolCall("hang"), *(fw.ToolCall("nap") for _ in range(50))]
-    async with (fw.source(calls) | ToolRouter([hang, nap], max_concurrency=2)).stream() as out:
-        async with anyio.create_task_group() as tasks:
-            tasks.start_soon(read, out)
-            assert await stalls_in(out, 100) == [[("router",)]]
-            tasks.cancel_scope.cancel()
+    flow = fw.source(calls) | ToolRouter([hang, nap], max_concurrency=2)
+    async with flow.stream() as out, anyio.create_task_group() as tasks:
+        tasks.start_soon(read, out)
+        assert await stalls_in(out, 100) == [[("router",)]]
+        tasks.cancel_scope.cancel()
 
 
 async def test_one_stuck_frame_is_seen_while_its_stage_moves():
