@@ -26,14 +26,18 @@ def current_task() -> object:
 
 
 class Wakeup:
-    """An event for one waiter, at a fraction of the cost of anyio's. Await it once."""
+    """An event for one waiter, at a fraction of the cost of anyio's. Await it once.
+
+    A caller that knows the running asyncio loop can pass it: looking it up costs a system call.
+    """
 
     __slots__ = ("_event", "_future", "is_set")
 
-    def __init__(self) -> None:
+    def __init__(self, loop: asyncio.AbstractEventLoop | None = None) -> None:
         self.is_set = False
+        self._future: asyncio.Future[None] | None
         try:
-            self._future: asyncio.Future[None] | None = asyncio.get_running_loop().create_future()
+            self._future = asyncio.Future(loop=loop or asyncio.get_running_loop())
         except RuntimeError:
             self._future, self._event = None, anyio.Event()
 

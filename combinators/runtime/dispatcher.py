@@ -152,8 +152,9 @@ class Dispatcher:
         if self.observer is not None:
             self.observer.call_began(self, call)
         request = call.request
-        if isinstance(request.timeout, _NUMBER) and (timeout is None or request.timeout < timeout):
-            timeout = request.timeout
+        own = request.timeout
+        if own is not None and isinstance(own, _NUMBER) and (timeout is None or own < timeout):
+            timeout = own
         error = self.refusal or self._admission_error(request, timeout)
         if error is not None:
             self._deliver(call, None, error)
@@ -167,7 +168,7 @@ class Dispatcher:
         if type(request) is Describe:
             self._describe(call)
         elif self.shared.running < self.duplex.max_concurrency:
-            self._start(call)
+            self._start(call, call.received)
         else:
             self.queue[call] = self
 
@@ -180,7 +181,7 @@ class Dispatcher:
         parent: PendingCall | None = None,
     ) -> Reply[Any]:
         """Admit a request and wait for its final reply. Raises only what `on_progress` raised."""
-        answered = Wakeup()
+        answered = Wakeup(self.tasks.loop)
         call = PendingCall(request, answered, on_progress, outer_tick, parent or CURRENT_CALL.get())
         self.admit(call, timeout)
         try:
@@ -317,7 +318,8 @@ class Dispatcher:
             expire = partial(self.stop, call, ErrorInfo("timeout", message, retryable=True))
             call.timers += (self.tasks.call_later(seconds, expire),)
 
-    def _start(self, call: PendingCall) -> None:
+    def _start(self, call: PendingCall, now: float) -> None:
+        call.started = now
         self.shared.running += 1
         call.task = self.tasks.spawn(
             partial(self._handle, call), self.duplex.name, meter=self.meter, context=call.context
@@ -331,7 +333,6 @@ class Dispatcher:
             if call.task.stopping:  # It was cancelled between being started and first running.
                 self.answer(call, None, CANCELLED)
                 return
-            call.started = self.tasks.now()
             if duplex.timeout is not None:
                 self._set_timer(call, duplex.timeout, f"no answer within {duplex.timeout:g} s")
             self.answer(call, await self._handler(call), None)
@@ -345,7 +346,7 @@ class Dispatcher:
                 call.leave_tree()
             if self.queue:
                 waiting, dispatcher = self.queue.popitem(last=False)
-                dispatcher._start(waiting)
+                dispatcher._start(waiting, self.tasks.now())
                 self.shared.notify()
             # The call holds its context, so this breaks a reference cycle.
             CURRENT_CALL.set(None)

@@ -56,7 +56,7 @@ class PendingCall:
     """The `stream_id` that the request was sent with. Its replies repeat it, for the caller."""
     received: float = 0.0
     started: float | None = None
-    """When the handler began, or None while the call is queued."""
+    """When the call got a slot, or None while it is queued."""
     last_interim: float | None = None
     """When the handler last sent an interim frame."""
     deadline: float | None = None

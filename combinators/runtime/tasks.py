@@ -242,17 +242,16 @@ class Task:
 class Tasks:
     """A group of tasks that any task may close. Jobs report their own errors."""
 
-    __slots__ = ("_loop", "closing", "grace", "now", "running", "thread")
+    __slots__ = ("closing", "grace", "loop", "now", "running", "thread")
 
     def __init__(self, grace: float = GRACE) -> None:
         self.grace = grace
         self.closing = False
         self.thread = get_ident()
         self.running: dict[Task, None] = {}
-        self._loop = _asyncio_loop()
-        self.now: Callable[[], float] = (
-            anyio.current_time if self._loop is None else self._loop.time
-        )
+        self.loop = _asyncio_loop()
+        """None on trio."""
+        self.now: Callable[[], float] = anyio.current_time if self.loop is None else self.loop.time
 
     def spawn(
         self, job: Job, name: str, *, meter: Meter | None = None, context: Context | None = None
@@ -260,11 +259,11 @@ class Tasks:
         """Start `job` in a new task. It never starts before this returns."""
         task = Task(self, name)
         self.running[task] = None
-        if self._loop is not None:
+        if self.loop is not None:
             # Made directly, since a host's eager task factory would run the job before its
             # owner has the handle.
             task.native = _AsyncioTask(
-                task._run(job, meter), loop=self._loop, name=f"frameweave:{name}", context=context
+                task._run(job, meter), loop=self.loop, name=f"frameweave:{name}", context=context
             )
         else:
             from trio.lowlevel import spawn_system_task
@@ -280,8 +279,8 @@ class Tasks:
 
     def call_later(self, seconds: float, callback: Callable[[], None]) -> Timer:
         """Call `callback` after `seconds`, unless the timer is cancelled first."""
-        if self._loop is not None:
-            return self._loop.call_later(seconds, callback)
+        if self.loop is not None:
+            return self.loop.call_later(seconds, callback)
         deadline = self.now() + seconds
 
         async def wait_then_call() -> None:
@@ -313,8 +312,8 @@ class Tasks:
 
     async def join(self, tasks: Iterable[Task], seconds: float) -> None:
         """Wait until these tasks have ended, or `seconds` have passed. Cancellation waits too."""
-        if self._loop is not None:
-            await _join_on_asyncio(self._loop, tasks, seconds)
+        if self.loop is not None:
+            await _join_on_asyncio(self.loop, tasks, seconds)
             return
         steps = _STEPS
         for task in tasks:
@@ -338,7 +337,7 @@ async def _join_on_asyncio(
     A cancelled anyio scope around `gather` gets past the shield, and cancels this anew on every
     pass of the event loop. So the way out must not depend on any `await` returning.
     """
-    wakeup = Wakeup()
+    wakeup = Wakeup(loop)
     countdown = _Countdown(loop, seconds, lambda: wakeup.set())
     interruption: BaseException | None = None
     with anyio.CancelScope(shield=True):
@@ -348,7 +347,7 @@ async def _join_on_asyncio(
                     await task.wait(wakeup)
                 except asyncio.CancelledError as error:
                     interruption = error
-                wakeup = Wakeup()
+                wakeup = Wakeup(loop)
             if not countdown.steps:
                 break
     countdown.cancel()
