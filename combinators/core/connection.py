@@ -2,7 +2,7 @@
 
 from contextlib import AbstractAsyncContextManager
 from time import perf_counter as clock
-from typing import Any, Self, TypeVar, cast
+from typing import Any, Self, TypeVar
 
 import anyio
 from anyio.lowlevel import checkpoint
@@ -57,7 +57,7 @@ class Connection:
             WrongTypeError: `request` is not a request, or `timeout` is not a number.
         """
         _check_call(request, timeout)
-        return cast(R, await self._dispatcher.call(request, timeout, on_progress))
+        return await self._dispatcher.call(request, timeout, on_progress)
 
     def stream(
         self, request: Request[Any], *, timeout: float | None = None

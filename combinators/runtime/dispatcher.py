@@ -4,7 +4,7 @@ from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Sequence
 from contextvars import ContextVar
 from functools import partial
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 import anyio
 from anyio.lowlevel import checkpoint
@@ -31,6 +31,8 @@ from .details import Details
 from .pending_call import CURRENT_CALL, OnProgress, PendingCall
 from .recent_keys import RecentKeys
 from .tasks import Meter, Tasks, log, on_asyncio
+
+R = TypeVar("R", bound=Reply[Any])
 
 _IDS_REMEMBERED = 1024
 _NUMBER = (int, float)
@@ -174,12 +176,12 @@ class Dispatcher:
 
     async def call(
         self,
-        request: Request[Any],
+        request: Request[R],
         timeout: float | None,
         on_progress: OnProgress | None,
         outer_tick: Callable[[], Awaitable[None]] | None = None,
         parent: PendingCall | None = None,
-    ) -> Reply[Any]:
+    ) -> R:
         """Admit a request and wait for its final reply. Raises only what `on_progress` raised."""
         answered = Wakeup(self.tasks.loop)
         call = PendingCall(request, answered, on_progress, outer_tick, parent or CURRENT_CALL.get())
@@ -192,8 +194,7 @@ class Dispatcher:
         except BaseException:
             await self.abandon(call)
             raise
-        assert call.reply is not None
-        return call.reply
+        return call.reply  # type: ignore[return-value]
 
     async def abandon(self, call: PendingCall) -> None:
         """Cancel a call whose caller has left, and wait for its handler's clean-up."""

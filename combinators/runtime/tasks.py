@@ -24,6 +24,7 @@ GRACE = 5.0
 """Seconds that cancelled user code gets to clean up before it is cancelled again."""
 
 _LAST_CHANCE = 0.1
+_ENDED = object()
 
 _STEPS = 16
 """A grace period is waited out in this many steps, each timed from the end of the last.
@@ -91,18 +92,21 @@ class Meter:
 @coroutine
 def _metered(work: Coroutine[Any, Any, None], meter: Meter) -> Generator[Any, Any, None]:
     """Await `work`, telling the meter each time it is resumed and suspended."""
-    resume: Callable[[Any], Any] = work.send
+    resume: Callable[[Any], Any] | None = None
     value: Any = None
     while True:
         began = clock()
         meter.due = began + meter.slice
         try:
-            signal = resume(value)
+            # Most calls end in their first step. `next` reports that with no exception to catch.
+            signal = next(work.__await__(), _ENDED) if resume is None else resume(value)
         except StopIteration:
             return
         finally:
             value = None  # An exception's traceback leads back here, which would make a cycle.
             meter.ran(clock() - began)
+        if signal is _ENDED:
+            return
         try:
             resume, value = work.send, (yield signal)
         except BaseException as error:
