@@ -134,6 +134,11 @@ class _AsyncioTask(asyncio.Task[None]):
         self.get_loop().call_soon(super().cancel, msg)
         return True
 
+    def cancel_once(self) -> None:
+        """Cancel for the owner, unless the host has: a second time would cut the clean-up short."""
+        if not (self.cancelled_by_host and self.cancelling()):
+            super().cancel()
+
 
 class Task:
     """One task of a group. Its job always starts, so the job's own clean-up always runs."""
@@ -215,10 +220,8 @@ class Task:
             self._deadline = _Countdown(self.native.get_loop(), self._group.grace, self.force)
 
     def _interrupt(self) -> None:
-        native = self.native
-        # After the host's cancellation, ours would be a second one, and cut the clean-up short.
-        if not self._finishing and not (native.cancelled_by_host and native.cancelling()):
-            asyncio.Task.cancel(native)
+        if not self._finishing:
+            self.native.cancel_once()
 
     async def _run(self, job: Job, meter: Meter | None) -> None:
         self.started = True
