@@ -82,7 +82,8 @@ class Call:
         A failure is returned as a reply. Raises `UsageError` if `duplex` is not in `uses`.
         """
         used = dispatcher_of(self.connection(duplex))
-        return await used.call(request or self.request, None, self.emit, self.tick, self._pending)
+        asked: Request[Reply[Any]] = request or self.request
+        return await used.call(asked, None, self.emit, self.tick, self._pending)
 
     async def progress(
         self, message: str = "", *, done: float | None = None, total: float | None = None
