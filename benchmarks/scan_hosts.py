@@ -4,6 +4,7 @@ A host has an agent with two levels of sub-agents. Its models stream, its tools 
 and some of its callers read slowly. Healthy turns often last longer than the watchdog's timeout.
 """
 
+import gc
 import random
 import sys
 import threading
@@ -20,7 +21,7 @@ from frameweave.tools import ToolRouter, tool
 
 TIMEOUT = 0.5
 VICTIM = "victim"
-CROWDS = (10, 100, 1000)
+CROWDS = (10, 30, 100, 300, 1000)
 NAME_BLAMED = {
     "async tool": "load_order",
     "sync tool": "read_ledger",
@@ -47,6 +48,7 @@ class Host:
     def __init__(self, seed, crowd):
         self.rng = random.Random(seed)
         self.crowd = crowd
+        self.warm_up = TIMEOUT + crowd / 400
         self.plans = {}
         self.line = None
         """Where the fault is. It is set by the very line that then hangs."""
@@ -135,7 +137,9 @@ class Host:
     def healthy_plan(self, depth=2):
         rng = self.rng
         steps = [self.healthy_step(depth) for _ in range(rng.randint(0, 2))]
-        return self.remember(Plan(steps, rng.randint(2, 20), rng.uniform(0.1, 0.4) * TIMEOUT))
+        # A larger crowd gets longer answers, so that one processor can keep up with it.
+        pieces = rng.randint(2, 20 + self.crowd // 10)
+        return self.remember(Plan(steps, pieces, rng.uniform(0.2, 0.5) * TIMEOUT))
 
     def faulty_plan(self, fault):
         """The fault comes after some healthy steps, in the agent or in one of its sub-agents."""
@@ -154,7 +158,7 @@ class Host:
     async def chat(self, conn, stream_id):
         """Take turn after turn. One caller in fifty reads far more slowly than its model writes."""
         rng = self.rng
-        await anyio.sleep(rng.uniform(0, 2 * TIMEOUT))
+        await anyio.sleep(rng.uniform(0, self.warm_up))
         slow = rng.random() < 0.02
         while True:
             plan = self.remember(Plan(pieces=300)) if slow else self.healthy_plan()
@@ -184,7 +188,7 @@ class Host:
         ):
             for number in range(self.crowd):
                 callers.start_soon(self.chat, conn, f"chat-{number}")
-            await anyio.sleep(2 * TIMEOUT)
+            await anyio.sleep(self.warm_up)
             try:
                 yield conn, callers
             finally:
@@ -198,6 +202,7 @@ def ask(plan, stream_id=None):
 
 async def mistakes(seed, fault, crowd):
     """What the watchdog and a plain scan got wrong about a host with this fault, or with none."""
+    gc.collect()  # The last host's garbage would hold up this one's event loop.
     host, stalls, stalled = Host(seed, crowd), [], anyio.Event()
 
     def on_stall(scan):

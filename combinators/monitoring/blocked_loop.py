@@ -99,7 +99,7 @@ class LoopProbe:
         self._ping = None
 
     def _describe(self, frames: list[FrameType], seconds: float) -> Block:
-        place = Stacks(self._origin).of_stack(frames[0])
+        place = Stacks(self._origin).of_frames(frames)
         line = place.line or f"{frames[0].f_code.co_filename}:{frames[0].f_lineno}"
         message = (
             f"The event loop has been blocked for {duration(seconds)} in "
@@ -120,9 +120,9 @@ def _is_plumbing(frame: FrameType) -> bool:
 
 def _on_behalf_of(frames: list[FrameType]) -> str:
     """A clause that names the node and the conversation that this task works for."""
-    ours = [frame for frame in reversed(frames) if _is_plumbing(frame)]
-    task = next(filter(None, (local_of_type(frame, Task) for frame in ours)), None)
-    call = next(filter(None, (local_of_type(frame, PendingCall) for frame in ours)), None)
+    ours = {frame.f_code.co_qualname: frame for frame in frames if _is_plumbing(frame)}
+    task = local_of_type(ours.get("Task._run"), Task)
+    call = local_of_type(ours.get("Dispatcher._handle"), PendingCall)
     if task is None:
         return ""
     if call is None or call.stream_id is None:

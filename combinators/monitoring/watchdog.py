@@ -106,7 +106,7 @@ class _StallDetector:
         self._still: dict[str, _Standstill] = {}
 
     def scan(self, target: Scannable, now: float) -> Topology | None:
-        """Take the next round's scan, and return it if it has new stalls."""
+        """Take the next round. If there are new stalls, return a scan that begins with them."""
         self._rounds.append(now)
         cutoff = self._rounds[_ROUNDS_PER_TIMEOUT]
         self._calls.begin_round(cutoff, self._rounds[0])
@@ -117,8 +117,10 @@ class _StallDetector:
             WATCHING.reset(token)
         stalls = [f for f in topology.findings if f.kind == "stall"]
         stalls += self._stalled_nodes(topology, now, cutoff)
-        others = (f for f in topology.findings if f.kind != "stall")
-        return replace(topology, findings=(*stalls, *others)) if stalls else None
+        if not stalls:
+            return None
+        whole = target.scan()
+        return replace(whole, findings=(*stalls, *whole.findings))
 
     def _stalled_nodes(self, topology: Topology, now: float, cutoff: float) -> Iterator[Finding]:
         earlier, self._still = self._still, {}

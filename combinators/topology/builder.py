@@ -53,7 +53,9 @@ class TopologyBuilder:
             *(self._waiting_finding(n, calls) for n, calls in pending.items() if n not in causes),
         )
         nodes = (self._with_calls(node, pending, causes.get(node.name)) for node in self.nodes)
-        return Topology(tuple(nodes), tuple(self.edges), findings, tree.listed())
+        # Listing reads a stack for each call, which a watchdog needs only when it reports.
+        calls = tree.listed() if watching is None else ()
+        return Topology(tuple(nodes), tuple(self.edges), findings, calls)
 
     def add_unopened(self, caller: str, duplex: Callee) -> None:
         """Add a duplex that is not open, and those that it uses, below `caller`."""

@@ -95,7 +95,12 @@ class Stacks:
 
     def of_stack(self, innermost: FrameType | None) -> Place:
         """Where a thread is, given its innermost frame."""
-        return _place(next(filter(self.is_users, outwards(innermost)), None))
+        return self.of_frames(outwards(innermost))
+
+    def of_frames(self, frames: Iterable[FrameType]) -> Place:
+        """The first of these frames that runs the user's code."""
+        frame = next(filter(self.is_users, frames), None)
+        return Place() if frame is None else Place(_line(frame), frame.f_code.co_name)
 
     def of_worker(self, function: str, variable: str, value: object) -> Place:
         """Where the thread is that runs `function` with `variable` bound to `value`."""
@@ -151,7 +156,7 @@ class Stacks:
         if place.line is None and users is not None:
             place.line, place.function = _line(users), users.f_code.co_name
         place.sending |= sending
-        if hooked is not None and place.hook_of is None:
+        if place.hook_of is None:
             place.hook_of = local_of_type(hooked, PendingCall)
         return place
 
@@ -187,9 +192,10 @@ def outwards(frame: FrameType | None) -> Iterator[FrameType]:
         frame = frame.f_back
 
 
-def local_of_type(frame: FrameType, kind: type[T]) -> T | None:
+def local_of_type(frame: FrameType | None, kind: type[T]) -> T | None:
     """The first of a frame's variables that is of this type."""
-    return next((value for value in list(frame.f_locals.values()) if type(value) is kind), None)
+    values = [] if frame is None else list(frame.f_locals.values())
+    return next((value for value in values if type(value) is kind), None)
 
 
 def _awaits(link: Any) -> Iterator[FrameType]:
@@ -227,7 +233,3 @@ def _package_of(file: str) -> str | None:
 
 def _line(frame: FrameType) -> str:
     return f"{frame.f_code.co_filename}:{frame.f_lineno}"
-
-
-def _place(frame: FrameType | None) -> Place:
-    return Place() if frame is None else Place(_line(frame), frame.f_code.co_name)
