@@ -11,13 +11,10 @@ from frameweave.frames import Frame, TopologyScan, WrongTypeError
 from frameweave.frames.buffer import Buffer
 from frameweave.frames.errors import wrap_stop_exception
 
-from ..runtime.tasks import Meter
+from ..runtime.tasks import BLOCKING, Meter
 from .codegen import FusedLoop, Tail, compiled
 from .nodes import GraphNode
 from .specs import FinalFrames, NodeSpec, StepState, as_frames
-
-BLOCKING = 0.1
-"""Seconds without a yield that count as blocking the event loop."""
 
 # Steps are timed in every time slice while frames are few, and otherwise in one slice of 32.
 _FEW_FRAMES = 16

@@ -13,9 +13,8 @@ from types import FrameType
 
 from anyio.lowlevel import current_token
 
-from ..engine.chain import BLOCKING
 from ..runtime.pending_call import PendingCall
-from ..runtime.tasks import Task, log
+from ..runtime.tasks import BLOCKING, Task, log
 from ..runtime.threadsafe import poster
 from ..topology.causes import conversation
 from ..topology.render.formatting import duration

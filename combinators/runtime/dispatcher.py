@@ -30,11 +30,12 @@ from frameweave.frames.waiting import Wakeup
 from .details import Details
 from .pending_call import CURRENT_CALL, OnProgress, PendingCall
 from .recent_keys import RecentKeys
-from .tasks import Meter, Tasks, log, on_asyncio
+from .tasks import Job, Meter, Tasks, log, on_asyncio
 
 R = TypeVar("R", bound=Reply[Any])
 
 _IDS_REMEMBERED = 1024
+_BLOCKERS_REMEMBERED = 32
 _NUMBER = (int, float)
 
 CANCELLED = ErrorInfo("cancelled", "the call was cancelled")
@@ -70,6 +71,26 @@ class CallObserver(Protocol):
 
 CALL_OBSERVER: ContextVar[CallObserver | None] = ContextVar("frameweave.calls", default=None)
 """Read once, when a duplex is opened."""
+
+
+class CallMeter(Meter):
+    """Also notes which tools have blocked the event loop."""
+
+    __slots__ = ("blockers",)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.blockers: dict[str | None, float] = {}
+        """The longest hold by each tool. None stands for all other calls."""
+
+    def blocked(self, job: Job, seconds: float) -> None:
+        """Note the tool of the call that `job` handles."""
+        assert isinstance(job, partial)
+        request = job.args[0].request
+        tool = str(request.name) if isinstance(request, ToolCall) else None
+        if tool not in self.blockers and len(self.blockers) >= _BLOCKERS_REMEMBERED:
+            tool = None
+        self.blockers[tool] = max(seconds, self.blockers.get(tool, 0))
 
 
 class SharedDuplex:
@@ -119,7 +140,7 @@ class Dispatcher:
         shared.dispatchers.append(self)
         self.used: list[Dispatcher] = []
         self.tasks = Tasks(grace)
-        self.meter = Meter()
+        self.meter = CallMeter()
         self.observer = CALL_OBSERVER.get()
         self.outbox = Buffer()
         self.calls: dict[str, PendingCall] = {}

@@ -58,7 +58,7 @@ class PendingCall:
     started: float | None = None
     """When the call got a slot, or None while it is queued."""
     last_interim: float | None = None
-    """When the handler last sent an interim frame."""
+    """When the handler, or that of a child that is over, last sent an interim frame."""
     deadline: float | None = None
     """The call's own deadline. `remaining` also counts those of its ancestors."""
     reply: Reply[Any] | None = None
@@ -109,6 +109,8 @@ class PendingCall:
         parent, self.parent = self.parent, None
         if parent is not None and parent.children is not None:
             parent.children.pop(self, None)
+            if self.last_interim is not None:
+                parent.last_interim = max(self.last_interim, parent.last_interim or 0)
         children, self.children = self.children, None
         if not children:
             return

@@ -23,6 +23,9 @@ from frameweave.frames.waiting import Wakeup
 GRACE = 5.0
 """Seconds that cancelled user code gets to clean up before it is cancelled again."""
 
+BLOCKING = 0.1
+"""Seconds without a yield that count as blocking the event loop."""
+
 _LAST_CHANCE = 0.1
 _ENDED = object()
 
@@ -88,10 +91,14 @@ class Meter:
             for callback in self.on_suspend:
                 callback()
 
+    def blocked(self, job: Job, seconds: float) -> None:
+        """Called as well as `ran`, if the task that runs `job` took longer than `BLOCKING`."""
+
 
 @coroutine
-def _metered(work: Coroutine[Any, Any, None], meter: Meter) -> Generator[Any, Any, None]:
-    """Await `work`, telling the meter each time it is resumed and suspended."""
+def _metered(job: Job, meter: Meter) -> Generator[Any, Any, None]:
+    """Await `job()`, telling the meter each time it is resumed and suspended."""
+    work = job()
     resume: Callable[[Any], Any] | None = None
     value: Any = None
     while True:
@@ -104,7 +111,9 @@ def _metered(work: Coroutine[Any, Any, None], meter: Meter) -> Generator[Any, An
             return
         finally:
             value = None  # An exception's traceback leads back here, which would make a cycle.
-            meter.ran(clock() - began)
+            meter.ran(held := clock() - began)
+            if held > BLOCKING:
+                meter.blocked(job, held)
         if signal is _ENDED:
             return
         try:
@@ -227,7 +236,7 @@ class Task:
         self.started = True
         _RUNNING.set(id(self.native))
         try:
-            await (job() if meter is None else _metered(job(), meter))
+            await (job() if meter is None else _metered(job, meter))
         except asyncio.CancelledError:
             pass  # A task that ends as cancelled keeps the traceback, and all that the job held.
         except Exception:

@@ -2,11 +2,10 @@
 
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 
 from msgspec.structs import replace
 
-from ..engine.chain import BLOCKING
 from ..engine.nodes import UniqueNames
 from ..runtime.details import Details
 from ..runtime.dispatcher import Callee, Dispatcher
@@ -185,8 +184,11 @@ class TopologyBuilder:
 
     def _blocking_tools(self) -> Iterator[Finding]:
         for dispatcher, node in self._name_of.items():
-            if dispatcher.meter.longest > BLOCKING:
-                yield blocking(node, dispatcher.duplex.made_at, dispatcher.meter.longest)
+            duplex, longest = dispatcher.duplex, {}
+            for wanted, seconds in sorted(dispatcher.meter.blockers.items(), key=itemgetter(1)):
+                longest[self._tree.tool_name(dispatcher, wanted)] = seconds
+            for name, seconds in reversed(longest.items()):
+                yield blocking(node, duplex.made_at, seconds, None if name == duplex.name else name)
 
     def _with_calls(
         self, node: NodeInfo, pending: dict[str, list[PendingCall]], cause: Cause | None

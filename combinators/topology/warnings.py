@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from ..engine.chain import BLOCKING
 from ..engine.nodes import GraphNode, channel_of
 from ..engine.specs import ForkSpec, SourceSpec
 from ..engine.worker import ChainWorker, TaskSpec
+from ..runtime.tasks import BLOCKING
 from .render.formatting import count, duration, listing, made
 from .render.records import Finding
 
@@ -93,11 +93,12 @@ def _runs_untimed_code(node: GraphNode) -> bool:
     return isinstance(spec, TaskSpec) and spec.kind in ("map_async", "stage", "feedback")
 
 
-def blocking(name: str, origin: str | None, seconds: float) -> Finding:
-    """The finding for one node that blocked the event loop for `seconds`."""
+def blocking(name: str, origin: str | None, seconds: float, tool: str | None = None) -> Finding:
+    """The finding for one node, or a tool in it, that blocked the event loop for `seconds`."""
+    subject = made(name, origin) if tool is None else f"{tool!r} in {made(name, origin)}"
     return Finding(
         "blocking",
         (name,),
-        f"{made(name, origin)} blocked the event loop for {duration(seconds)}, and every other "
+        f"{subject} blocked the event loop for {duration(seconds)}, and every other "
         "task waited. Move that work to a thread, as with anyio.to_thread.run_sync().",
     )

@@ -65,7 +65,8 @@ class CallInfo(Struct, frozen=True):
             `blocked` until its caller takes its interim frames.
         waiting_at: the innermost file and line of the user's code that its handler is at.
         parent_node: the `node` of the parent.
-        quiet: seconds since it arrived, started or sent an interim frame, whichever came last.
+        quiet: seconds since it arrived, started or sent an interim frame, whichever came last. The
+            frames of calls that it made count too, once those are over.
     """
 
     call_id: str

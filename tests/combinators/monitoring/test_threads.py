@@ -84,6 +84,21 @@ async def test_the_tool_that_holds_the_threads_is_blamed_and_not_the_next(releas
     assert [(call.name, call.state) for call in topology.calls] == [("add", "queued")]
 
 
+async def test_each_tool_that_blocked_the_loop_is_named():
+    async def resize() -> None:
+        time.sleep(0.2)  # noqa: ASYNC251
+
+    async def compress() -> None:
+        time.sleep(0.11)  # noqa: ASYNC251
+        await anyio.lowlevel.checkpoint()
+
+    async with ToolRouter([resize, compress]).open() as conn:
+        for name in ("resize", "compress"):
+            await conn.call(fw.ToolCall(name))
+        said = sorted(finding.message.split(" (made")[0] for finding in conn.scan().findings)
+    assert said == ["'compress' in 'router'", "'resize' in 'router'"]
+
+
 async def test_attach_gives_the_blocking_line_while_the_loop_is_blocked(path, monkeypatch):
     async def resize() -> list:
         fetches = [clients.submit(attach.fetch, path, timeout=60) for _ in range(2)]

@@ -118,6 +118,25 @@ async def test_the_quietest_call_is_blamed_and_not_the_oldest():
         assert conn.scan().findings[0].message.startswith("chat-2 has waited 5.0 s")
 
 
+async def test_time_spent_on_a_call_that_moved_is_no_wait():
+    async def slowly(request):
+        for _ in range(30):
+            await anyio.sleep(1)
+            yield "word"
+
+    model = FunctionModel(slowly)
+
+    @tool(uses=[model])
+    async def summarise(call: fw.Call) -> None:
+        await call.connection(model).call(ask())
+        await anyio.sleep_forever()
+
+    async with ToolRouter([summarise]).open() as conn:
+        await conn.send(fw.ToolCall("summarise", stream_id="chat-1"))
+        await anyio.sleep(32)
+        assert conn.scan().findings[0].message.startswith("chat-1 has waited 2.0 s in 'summarise'")
+
+
 async def test_a_caller_that_is_not_reading_is_blamed_and_not_the_model():
     agent = Agent(FunctionModel(chatty, name="gpt"))
     async with agent.open() as conn, conn.stream(request := ask("chat-3")):
