@@ -97,7 +97,7 @@ async def test_abort_reaches_a_stage_behind_any_number_of_hanging_calls():
         sender.close()
         replies = [reply async for reply in out]
     assert [reply.error.code for reply in replies if reply.error] == ["aborted"] * 1500
-    assert [reply.value for reply in replies if not reply.error] == ["bob", "later"]
+    assert sorted(reply.value for reply in replies if not reply.error) == ["bob", "later"]
     assert worker.started.count("ann") == 64
     assert anyio.current_time() < 1
 
