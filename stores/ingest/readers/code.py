@@ -27,7 +27,8 @@ MINIFIED_LINE = 500
 
 _MAX_NESTING = 4
 _IN_STRING = "\0"
-_CONTINUES = re.compile(r"[\0)\]{}>]|(?:end|where|fi|done|esac)\b|\w+:\s*$")
+# Lines in the margin that begin no statement: brackets, closing words and labels.
+_CONTINUES = re.compile(r"[\0)\]{}>]|(?:end|where|fi|done|esac)\b(?! *=)|(?!try:)\w+:\s*$")
 # Decorators and attributes, or the return type that C puts on a line of its own.
 _LEADS_IN = re.compile(r"[@\[]|template\b|(?!end\b)[\w :*&<>,]+(?<!:)$")
 _CLOSES = re.compile(r"\};?|end")
@@ -45,7 +46,7 @@ _ASSIGNED = re.compile(
     r"(?:export )?(?:(?:const|let|var) )?([\w.$]+)(?:: [^=]+)? *(?:=|<-) *(?:async )?"
     r"(?:function\b|\w+ *=>|(<[^<>]*>)?(?P<bracket>\())"
 )
-_CALL = re.compile(r"(?:[\w:<>\[\],.?]+[ *&]+){0,8}([\w:~$-]+) *\(")
+_CALL = re.compile(r"(?:[\w:<>\[\],.?]+[ *&]+){0,8}([\w:~$#-]+) *\(")
 _CONTROL = re.compile(r"(?:if|elif|else|for|foreach|while|with|switch|match|try|catch|return)\b")
 _BODY_OPENS = re.compile(r"[^;=(){}]*\{|\s*:[^;]*\{")
 

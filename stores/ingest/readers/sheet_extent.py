@@ -14,15 +14,24 @@ CELL_LIMIT = 10_000_000
 """The most cells from a sheet's first to its last value, or in all sheets of an .ods file."""
 
 _SHEETS = re.compile(r"content\.xml|xl/(?:worksheets/[^/]+|[^/]*sheet\d+)\.xml", re.IGNORECASE)
+# A formula whose result is the empty string is marked with a type.
+_NO_VALUE = re.compile(
+    rb'<c (?![^<>]*t="str")[^<>]*><f[^<>]*>(?:[^<>]*</f>)?(?:<v ?/>|<v></v>)?</c>'
+)
 
 
-def check_extents(package: ZipFile) -> None:
-    """Raise `InputError` if a sheet spans more than `CELL_LIMIT` cells."""
+def check_sheets(package: ZipFile) -> int:
+    """Count the formulas with no value, as programs write them, which calamine takes for blanks.
+
+    Raises `InputError` if a sheet spans more than `CELL_LIMIT` cells.
+    """
+    unsaved = 0
     for name in filter(_SHEETS.fullmatch, package.namelist()):
-        parser = expat.ParserCreate()
+        markup, parser = package.read(name), expat.ParserCreate()
         parser.StartElementHandler = _Extent().enter
-        with package.open(name) as stream:
-            parser.ParseFile(stream)
+        parser.Parse(markup, True)
+        unsaved += sum(1 for _ in _NO_VALUE.finditer(markup))
+    return unsaved
 
 
 class _Extent:

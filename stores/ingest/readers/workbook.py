@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from functools import partial
+from itertools import groupby, pairwise, starmap
 from typing import Any, BinaryIO
 
 from frameweave.frames import InputError
@@ -14,7 +15,7 @@ from ..structure.rows import RecordRow, RowProblem
 from .grid import grid_rows
 from .header_row import Cells, count_known_names, find_header
 from .office import UNPACKED_LIMIT, open_package
-from .sheet_extent import check_extents
+from .sheet_extent import check_sheets
 from .table import SAMPLE_LINES
 
 with needs_extra("office"):
@@ -22,6 +23,8 @@ with needs_extra("office"):
 
 Rows = Iterator[RecordRow | RowProblem]
 
+_TITLE_ROWS = 3
+"""More rows than this above a header are content in their own right."""
 _DECIMAL_COMMA = re.compile(r"\d,\d")
 _THREE_DECIMALS = re.compile(r"-?\d{1,3}\.\d{3}")
 _NUMBER_OR_DATE = re.compile(r"-?\d[\d.:e+ -]*")
@@ -30,13 +33,16 @@ _NUMBER_OR_DATE = re.compile(r"-?\d[\d.:e+ -]*")
 def sheets(stream: BinaryIO) -> Iterator[tuple[str, Rows]]:
     """Yield each sheet's name and its rows, whose lines are the numbers that the sheet shows.
 
-    A formula gives the value that was saved with it. Raises `InputError` as `open_package` does,
-    or if a sheet spans too many cells.
+    A formula gives the value that was saved with it. A warning about the whole workbook comes
+    under an empty name. Raises `InputError` as `open_package` does, or if a
+    sheet spans too many cells.
     """
     if len(data := stream.read(UNPACKED_LIMIT + 1)) > UNPACKED_LIMIT:
         raise InputError(f"it is larger than {UNPACKED_LIMIT >> 20} MiB")
     with open_package(data, "a workbook", UNPACKED_LIMIT) as package:
-        check_extents(package)
+        if unsaved := check_sheets(package):
+            reason = f"no value was saved for {unsaved:,} of its formulas: open it and save it"
+            yield "", iter([RowProblem(reason, 1, fatal=False)])
         book = CalamineWorkbook.from_filelike(io.BytesIO(data))
         for about in book.sheets_metadata:
             if about.typ != SheetTypeEnum.WorkSheet:
@@ -82,17 +88,52 @@ def _written(value: Any, has_commas: bool) -> str:
 
 
 def _rows(cells: list[Cells]) -> Rows:
-    for table in _tables(cells):
-        header = find_header(table[:SAMPLE_LINES])
-        if body := [row for row in table if row.start_line > header.end_line]:
-            yield from grid_rows(header, partial(iter, body))
-        else:
-            # With nothing below a header, this is a note or a form.
-            text = "\n".join(" | ".join(filter(None, row.cells)) for row in table)
-            yield RecordRow({"text": text}, table[0].start_line, table[-1].end_line)
+    for side in _side_by_side(cells):
+        for table in _stacked(side):
+            yield from _records(table)
 
 
-def _tables(cells: list[Cells]) -> Iterator[list[Cells]]:
+def _records(table: list[Cells]) -> Rows:
+    header = find_header(table[:SAMPLE_LINES])
+    above = [row for row in table[:SAMPLE_LINES] if row.start_line < header.start_line]
+    if len(above) > _TITLE_ROWS:
+        yield from _records(above)
+        table, header = table[len(above) :], header._replace(caption="")
+    if body := [row for row in table if row.start_line > header.end_line]:
+        yield from grid_rows(header, partial(iter, body))
+    else:
+        # With nothing below a header, this is a note or a form.
+        text = "\n".join(" | ".join(filter(None, row.cells)) for row in table)
+        yield RecordRow({"text": text}, table[0].start_line, table[-1].end_line)
+
+
+def _side_by_side(cells: list[Cells]) -> Iterator[list[Cells]]:
+    """Split a sheet at blank columns that have another table beyond them.
+
+    Blank columns also space out one table, whose parts then start or end on the same row.
+    """
+    width = len(cells[0].cells) if cells else 0
+    cuts, left = [0], None
+    for used, group in groupby(range(width), lambda n: any(row.cells[n] for row in cells)):
+        if used and len(columns := list(group)) > 1:
+            part = slice(columns[0], columns[-1] + 1)
+            rows = [row.start_line for row in cells if sum(map(bool, row.cells[part])) > 1]
+            if (
+                left
+                and len(rows) > 1
+                and rows[0] not in left[:_TITLE_ROWS]
+                and rows[-1] != left[-1]
+            ):
+                cuts.append(columns[0])
+            left = rows or left
+    if len(cuts) == 1:
+        yield cells
+        return
+    for part in starmap(slice, pairwise([*cuts, width])):
+        yield [row._replace(cells=row.cells[part]) for row in cells if any(row.cells[part])]
+
+
+def _stacked(cells: list[Cells]) -> Iterator[list[Cells]]:
     """Split a sheet wherever a blank row is followed by a table with a header of its own."""
     gaps = [n for n in range(1, len(cells)) if cells[n].start_line > cells[n - 1].end_line + 1]
     start = 0

@@ -26,8 +26,10 @@ LIMIT = (1, 2)
 class Reader(Base):
     def read(self): ...
 
-if LIMIT:
+try:
     print({})
+finally:
+    pass
 '''
 
 
@@ -46,7 +48,7 @@ async def test_a_definition_is_one_passage_with_what_stands_above_it(folder):
         ("load()", 3, 14),
         ("", 16, 16),
         ("Reader", 18, 19),
-        ("", 21, 22),
+        ("", 21, 24),
     ]
 
 

@@ -126,7 +126,7 @@ async def test_a_sheet_s_rows_are_records_with_their_row_numbers(folder):
     assert (toaster.start_line, toaster.end_line) == (7, 7)
     assert kettle.metadata.items() >= {"weight": 1.125, "sold": True, "code": "007"}.items()
     assert await folder.ids('field("weight", gt=2)') == ["2"]
-    assert "2024-02-01" in str(kettle.metadata) or "2024-02-01" in kettle.text
+    assert await folder.ids('written_between("2024-02-01", "2024-02-02")') == ["1"]
 
 
 async def test_sheets_may_share_ids_and_hidden_ones_are_reported(folder):
@@ -149,6 +149,29 @@ async def test_stacked_tables_and_merged_labels_keep_their_meaning(folder):
         6: {"team": "Legal", "size": 6},
         9: {"site": "Oslo", "rent": 900},
     }
+
+
+async def test_tables_beside_or_right_above_another_keep_their_own_headers(folder):
+    rows = {"A1": ["team", "size"], "A2": ["Sales", 5], "A3": ["Legal", 6], "A4": ["Ops", 7]}
+    beside = {"D4": ["site", "rent"], "D5": ["Oslo", 900], "D6": ["Rome", 700]}
+    below = {"A5": ["id", "name", "price"]} | {f"A{n}": [n, "Pan", 9] for n in range(6, 12)}
+    spaced = [["team", "size", "", "site", "rent"], ["Sales", 5, "", "Oslo", 900]]
+    sheets = {"Beside": rows | beside, "Below": rows | below, "Spaced": spaced}
+    await folder.index({"a.xlsx": xlsx(sheets)})
+    found = {(hit.path[1], hit.start_line): hit.metadata for hit in await folder.hits()}
+    assert found["Beside", 4] == found["Below", 4] == {"team": "Ops", "size": 7}
+    assert (found["Beside", 5], found["Below", 6]) == ({"site": "Oslo", "rent": 900}, {"price": 9})
+    assert found["Spaced", 2] == {"team": "Sales", "size": 5, "site": "Oslo", "rent": 900}
+
+
+async def test_a_formula_gives_its_saved_value_or_a_warning(folder):
+    def add_formulas(book):
+        book.worksheets()[0].write_formula("C2", "=20+6", value=26)
+        book.worksheets()[0].write_formula("C3", "=20+7", value="")
+
+    report = await folder.index({"a.xlsx": xlsx({"S": STOCK}, add_formulas)})
+    assert [hit.metadata for hit in await folder.hits()] == [{"price": 26}, {}]
+    assert [note.reason[:24] for note in report.warnings] == ["no value was saved for 1"]
 
 
 async def test_an_open_document_sheet_reads_alike(folder):
