@@ -29,11 +29,23 @@ class Block(NamedTuple):
     stop: int
 
 
+class Table(NamedTuple):
+    """A table on `lines[start:stop]`. `rows` has the first line of each row below its header."""
+
+    start: int
+    rows: Sequence[int]
+    stop: int
+
+
 class Outline(Struct, kw_only=True):
     """A document as lines of text, with its headings and blocks in reading order."""
 
     lines: Sequence[str]
     parts: list[Heading | Block]
+    tables: list[Table] = field(default_factory=list)
+    """In reading order. A passage that starts within one repeats its header."""
+    edits: dict[int, str] = field(default_factory=dict)
+    """What passages have in place of some of `lines`, whose markup is not text."""
     numbers: Sequence[int] | None = None
     """The line to cite for each of `lines`, if they are not the file's own lines."""
     last_numbers: Sequence[int] | None = None

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from ...model.documents import Passage, Section
+from .encoded import base64_edits
 from .outline import Block, Heading, Outline
 from .splitting import split
 
@@ -12,7 +13,7 @@ DEPTH_LIMIT = 32
 """Headings nested deeper than this are read as text."""
 
 
-@dataclass
+@dataclass(slots=True)
 class _OpenSection:
     """A section whose end has not been reached yet."""
 
@@ -28,6 +29,11 @@ def build_tree(outline: Outline) -> tuple[Section | Passage, ...]:
 class _SectionBuilder:
     def __init__(self, outline: Outline) -> None:
         self._outline = outline
+        self._lines = list(outline.lines)
+        for index, line in outline.edits.items():
+            self._lines[index] = line
+        for index, line in base64_edits(self._lines).items():
+            self._lines[index] = line
         self._stack = [_OpenSection(Heading(0, 0, -1, ""))]
         self._blocks: list[Block] = []
 
@@ -71,9 +77,11 @@ class _SectionBuilder:
         self._stack[-1].children.append(Section(heading.title[:TITLE_LIMIT], children))
 
     def _flush(self) -> None:
+        if not self._blocks:
+            return
         outline = self._outline
-        for text, start, stop in split(outline.lines, self._blocks):
+        for text, start, stop, header in split(self._lines, self._blocks, outline.tables):
             first, last = outline.number(start), outline.last_number(stop - 1)
             page = first if outline.paged else None
-            self._stack[-1].children.append(Passage(text, first, last, page))
+            self._stack[-1].children.append(Passage(header + text, first, last, page))
         self._blocks = []
