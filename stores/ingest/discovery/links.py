@@ -23,8 +23,10 @@ _SUFFIX = re.compile(r"\.(?:html?|mdx?|markdown|rst)$")
 _INDEX = re.compile(r"/(?:_?index|readme)$")
 # Jekyll's `_docs` is served as `docs`, and Docusaurus's `01-intro` as `intro`.
 _ORDERING = re.compile(r"/(?:_|\d{1,3}[-_](?=\D))")
+_DATED_POST = re.compile(r"/(\d{4})/(\d\d)/(\d\d)/([^/]+)/?$")
+_WORD = re.compile(r"[\w-]+")
 _OPENING_BYTES = 8192
-_LABEL = re.compile(r"^ *(?:\.\. _`?([^:`\n]+)`?: *|\(([\w.:-]+)\)=)$", re.MULTILINE)
+_LABEL = re.compile(r"^ *(?:\.\. _`?([^:`\n]+)`?: *|\(([\w.: -]+)\)=)$", re.MULTILINE)
 
 
 class Links:
@@ -61,11 +63,16 @@ class Links:
 
     def _by_address(self, link: str, file: File) -> str | None:
         """Follow `link` as a browser does on the site that is built from the files."""
+        root = root_of(file.origin, file.source)
         if not link.startswith("/"):
             # The page of `a/b.md` is often served as `a/b/`, one level below its file.
             bases = [posixpath.dirname(file.origin), _address(file.origin)]
-            return self._first_at(f"{base}/{link}" for base in bases)
-        root = root_of(file.origin, file.source)
+            found = self._first_at(f"{base}/{link}" for base in bases)
+            # MyST takes a lone word for a label.
+            return found or (
+                self._labels.get((root, link.lower())) if _WORD.fullmatch(link) else None
+            )
+        post = _DATED_POST.search(link)
         # The site's root is some folder above the file, or just above the one that was indexed.
         inner = accumulate(file.source.split("/")[:-1], posixpath.join, initial=root or "/")
         bases = [*inner, posixpath.dirname(root)]
@@ -73,6 +80,7 @@ class Links:
             self._first_at(base + link for base in bases)
             or self._stated.get((root, _address(link)))
             or self._first_at(base + link.removeprefix("/docs") for base in bases[:-1])
+            or (self._by_name("-".join(post.groups()), file) if post else None)
         )
 
     def _by_name(self, name: str, file: File) -> str | None:

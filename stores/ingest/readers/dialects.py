@@ -20,14 +20,12 @@ _PROSE_FENCE = re.compile(
 _CODE_SPAN = r"(?<!`)(?P<ticks>`++)(?:[^\n]{1,1000}?)(?<!`)(?P=ticks)(?!`)"
 _TEMPLATE_TAG = r"\{\{[<%](?!/\*)(?s:.{0,2000}?)[>%]\}\}|\{%(?s:.{0,2000}?)%\}"
 _COMPONENT = r"""</?[A-Z][\w.]*+(?:\s(?:"[^"]*"|\{(?:[^{}]|\{[^{}]*\})*+\}|[^<>"{])*+)?/?>"""
-_ATTRIBUTES = (
-    r"\\?\{(?::| *(?:/\* *)?[#.][^\W\d]| *#\d| *(?:id|class|style|data-[\w-]+)=)[^{}\n]*\}"
-)
+_ATTRIBUTES = r"\\?\{(?::| *(?:/\* *)?[#.][^\W\d]| *#\d| *(?:id=|class=|style=|data-\w))[^{}\n]*\}"
 _BARE_TAGS = re.compile(
     rf"(?:[ \t]*(?>{_TEMPLATE_TAG}|\{{\{{[^{{}}\n]*\}}\}}|{_COMPONENT}))++[ \t]*$", re.MULTILINE
 )
 _BARE_LINE = re.compile(
-    rf"{_ATTRIBUTES}|\[\[?_?(?:TOC|toc)_?\]\]?|-+8<-+.*|\^[A-Za-z0-9-]+|\([\w.:-]+\)="
+    rf"{_ATTRIBUTES}|\[\[?_?(?:TOC|toc)_?\]\]?|-+8<-+.*|\^[A-Za-z0-9-]+|\([\w.: -]+\)="
 )
 _SHOWN_ATTRIBUTE = re.compile(
     r"""[\s{](?:alt|title|subtitle|label|caption|description|summary|text|heading|header|question"""
@@ -35,13 +33,15 @@ _SHOWN_ATTRIBUTE = re.compile(
 )
 # A quoted phrase, or the lone quoted name of a tab or a folded block.
 _SHOWN_ARGUMENT = re.compile(
-    r"""\s"[^"\n]*\w [^"\n]*"(?=[\s/>%])|^\W*(?:tab|details|expand|collapse|spoiler) +(?:name=)?\""""
+    r"""\s"[^"\n]*\w [^"\n]*"(?=[\s/>%])"""
+    r"""|^\W*(?:tab|details|expand|collapse|spoiler) +(?:name=)?\""""
 )
 _SHORTCODE = re.compile(r"\{\{[<%] *([\w-]+)|\{%-? *(\w+)")
 _CODE_SHORTCODE = re.compile(r"highlight|mermaid|math|katex|terminal|code(?:-?(?:block|toggle))?")
 _MODULE_LINE = re.compile(
     r"""import\s(?:[\w\s{},*$]+?\sfrom\s+)?["'][^"'\n]+["'];?[ \t]*$"""
-    r"|export (?:(?:const|let) [\w$]+ ?=|(?:default )?function\b[\w $]*\(|default \w+;?$).*(?:\n.+)*",
+    r"|export (?:(?:const|let) [\w$]+ ?=|(?:default )?function\b[\w $]*\(|default \w+;?$)"
+    r".*(?:\n.+)*",
     re.MULTILINE,
 )
 _CONTAINER = re.compile(r"""(?:!!!|\?\?\?\+?) +[\w"]|===[!+]* +["']""")
@@ -96,14 +96,7 @@ class SiteMarkup:
             self._nested &= indented
             if text[0] in _OPENERS and (stop := self._take(index, text, indented)):
                 start = stop
-            elif (
-                "{" in text
-                or "[[" in text
-                or "%%" in text
-                or "<" in text
-                or text[0] == "#"
-                and ":" in text
-            ):
+            elif "{" in text or "[[" in text or "%%" in text or "<" in text or " :" in text:
                 self._prose_line(index, text, indented)
 
     def _take(self, index: int, text: str, indented: bool) -> int | None:

@@ -22,6 +22,8 @@ BLOCKS = HEADINGS | name_set(
     figcaption figure footer form header hgroup hr legend li main nav ol p pre section summary
     table tbody td tfoot th thead tr ul"""
 )
+APART = name_set("button text")
+"""Inline elements whose words never join their neighbours'. `text` is a label in an SVG drawing."""
 LINE_FEED = "\u2028"
 """Stands for a line feed written as a character reference, which ends no line of the file."""
 
@@ -37,6 +39,7 @@ _IMPLIED = {
     "tr": ({"tr"}, {"table"}),
     "td": ({"td", "th"}, {"table"}),
     "th": ({"td", "th"}, {"table"}),
+    "tbody": ({"thead", "tbody"}, {"table"}),
     "a": ({"a"}, {"td"}),
 }
 
@@ -50,7 +53,7 @@ class TextNode(NamedTuple):
 
 @dataclass(slots=True, eq=False)
 class Element:
-    """An HTML element. Its methods visit descendants in document order, without recursion."""
+    """An HTML element. Its methods visit descendants in document order."""
 
     tag: str
     attributes: dict[str, str]
@@ -84,12 +87,12 @@ class Element:
         )
 
     def text(self) -> str:
-        """All the text below this element, with whitespace collapsed."""
-        pieces = (
-            node.text if isinstance(node, TextNode) else " " * (node.tag == "br")
-            for node in self.descendants()
-        )
-        return " ".join("".join(pieces).split())
+        """All the text below this element, with whitespace collapsed and blocks kept apart."""
+        return " ".join(self._spaced().split())
+
+    def _spaced(self) -> str:
+        text = "".join(n.text if isinstance(n, TextNode) else n._spaced() for n in self.children)
+        return f" {text} " if self.tag in BLOCKS or self.tag in APART or self.tag == "br" else text
 
 
 def parse(markup: str) -> Element:
@@ -118,6 +121,11 @@ class _TreeParser(HTMLParser):
             self._close(*_IMPLIED[tag])
         element = Element(tag, {name: value or "" for name, value in attrs})
         self.open[-1].children.append(element)
+        if tag == "img" and element.get("alt").strip():
+            # The description stands for the picture.
+            before = re.split(r"(?i)(?<=\s)alt\s*=", self.get_starttag_text() or "")[0]
+            line = self.getpos()[0] + before.count("\n")
+            element.children.append(TextNode(f" {element.get('alt')} ", line))
         if tag in _VOID:
             return
         if len(self.open) <= DEPTH_LIMIT or tag in ("script", "style"):

@@ -90,7 +90,9 @@ def _parse(fence: str, lines: Sequence[str]) -> dict[str, Any] | None:
     """The fields, or None if there are none: `---` may also be a horizontal rule."""
     text = "\n".join(lines)
     try:
-        fields = {"+++": tomllib.loads, "{": _json, "---": _yaml}[fence](text)
+        fields = (
+            _yaml(text) if fence == "---" else _json(text) if fence == "{" else tomllib.loads(text)
+        )
     except (ValueError, RecursionError):
         return _one_by_one(text) if fence == "---" else None
     if not isinstance(fields, dict):

@@ -1,26 +1,17 @@
 """HTML: the text of a page's main content, without the navigation around it."""
 
-import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from ..decoding import declared_encoding, decode
-from ..structure.outline import DEFINITION_LEVEL, Block, Heading, Outline, definition_title
+from ..structure.outline import DEFINITION_LEVEL, Block, Heading, Outline, Table, definition_title
 from ..structure.splitting import PASSAGE_LIMIT
-from .dom import BLOCKS, HEADINGS, LINE_FEED, Element, TextNode, name_set, parse
+from .clutter import prune
+from .dom import APART, BLOCKS, HEADINGS, LINE_FEED, Element, TextNode, name_set, parse
 
-_UNDISPLAYED = re.compile(r"display\s*:\s*none")
-_NOT_TEXT = name_set(
-    "button canvas head iframe nav noscript rp script select style svg template title"
-)
-_CLUTTER_ROLES = name_set("banner complementary contentinfo navigation search toolbar")
-# Permalink marks, line numbers and lists of links, as Sphinx, mdBook and their like name them.
-_CLUTTER_CLASSES = name_set(
-    """boring breadcrumb breadcrumbs hash-link header-anchor headerlink linenos mw-editsection
-    prev-next-area prev-next-footer skip-link sphinxsidebar sr-only toctree-wrapper viewcode-link
-    visually-hidden"""
-)
-# Authors use these names in their content too, so they apply only if no main content is marked.
-_LAYOUT_NAMES = name_set("aside footer menu navbar navfooter navheader related sidebar toc")
+SPAN_LIMIT = 100
+"""The most rows or columns that one cell spans."""
+
 _DATE_NAMES = name_set(
     """article:published_time citation_publication_date created date datepublished dc.date
     dc.date.issued dcterms.created dcterms.date dcterms.issued pubdate"""
@@ -34,7 +25,7 @@ def read(data: bytes, encoding: str | None = None) -> Outline:
     elements = list(page.elements())
     title = next((element.text() for element in elements if element.tag == "title"), "")
     content = _main(elements) or page
-    _prune(content, whole_page=content is page)
+    prune(content, whole_page=content is page)
     kept = list(content.elements())
     writer = _LineWriter()
     writer.children(content)
@@ -42,6 +33,7 @@ def read(data: bytes, encoding: str | None = None) -> Outline:
     return Outline(
         lines=writer.lines,
         parts=writer.parts,
+        tables=writer.tables,
         numbers=writer.numbers,
         last_numbers=writer.last_numbers,
         title=title,
@@ -57,8 +49,8 @@ def _fields(elements: list[Element]) -> Iterator[tuple[str, str]]:
             name = (meta.get("name") or meta.get("property") or meta.get("itemprop")).lower()
             if name in _DATE_NAMES:
                 yield "date", value
-            elif name in ("author", "description", "keywords"):
-                yield name, value
+            elif name in ("author", "description", "keywords", "og:description"):
+                yield name.removeprefix("og:"), value
 
 
 def _stated_date(elements: list[Element]) -> Iterator[tuple[str, str]]:
@@ -80,32 +72,10 @@ def _main(elements: list[Element]) -> Element | None:
     return None
 
 
-def _prune(parent: Element, *, whole_page: bool) -> None:
-    """Remove navigation and hidden elements. `whole_page` means that no main content was marked."""
-    parent.children = [
-        node
-        for node in parent.children
-        if isinstance(node, TextNode) or not _is_clutter(node, whole_page)
-    ]
-    for node in parent.children:
-        if isinstance(node, Element):
-            _prune(node, whole_page=whole_page and node.tag not in ("article", "section"))
-
-
-def _is_clutter(element: Element, whole_page: bool) -> bool:
-    if element.tag in ("html", "body"):
-        return False
-    if element.tag in _NOT_TEXT or (whole_page and element.tag in _LAYOUT_NAMES):
-        return True
-    return bool(element.attributes) and (
-        element.get("role") in _CLUTTER_ROLES
-        or not _CLUTTER_CLASSES.isdisjoint(element.classes)
-        or (whole_page and not _LAYOUT_NAMES.isdisjoint([element.get("id"), *element.classes]))
-        or element.get("aria-hidden") == "true"
-        or ("hidden" in element.attributes and element.get("role") != "tabpanel")
-        or _UNDISPLAYED.search(element.get("style")) is not None
-        or (element.get("href")[:1] == "#" and element.text() in ("#", "\u00b6", "\u00a7"))
-    )
+class _Row(NamedTuple):
+    start: int
+    is_header: bool
+    is_one_line: bool
 
 
 class _LineWriter:
@@ -116,6 +86,9 @@ class _LineWriter:
         self.numbers: list[int] = []
         self.last_numbers: list[int] = []
         self.parts: list[Heading | Block] = []
+        self.tables: list[Table] = []
+        self._rows: list[_Row] = []
+        self._spanning: dict[int, tuple[str, int]] = {}
         self._start = 0
         self._line = self._bullet = ""
         self._first = self._last = 0
@@ -130,6 +103,10 @@ class _LineWriter:
                 self._end_line()
             elif node.tag in BLOCKS:
                 self._block(node)
+            elif node.tag in APART:
+                self._line += " "
+                self.children(node)
+                self._line += " "
             else:
                 self.children(node)
 
@@ -146,6 +123,8 @@ class _LineWriter:
         self.end_block()
         if element.tag in HEADINGS:
             self._heading(element)
+        elif element.tag == "table":
+            self._table(element)
         elif element.tag == "dl" and (signature := _signature(element)):
             self._definition(element, signature)
         elif element.tag == "pre":
@@ -174,12 +153,53 @@ class _LineWriter:
         level = DEFINITION_LEVEL + self._definitions
         self.parts.insert(place, Heading(start, start, level, signature, len(self.lines)))
 
+    def _table(self, table: Element) -> None:
+        outer = self._rows, self._spanning
+        rows: list[_Row] = []
+        self._rows, self._spanning = rows, {}
+        self.children(table)
+        self.end_block()
+        self._rows, self._spanning = outer
+        # A table with no header cells, as converters write them, has its header in the first row.
+        body = next((n for n, row in enumerate(rows) if n and not row.is_header), None)
+        is_layout = any(e.tag in HEADINGS or e.tag == "table" for e in table.elements())
+        if body and rows[0].is_one_line and not is_layout:
+            starts = [row.start for row in rows[body:]]
+            self.tables.append(Table(rows[0].start, starts, len(self.lines)))
+
     def _row(self, row: Element) -> bool:
         """Write a table's row as one line, unless the table only lays out the page."""
-        if any(e.tag in HEADINGS or e.tag in ("pre", "table") for e in row.elements()):
-            return False
-        text = " | ".join(cell.text() for cell in row.children if isinstance(cell, Element))
-        return len(text) <= PASSAGE_LIMIT and self._write_as_one_line(row, text)
+        cells = [cell for cell in row.children if isinstance(cell, Element)]
+        self._end_line()
+        start, written = len(self.lines), False
+        if not any(e.tag in HEADINGS or e.tag in ("pre", "table") for e in row.elements()):
+            text = " | ".join(self._columns(cells))
+            written = len(text) <= PASSAGE_LIMIT and self._write_as_one_line(row, text)
+        if written or any(row.text_nodes()):
+            self._rows.append(_Row(start, all(cell.tag == "th" for cell in cells), written))
+        return written
+
+    def _columns(self, cells: list[Element]) -> list[str]:
+        """The text in each column. A cell that spans rows is repeated in each of them."""
+        above, self._spanning = self._spanning, {}
+        columns: list[str] = []
+
+        def add(text: str, rows: int) -> None:
+            if rows > 1:
+                self._spanning[len(columns)] = text, rows - 1
+            columns.append(text)
+
+        for cell in [*cells, None]:
+            while len(columns) in above:
+                add(*above[len(columns)])
+            if cell is None:
+                break
+            for extra in range(_span(cell, "colspan")):
+                add("" if extra else cell.text(), _span(cell, "rowspan"))
+        # A cell that spans the last columns leaves nothing to line up.
+        while columns and not columns[-1]:
+            columns.pop()
+        return columns
 
     def _write_as_one_line(self, element: Element, text: str) -> bool:
         """Write `text` in place of `element`. Return False if the element has no text."""
@@ -217,6 +237,11 @@ class _LineWriter:
         self.numbers.append(self._first or self._last)
         self.last_numbers.append(self._last)
         self._first = 0
+
+
+def _span(cell: Element, name: str) -> int:
+    value = cell.get(name).strip()[:4]
+    return min(max(int(value), 1), SPAN_LIMIT) if value.isdecimal() else 1
 
 
 def _signature(definitions: Element) -> str:

@@ -15,9 +15,12 @@ from ..structure.outline import (
     Heading,
     Outline,
     definition_title,
+    end_of_indent,
+    indent_of,
     paragraphs,
 )
 from .headers import mail_headers
+from .rst_tables import find_tables
 
 # Python ends a line at each of these, and editors do not.
 _OTHER_LINE_BREAKS = re.compile("[\v\f\x1c-\x1e\x85\u2028\u2029]")
@@ -44,6 +47,7 @@ _INLINE = re.compile(
     r"``(?P<literal>.+?)``|(?::(?P<role>[\w:.+-]{1,40}):)?`(?P<text>[^`]+)`(?P<link>_?)_?"
     r"|(?<![\w\\])\*\*?(?P<stressed>[^*\s][^*]*)\*\*?|\\(?P<escaped>.)"
 )
+_META_FIELD = re.compile(r" +:(description|keywords)(?: [^:]*)?: +(.+)")
 _TITLED = re.compile(r"(.*?)\s*<([^<>]+)>", re.DOTALL)
 _TARGET = re.compile(r"^ *(?:\.\. _[^:\n]+:|__) +(\S+) *$", re.MULTILINE)
 
@@ -76,8 +80,9 @@ def read(data: bytes, encoding: str | None = None) -> Outline:
     return Outline(
         lines=lines,
         parts=parts,
+        tables=list(find_tables(prose)),
         links=list(_links("\n".join(prose))),
-        fields=mail_headers(lines) or _opening_fields(tree),
+        fields=dict(_meta_fields(prose)) | (mail_headers(lines) or _opening_fields(tree)),
         warnings=warnings,
     )
 
@@ -134,17 +139,17 @@ def _body(
     margins: list[int] = []
     for paragraph in paragraphs(lines, start, stop):
         for block in _split_at_markup(lines, paragraph):
-            indent = _indent(lines[block.start])
+            indent = indent_of(lines[block.start])
             outer = len(margins)
             margins = [margin for margin in margins if margin < indent]
             if definition := _DEFINITION.match(prose[block.start]):
                 yield from _visible_blocks(lines, blocks)
-                until = _end_of_indent(lines, block.stop, stop, indent)
+                until = end_of_indent(lines, block.stop, stop, indent)
                 title = definition_title(definition[2])
                 yield Heading(block.start, block.start, DEFINITION_LEVEL + indent, title, until)
                 blocks = [block]
                 margins.append(indent)
-            elif blocks and len(margins) == outer and indent > _indent(lines[blocks[-1].start]):
+            elif blocks and len(margins) == outer and indent > indent_of(lines[blocks[-1].start]):
                 blocks[-1] = Block(blocks[-1].start, block.stop)
             else:
                 blocks.append(block)
@@ -155,7 +160,7 @@ def _split_at_markup(lines: Sequence[str], paragraph: Block) -> Iterator[Block]:
     """Labels and directives may follow one another with no blank line between."""
     start = paragraph.start
     for index in range(start + 1, paragraph.stop):
-        if _HIDDEN.match(lines[start]) and lines[start][:2] == ".." and not _indent(lines[index]):
+        if _HIDDEN.match(lines[start]) and lines[start][:2] == ".." and not indent_of(lines[index]):
             yield Block(start, index)
             start = index
     yield Block(start, paragraph.stop)
@@ -169,15 +174,6 @@ def _visible_blocks(lines: Sequence[str], blocks: list[Block]) -> Iterator[Block
             yield block
 
 
-def _indent(line: str) -> int:
-    return len(line[: len(line) - len(line.lstrip())].expandtabs())
-
-
-def _end_of_indent(lines: Sequence[str], start: int, stop: int, margin: int) -> int:
-    ends = (n for n in range(start, stop) if lines[n].strip() and _indent(lines[n]) <= margin)
-    return next(ends, stop)
-
-
 def _without_verbatim(lines: Sequence[str]) -> list[str]:
     """`lines` with code and comments blanked, so that markup inside them is not interpreted."""
     prose = list(lines)
@@ -186,11 +182,22 @@ def _without_verbatim(lines: Sequence[str]) -> list[str]:
         line = lines[index].rstrip()
         index += 1
         if ("::" in line or ".. " in line) and _VERBATIM.fullmatch(line):
-            stop = _end_of_indent(lines, index, len(lines), _indent(line))
+            stop = end_of_indent(lines, index, len(lines), indent_of(line))
             start = index - line.lstrip().startswith(".. ")
             prose[start:stop] = [""] * (stop - start)
             index = stop
     return prose
+
+
+def _meta_fields(prose: Sequence[str]) -> Iterator[tuple[str, str]]:
+    """The description and keywords of `.. meta::`."""
+    done = 0
+    for index, line in enumerate(prose):
+        if index >= done and line.startswith(".. meta::"):
+            done = end_of_indent(prose, index + 1, len(prose), 0)
+            for field in re.split(r"\n(?= +:)", "\n".join(prose[index:done])):
+                if match := _META_FIELD.match(" " + " ".join(field.split())):
+                    yield match[1], match[2]
 
 
 def _plain(markup: str) -> str:

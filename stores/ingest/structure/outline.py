@@ -57,6 +57,8 @@ class Outline(Struct, kw_only=True):
     """Link targets as they were written."""
     fields: dict[str, Any] = field(default_factory=dict)
     """Front matter or headers."""
+    keywords: list[str] = field(default_factory=list)
+    """Words that find the document, though no passage shows them."""
     warnings: list[str] = field(default_factory=list)
     """What was guessed or could not be read, for the report."""
 
@@ -88,3 +90,14 @@ def paragraphs(lines: Sequence[str], start: int, stop: int) -> list[Block]:
     if first is not None:
         blocks.append(Block(first, stop))
     return blocks
+
+
+def indent_of(line: str) -> int:
+    """The column at which the text of `line` starts."""
+    return len(line[: len(line) - len(line.lstrip())].expandtabs())
+
+
+def end_of_indent(lines: Sequence[str], start: int, stop: int, margin: int) -> int:
+    """The first line of `lines[start:stop]` that is not indented past `margin`, or `stop`."""
+    ends = (n for n in range(start, stop) if lines[n].strip() and indent_of(lines[n]) <= margin)
+    return next(ends, stop)
