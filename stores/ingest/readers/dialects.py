@@ -22,7 +22,8 @@ _TEMPLATE_TAG = r"\{\{[<%](?!/\*)(?s:.{0,2000}?)[>%]\}\}|\{%(?s:.{0,2000}?)%\}"
 _COMPONENT = r"""</?[A-Z][\w.]*+(?:\s(?:"[^"]*"|\{(?:[^{}]|\{[^{}]*\})*+\}|[^<>"{])*+)?/?>"""
 _ATTRIBUTES = r"\\?\{(?::| *(?:/\* *)?[#.][^\W\d]| *#\d| *(?:id=|class=|style=|data-\w))[^{}\n]*\}"
 _BARE_TAGS = re.compile(
-    rf"(?:[ \t]*(?>{_TEMPLATE_TAG}|\{{\{{[^{{}}\n]*\}}\}}|{_COMPONENT}))++[ \t]*$", re.MULTILINE
+    rf"(?:[ \t]*(?>{_TEMPLATE_TAG}|\{{\{{[ #-]*[a-z][^{{}}\n]*\}}\}}|{_COMPONENT}))++[ \t]*$",
+    re.MULTILINE,
 )
 _BARE_LINE = re.compile(
     rf"{_ATTRIBUTES}|\[\[?_?(?:TOC|toc)_?\]\]?|-+8<-+.*|\^[A-Za-z0-9-]+|\([\w.: -]+\)="
@@ -33,7 +34,7 @@ _SHOWN_ATTRIBUTE = re.compile(
 )
 # A quoted phrase, or the lone quoted name of a tab or a folded block.
 _SHOWN_ARGUMENT = re.compile(
-    r"""\s"[^"\n]*\w [^"\n]*"(?=[\s/>%])"""
+    r"""[\s=](?<!class=)(?<!className=)(?<!style=)"[^"\n]*\w [^"\n]*"(?=[\s/>%])"""
     r"""|^\W*(?:tab|details|expand|collapse|spoiler) +(?:name=)?\""""
 )
 _SHORTCODE = re.compile(r"\{\{[<%] *([\w-]+)|\{%-? *(\w+)")
@@ -102,7 +103,7 @@ class SiteMarkup:
     def _take(self, index: int, text: str, indented: bool) -> int | None:
         """Deal with the markup that starts on this line, and return the line after it."""
         if fence := _FENCE.match(text):
-            return self._fence(index, fence[1], fence[2])
+            return self._fence(index, fence[1], fence[2], indented)
         if text[0] == "#" or (indented and not self._nested):
             return None
         if _CONTAINER.match(text):
@@ -122,8 +123,9 @@ class SiteMarkup:
             return self._drop(index, index + 1)
         return self._comment(index, text) or self._module(index, text) or self._tags(index, text)
 
-    def _fence(self, index: int, fence: str, info: str) -> int:
-        if _PROSE_FENCE.match(info) and (end := self._find(index + 1, f"{fence}$", whole=True)):
+    def _fence(self, index: int, fence: str, info: str, indented: bool) -> int:
+        is_prose = not indented and _PROSE_FENCE.match(info)
+        if is_prose and (end := self._find(index + 1, f" *{fence} *$", whole=True)):
             self.commonmark[end] = ""
             self.commonmark[index] = info
             if info.startswith("mdx"):
@@ -133,7 +135,8 @@ class SiteMarkup:
         if not self.commonmark[index]:
             return index + 1  # It closes one of the fences above.
         closer = rf"[\s>]*{fence}+\s*(?:\{{%-? *endraw *-?%\}}\s*)?$"
-        return (self._find(index + 1, closer, whole=True) or index) + 1
+        # As in CommonMark, code that is never closed runs to the end.
+        return (self._find(index + 1, closer, whole=True) or len(self._lines)) + 1
 
     def _comment(self, index: int, text: str) -> int | None:
         """A comment of Obsidian, MDX or Liquid that takes whole lines. HTML's are passed over."""
@@ -165,7 +168,7 @@ class SiteMarkup:
         tags, stop = found[0], index + found[0].count("\n") + 1
         self.prose.append(tags)
         self._nested = self.has_components = True
-        if has_shown_attribute(tags) or (text[0] == "{" and _SHOWN_ARGUMENT.search(tags)):
+        if has_shown_attribute(tags) or _SHOWN_ARGUMENT.search(tags):
             # As a paragraph, it cannot swallow what follows, as an HTML block would.
             self.commonmark[index:stop] = [_margin(self._lines[index]) + "tag"] * (stop - index)
         elif text[0] == "<":

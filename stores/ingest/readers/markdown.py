@@ -33,7 +33,9 @@ def read(data: bytes, encoding: str | None = None) -> Outline:
     fields, body = front_matter(lines)
     site = SiteMarkup(lines, body)
     parsed = _Parsed(site.commonmark)
-    links = [*parsed.links, *site_links("\n".join(site.prose)), *site_links(str(fields))]
+    links = [*parsed.links, *site_links("\n".join(site.prose))]
+    if body and "+++" not in lines[body - 1]:  # In TOML, `[[name]]` opens a table.
+        links += site_links("\n".join(lines[:body]))
     if site.has_components:
         # What is indented under a component or a shortcode is prose, which CommonMark calls code.
         links += (link for text in parsed.indented for link in _Parsed(text.split("\n")).links)

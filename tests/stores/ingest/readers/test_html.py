@@ -1,6 +1,7 @@
 import pytest
 
 from frameweave.stores.ingest.readers.dom import DEPTH_LIMIT
+from frameweave.stores.ingest.readers.html import SPAN_LIMIT
 
 SPHINX = """\
 <!DOCTYPE html><html><head><title>Boxes &#8212; Kit 1.0</title>
@@ -102,3 +103,43 @@ async def test_only_the_date_of_the_page_itself_is_a_fact(folder, page, dated):
 async def test_a_declared_encoding_is_used(folder):
     page = '<meta charset="Shift_JIS"><p>日本'.encode("shift_jis")
     assert await folder.passages("a.html", page) == [((), 1, 1, "日本")]
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        "<h3><button>Gifts</button></h3><div class=collapse>Yes</div>",
+        "<button aria-controls=a>Gifts</button><hr><div id=a hidden>Yes</div>",
+        "<h3><button aria-expanded=false>Gifts</button></h3><p style='display:none'>Yes",
+        "<div class=faq-item><button>Gifts<i aria-hidden=true>x</i></button><p aria-hidden=true>Yes",
+        "<a data-bs-toggle=collapse data-bs-target=#a>Gifts</a><hr><p id=a hidden>Yes",
+        "<details><summary>Gifts</summary>Yes</details>",
+        "<p>Gifts<div hidden=until-found>Yes</div>",
+        "<button role=tab>Gifts</button><button role=tab>Yes</button>",
+        "<p>Gifts<button>x</button><button aria-haspopup aria-expanded>x</button><p hidden>x<p>Yes",
+        "<img src=a.png alt=Gifts><img src=b.png alt=''><img hidden alt=x>Yes",
+        "<svg><title>x</title><text>Gifts</text><text>Yes</text></svg>",
+    ],
+)
+async def test_what_a_click_unfolds_and_what_pictures_say_is_read(folder, page):
+    [(path, _, _, text)] = await folder.passages("a.html", page)
+    assert [*path, *text.split()] == ["Gifts", "Yes"]
+
+
+async def test_alt_text_cites_its_own_line(folder):
+    page = '<p><img\nsrc="a.png"\nalt="A relay">'
+    assert await folder.passages("a.html", page) == [((), 3, 3, "A relay")]
+
+
+@pytest.mark.parametrize(
+    ("rows", "text"),
+    [
+        ("<tr><td><p>a</p><p>b</p>c<td><ul><li>d<li>e</ul><td><b>f</b>g", "a b c | d e | fg"),
+        ("<tr><td rowspan=2>a<td>b<tr><td>c<tr><td>d<td>e", "a | b\na | c\nd | e"),
+        ("<tr><td colspan=2>a<td>b<tr><td colspan=x>c<td>d<td>e", "a |  | b\nc | d | e"),
+        (f"<tr><td colspan={SPAN_LIMIT + 1}>a<td>b", f"a{' | ' * SPAN_LIMIT}b"),
+    ],
+    ids=range(4),
+)
+async def test_cells_stay_apart_and_in_their_columns(folder, rows, text):
+    assert await folder.passages("a.html", f"<table>{rows}</table>") == [((), 1, 1, text)]

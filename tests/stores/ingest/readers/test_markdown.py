@@ -123,3 +123,25 @@ def test_passages_are_capped_verbatim_and_lose_nothing(lines):
         assert 0 < len(passage.text) <= PASSAGE_LIMIT
         assert passage.text in "\n".join(lines[passage.start_line - 1 : passage.end_line])
     assert "".join("".join(p.text for p in found).split()) == "".join("".join(lines).split())
+
+
+@pytest.mark.parametrize(
+    "matter",
+    [
+        "---\ntitle: Rust: a tour\n# A comment.\ntags:\n- a\n- b\n---",
+        '{\n  "title": "Rust: a tour",\n  "tags": ["a", "b"]\n}',
+    ],
+)
+def test_lists_survive_in_loose_yaml_and_in_json(matter):
+    outline = markdown.read(f"{matter}\nText.".encode())
+    assert outline.fields == {"title": "Rust: a tour", "tags": ["a", "b"]}
+    assert len(outline.parts) == 1
+
+
+def test_deeply_nested_front_matter_is_kept_as_written():
+    assert markdown.read(b"---\na: " + b"[" * 2000 + b"\n---\n").fields == {"a": "[" * 2000}
+
+
+def test_lines_are_counted_right_after_wide_characters_and_indented_blocks():
+    found = passages("# 日本語 😀\n\n- é\n\n  # In the list\n\n # Two\n\n[^1]: ü\n\n  # Three\nEnd")
+    assert [(p.start_line, p.end_line) for p in found] == [(3, 5), (9, 9), (12, 12)]

@@ -130,3 +130,8 @@ async def test_nesting_past_the_limit_is_kept_as_text(folder):
     path, _, _, last = (await folder.passages("a.rst", text))[-1]
     assert len(path) == DEPTH_LIMIT
     assert last.endswith(f"C{DEPTH_LIMIT}")
+
+
+def test_meta_gives_a_description_and_keywords():
+    text = b".. meta::\n   :description lang=en: Counts\n      words\n   :keywords: a, b\n\nText."
+    assert rst.read(text).fields == {"description": "Counts words", "keywords": "a, b"}
