@@ -127,7 +127,7 @@ def _yaml(text: str) -> Any:
 def _one_by_one(text: str) -> dict[str, Any] | None:
     """People write `title: Rust: a tour`, which is invalid YAML. It spoils no other field."""
     fields: dict[str, Any] = {}
-    for entry in re.split(r"\n(?=[^\s#-])", text.strip()):
+    for entry in re.split(r"\n(?=[^\s-])", text.strip()):
         try:
             parsed = _yaml(entry)
         except ValueError:

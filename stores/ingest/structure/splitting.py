@@ -130,9 +130,9 @@ def _may_cut(tables: Sequence[Table], index: int) -> bool:
 def _header(lines: Sequence[str], tables: Sequence[Table], index: int) -> str:
     """The header to repeat above this line, with its line end, or "" if it is in no table."""
     table = _table_around(tables, index)
-    if table is None or not table.rows or index < table.rows[0]:
+    if table is None or not table.rows:
         return ""
-    header = "\n".join(filter(str.strip, lines[table.start : table.rows[0]]))
+    header = "\n".join(filter(str.strip, lines[table.start : min(index, table.rows[0])]))
     if len(header) > _HEADER_LIMIT:
         header = _PADDING.sub(r"\1\1\1", header)[:_HEADER_LIMIT]
     return f"{header}\n"

@@ -111,7 +111,7 @@ async def test_a_declared_encoding_is_used(folder):
         "<h3><button>Gifts</button></h3><div class=collapse>Yes</div>",
         "<button aria-controls=a>Gifts</button><hr><div id=a hidden>Yes</div>",
         "<h3><button aria-expanded=false>Gifts</button></h3><p style='display:none'>Yes",
-        "<div class=faq-item><button>Gifts<i aria-hidden=true>x</i></button><p aria-hidden=true>Yes",
+        "<div class=faq><button>Gifts<i aria-hidden=true>x</i></button><p aria-hidden=true>Yes",
         "<a data-bs-toggle=collapse data-bs-target=#a>Gifts</a><hr><p id=a hidden>Yes",
         "<details><summary>Gifts</summary>Yes</details>",
         "<p>Gifts<div hidden=until-found>Yes</div>",
