@@ -19,6 +19,10 @@ _TITLES = ("title", "ctrTitle")
 _FURNITURE = ("dt", "ftr", "hdr", "sldNum", "sldImg")
 
 
+class _TableText(str):
+    """The text of a table, whose first line is repeated if it takes several passages."""
+
+
 def read(data: bytes, encoding: str | None = None) -> Outline:
     """The outline of a presentation. Its pages are the slides, hidden ones included.
 
@@ -35,7 +39,7 @@ def read(data: bytes, encoding: str | None = None) -> Outline:
             elif slide.element.find(".//{*}pic") is not None:
                 without_text.append(str(number))
             for block in blocks:
-                writer.block(number, block)
+                (writer.table if isinstance(block, _TableText) else writer.block)(number, block)
         outline = writer.outline()
         outline.fields = properties(package)
     outline.title = titles[0] if titles else ""
@@ -72,7 +76,7 @@ def _blocks(shapes: Iterable[Any], part: Any) -> Iterator[str]:
 def _content(shape: Any, part: Any) -> str:
     if (table := shape.find(".//{*}tbl")) is not None:
         rows = ([_text(cell) for cell in row.iterfind("{*}tc")] for row in table.iterfind("{*}tr"))
-        return _table(rows)
+        return _TableText(_table(rows))
     if (chart := _related(shape.find(".//{*}chart"), "id", part)) is not None:
         return "\n".join(filter(None, (_text(chart), _table(_chart_rows(chart)))))
     diagram = _related(shape.find(".//{*}relIds"), "dm", part)

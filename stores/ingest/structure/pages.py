@@ -2,7 +2,7 @@
 
 import unicodedata
 
-from .outline import Block, Heading, Outline
+from .outline import Block, Heading, Outline, Table
 
 
 class PageWriter:
@@ -13,6 +13,8 @@ class PageWriter:
         self._lines: list[str] = []
         self._numbers: list[int] = []
         self._parts: list[Heading | Block] = []
+        self._tables: list[Table] = []
+        self._edits: dict[int, str] = {}
 
     def heading(self, page: int, level: int, title: str) -> None:
         """Add a heading of one line."""
@@ -24,6 +26,12 @@ class PageWriter:
         if text.strip():
             self._parts.append(Block(*self._write(page, text)))
 
+    def table(self, page: int, text: str) -> None:
+        """Add a table with a row on each line. The first is its header."""
+        start, stop = self._write(page, text)
+        self._parts.append(Block(start, stop))
+        self._tables.append(Table(start, range(start + 1, stop), stop))
+
     def include(self, page: int, outline: Outline) -> None:
         """Add all of another reader's outline, as one page."""
         offset = len(self._lines)
@@ -33,6 +41,11 @@ class PageWriter:
             part._replace(start=part.start + offset, stop=part.stop + offset)
             for part in outline.parts
         )
+        self._tables += (
+            Table(start + offset, [row + offset for row in rows], stop + offset)
+            for start, rows, stop in outline.tables
+        )
+        self._edits |= {index + offset: line for index, line in outline.edits.items()}
         self.links += outline.links
 
     def outline(self) -> Outline:
@@ -40,6 +53,8 @@ class PageWriter:
         return Outline(
             lines=self._lines,
             parts=self._parts,
+            tables=self._tables,
+            edits=self._edits,
             numbers=self._numbers,
             paged=True,
             links=self.links,

@@ -1,6 +1,8 @@
 import io
+import json
 import sys
 from datetime import date
+from itertools import chain
 
 import pytest
 
@@ -251,3 +253,21 @@ async def test_research_quotes_documents_and_slides(tmp_path):
     request["documents"] = ["a.docx", "b.pptx"]
     report = await Research(":memory:", folder=tmp_path).run(request)
     assert list(map(place_of, report.evidence)) == ["a.docx", "b.pptx, slide 2"]
+
+
+async def test_each_piece_of_a_long_table_has_its_header(folder):
+    rows = [("Team", "Duty"), *((f"T{n}", "keeps watch " * 9) for n in range(30))]
+    deck = slides(("Duties", ""))
+    table = deck.slides[0].shapes.add_table(len(rows), 2, 0, 0, 99, 99).table
+    for cell, text in zip(table.iter_cells(), chain(*rows), strict=True):
+        cell.text = text
+    word = "".join(
+        f"<w:tr><w:tc>{paragraph(a)}</w:tc><w:tc>{paragraph(b)}</w:tc></w:tr>" for a, b in rows
+    )
+    source = "\n".join(f"{a} | {b}" for a, b in [rows[0], ("---", "---"), *rows[1:]])
+    cells = [{"cell_type": "markdown", "source": text} for text in ("# Duties", source)]
+    files = {"a.pptx": saved(deck), "a.docx": docx(f"<w:tbl>{word}</w:tbl>")}
+    await folder.index(files | {"a.ipynb": json.dumps({"nbformat": 4, "cells": cells})})
+    hits = await folder.hits()
+    assert len(hits) >= 9
+    assert [hit.source for hit in hits if not hit.text.startswith("Team | Duty\n")] == []
