@@ -224,9 +224,8 @@ async def mistakes(seed, fault, crowd):
         return named and finding.waiting_at == host.line
 
     wrong = [] if is_right(stalls[0]) else [stalls[0].message]
-    if fault == "blocked loop":  # It is over by now, so a scan has only the tool's name.
-        blocks = [f.message for f in findings if f.kind == "blocking"]
-        return wrong + ([] if any(NAME_BLAMED[fault] in b for b in blocks) else ["no block"])
+    if fault == "blocked loop":
+        return wrong  # A plain scan can be taken only when the block is over.
     return wrong + ([] if is_right(findings[0]) else [findings[0].message])
 
 

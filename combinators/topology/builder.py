@@ -183,7 +183,7 @@ class TopologyBuilder:
         return "" if name == self._tree.owners[call].duplex.name else f" to {name!r}"
 
     def _blocking_tools(self) -> Iterator[Finding]:
-        for dispatcher, node in self._name_of.items():
+        for dispatcher, node in self._tree.nodes.items():
             duplex, longest = dispatcher.duplex, {}
             for wanted, seconds in sorted(dispatcher.meter.blockers.items(), key=itemgetter(1)):
                 longest[self._tree.tool_name(dispatcher, wanted)] = seconds
