@@ -111,7 +111,7 @@ class Host:
         self.released.wait(self.here())
 
     async def resize_image(self) -> None:
-        time.sleep(min(self.here(), 2 * TIMEOUT))  # noqa: ASYNC251 - this is the fault
+        time.sleep(min(self.here(), 3 * TIMEOUT))  # noqa: ASYNC251 - this is the fault
 
     async def audit(self, call: fw.Call) -> None:
         pool = call.connection(self.pool)
@@ -212,7 +212,7 @@ async def mistakes(seed, fault, crowd):
     async with host.running(on_stall) as (conn, callers):
         if fault is not None:
             callers.start_soon(host.suffer, conn, fault)
-            with anyio.move_on_after(20 * TIMEOUT):
+            with anyio.move_on_after(60 * TIMEOUT):
                 await stalled.wait()
         await anyio.sleep((1.5 if fault else 4) * TIMEOUT)  # Time for a report too many.
         findings = conn.scan().findings

@@ -19,16 +19,13 @@ from ..runtime.threadsafe import poster
 from ..topology.causes import conversation
 from ..topology.render.formatting import duration
 from ..topology.render.records import Finding, NodeInfo
-from ..topology.stacks import Stacks, local_of_type, outwards
+from ..topology.stacks import Stacks, line_of, local_of_type, outwards
 
 EVENT_LOOP = "event loop"
 """The node that stands for a blocked loop."""
 
 _LONGEST_PAUSE = 0.25
 _CHECKS_PER_TIMEOUT = 8
-
-# A process that was suspended looks blocked on the first check after it, but not on the next.
-_LEAST_CHECKS = 3
 
 _BLOCKS_KEPT = 16
 
@@ -49,17 +46,21 @@ class _Ping:
     sent: float
     step: FrameType | None = None
     step_seen: float = 0.0
+    counted: float = 0.0
     checks: int = 0
+    """How many checks have found `step` since the first."""
 
 
 class LoopProbe:
-    """Made on an event loop, and then checked from one other thread.
+    """Made on an event loop, and then checked from one other thread, `every` so many seconds.
 
     A loop that is merely busy goes from one task or callback to the next. A blocked one stays in
-    the same.
+    the same. A hold is measured in checks, not on the clock: if this thread could not run either,
+    as in a suspended process or a garbage collection, no line is to blame.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, every: float) -> None:
+        self.every = every
         self._post = poster()
         self._loop = current_token().native_token
         self._thread = threading.get_ident()
@@ -82,9 +83,11 @@ class LoopProbe:
         if not steps or not getattr(self._loop, "is_running", lambda: True)():
             return None
         if ping.step is not steps[-1]:
-            ping.step, ping.step_seen, ping.checks = steps[-1], now, 0
-        ping.checks += 1
-        if ping.checks >= _LEAST_CHECKS and now - ping.step_seen >= held:
+            ping.step, ping.checks = steps[-1], 0
+            ping.step_seen = ping.counted = now
+        elif now - ping.counted >= self.every:  # Several clients of a socket may be checking.
+            ping.checks, ping.counted = ping.checks + 1, now
+        if ping.checks * self.every >= held:
             return self._describe(steps, now - ping.step_seen)
         return self._describe(steps, now - ping.sent) if now - ping.sent >= late else None
 
@@ -99,13 +102,13 @@ class LoopProbe:
 
     def _describe(self, frames: list[FrameType], seconds: float) -> Block:
         place = Stacks(self._origin).of_frames(frames)
-        line = place.line or f"{frames[0].f_code.co_filename}:{frames[0].f_lineno}"
+        line = place.line or line_of(frames[0])
         message = (
             f"The event loop has been blocked for {duration(seconds)} in "
             f"{place.function or frames[0].f_code.co_name!r}, at {line}{_on_behalf_of(frames)}. "
             "Move that work to a thread, as with anyio.to_thread.run_sync()."
         )
-        stack = traceback.StackSummary.extract((f, f.f_lineno) for f in reversed(frames))
+        stack = traceback.StackSummary.extract((f, f.f_lineno or 0) for f in reversed(frames))
         return Block(
             NodeInfo(EVENT_LOOP, "loop", "blocked", pending=1, age=seconds, waiting_at=line),
             Finding("blocking", (EVENT_LOOP,), message, waiting_at=line),
@@ -136,12 +139,12 @@ class _BlockWatcher:
         self.listeners: dict[object, deque[Block]] = {}
         self.stopped = threading.Event()
         self._timeout = timeout
-        self._probe = LoopProbe()
+        self._probe = LoopProbe(min(timeout / _CHECKS_PER_TIMEOUT, _LONGEST_PAUSE))
         threading.Thread(target=self._watch, name="frameweave watchdog", daemon=True).start()
 
     def _watch(self) -> None:
         reported = None
-        while not self.stopped.wait(min(self._timeout / _CHECKS_PER_TIMEOUT, _LONGEST_PAUSE)):
+        while not self.stopped.wait(self._probe.every):
             block = self._probe.check(held=self._timeout)
             if block is not None and self._probe.step != reported:
                 reported = self._probe.step

@@ -143,7 +143,7 @@ class _Server:
     def __init__(self, scans: ScanSocket) -> None:
         self._scans = scans
         self._post_to_host = poster()
-        self._probe = LoopProbe()
+        self._probe = LoopProbe(_CHECK_EVERY)
         self._request: _ScanRequest | None = None
 
     async def serve(self, raw: socket.socket, *, task_status: TaskStatus[None]) -> None:

@@ -100,7 +100,7 @@ class Stacks:
     def of_frames(self, frames: Iterable[FrameType]) -> Place:
         """The first of these frames that runs the user's code."""
         frame = next(filter(self.is_users, frames), None)
-        return Place() if frame is None else Place(_line(frame), frame.f_code.co_name)
+        return Place() if frame is None else Place(line_of(frame), frame.f_code.co_name)
 
     def of_worker(self, function: str, variable: str, value: object) -> Place:
         """Where the thread is that runs `function` with `variable` bound to `value`."""
@@ -154,7 +154,7 @@ class Stacks:
         else:
             place = self._of_future(getattr(task, "_fut_waiter", None))
         if place.line is None and users is not None:
-            place.line, place.function = _line(users), users.f_code.co_name
+            place.line, place.function = line_of(users), users.f_code.co_name
         place.sending |= sending
         if place.hook_of is None:
             place.hook_of = local_of_type(hooked, PendingCall)
@@ -190,6 +190,11 @@ def outwards(frame: FrameType | None) -> Iterator[FrameType]:
     while frame is not None:
         yield frame
         frame = frame.f_back
+
+
+def line_of(frame: FrameType) -> str:
+    """A frame's file and line. A few instructions have no line, so the function's stands in."""
+    return f"{frame.f_code.co_filename}:{frame.f_lineno or frame.f_code.co_firstlineno}"
 
 
 def local_of_type(frame: FrameType | None, kind: type[T]) -> T | None:
@@ -229,7 +234,3 @@ def _wrapped(wrapper: object) -> object:
 def _package_of(file: str) -> str | None:
     match = _INSTALLED.match(file)
     return match[0] if match else None
-
-
-def _line(frame: FrameType) -> str:
-    return f"{frame.f_code.co_filename}:{frame.f_lineno}"

@@ -13,6 +13,7 @@ import pytest
 import frameweave as fw
 from benchmarks import scan_hosts
 from frameweave.combinators.monitoring import scan_socket as attach
+from frameweave.combinators.monitoring.blocked_loop import LoopProbe
 from frameweave.frames import Message, ModelCall
 from frameweave.harness import FunctionModel
 from frameweave.tools import SyncCall, ToolRouter
@@ -175,6 +176,18 @@ async def test_the_watchdog_logs_a_block_at_once_and_calls_back_afterwards(monke
         if thread.name == "frameweave watchdog":
             thread.join(30)
             assert not thread.is_alive()
+
+
+@pytest.mark.parametrize("anyio_backend", ["asyncio"])
+async def test_time_in_which_no_thread_ran_is_not_a_block():
+    def check_across_a_pause():
+        checks = [probe.check(held=0.1) for _ in range(2)]
+        time.sleep(0.2)
+        return [*checks, probe.check(held=0.1)]
+
+    probe = LoopProbe(every=0.01)
+    with ThreadPoolExecutor() as thread:
+        assert thread.submit(check_across_a_pause).result() == [None] * 3
 
 
 def test_calls_that_could_not_run_during_a_block_are_not_blamed():
