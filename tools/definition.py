@@ -13,8 +13,9 @@ from frameweave.combinators.runtime.callbacks import maybe_await
 from frameweave.frames import ToolCall, ToolSpec, UsageError, WrongTypeError
 from frameweave.frames.checks import check_callable
 
-from .arguments import Arguments, bound_names, parameters_of
+from .arguments import Arguments
 from .docstrings import read_docstring
+from .signatures import is_callable_object, layers, read_signature
 from .threads import SyncCall, ToolThreads
 
 P = ParamSpec("P")
@@ -52,22 +53,24 @@ class Tool(Generic[P, R]):
             name, description = name or function.name, description or function.spec.description
             idempotent, uses = idempotent or function.spec.idempotent, (*function.uses, *uses)
             function = function._function
-        inner = function.func if isinstance(function, functools.partial) else function
+        inner = next(f for f in layers(function) if not isinstance(f, functools.partial))
         functools.update_wrapper(self, inner, updated=())
-        self.name = _check_name(getattr(inner, "__name__", "") if name is None else name)
+        # Not `inner`: whatever wraps this tool must still find what a partial binds.
+        self.__wrapped__ = function
+        self.name = _check_name(_default_name(inner) if name is None else name)
         self.uses = tuple(uses)
         self._function = function
         self._is_async = _is_async(inner)
-        if inspect.isgeneratorfunction(inner) or inspect.isasyncgenfunction(inner):
+        if _is_generator(inner):
             raise WrongTypeError(
                 f"tool {self.name!r} is a generator: return one value, and report on the way "
                 "with call.progress()"
             )
-        summary, descriptions = read_docstring(inner)
+        summary, descriptions = read_docstring(function)
         try:
-            parameters = parameters_of(function)
+            parameters, bound = read_signature(function)
             self._call_parameter = self._take_call_parameter(parameters)
-            self._arguments = Arguments(parameters, descriptions, bound_names(function))
+            self._arguments = Arguments(parameters, descriptions, bound)
         except UsageError as error:
             raise UsageError(f"tool {self.name!r}: {error}") from None
         description = summary if description is None else description
@@ -81,7 +84,7 @@ class Tool(Generic[P, R]):
         if instance is None or not inspect.isfunction(self._function):
             return self
         bound = copy.copy(self._as_method)
-        bound._function = bound.__dict__["__wrapped__"] = MethodType(self._function, instance)
+        bound._function = bound.__wrapped__ = MethodType(self._function, instance)
         return bound
 
     @functools.cached_property
@@ -143,6 +146,18 @@ def _is_async(function: Callable[..., Any]) -> bool:
     )
 
 
+def _is_generator(function: Callable[..., Any]) -> bool:
+    return any(
+        inspect.isgeneratorfunction(body) or inspect.isasyncgenfunction(body)
+        for body in (function, type(function).__call__)
+    )
+
+
+def _default_name(function: Callable[..., Any]) -> str:
+    unnamed = type(function).__name__ if is_callable_object(function) else ""
+    return getattr(function, "__name__", unnamed)
+
+
 def _check_name(name: str) -> str:
     if not isinstance(name, str) or not NAME.fullmatch(name):
         raise UsageError(
@@ -184,7 +199,7 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     the current call, to report progress with.
 
     Args:
-        name: what callers call it; by default the function's name.
+        name: what callers call it; by default the function's name, or a callable object's class.
         description: what a model is told; by default the docstring, without its argument list.
         idempotent: whether a call may safely run twice.
         uses: duplexes that the router opens for this tool, reached with `call.connection(duplex)`.

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
-from copy import deepcopy
 from typing import Any, Literal
 
 import msgspec
@@ -13,6 +12,7 @@ from frameweave.frames.codec import plain
 from frameweave.frames.media import MAX_MEDIA_BYTES, describe
 
 from .definition import Tool
+from .schemas import complete
 
 Specs = Iterable[ToolSpec | Tool[..., Any]]
 
@@ -50,8 +50,8 @@ def _export(tools: Specs, schema_key: str) -> list[dict[str, Any]]:
         spec = item.spec if isinstance(item, Tool) else item
         if not isinstance(spec, ToolSpec):
             raise WrongTypeError(f"cannot export a {type(item).__name__}: {hint}")
-        # A copy, because SDKs rewrite schemas in place.
-        schema = deepcopy(spec.parameters)
+        # Also a copy, because SDKs rewrite schemas in place.
+        schema = complete({"type": "object"} | spec.parameters)
         exported.append({"name": spec.name, "description": spec.description, schema_key: schema})
     return exported
 

@@ -6,11 +6,9 @@ import re
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
-import msgspec
-
 from frameweave.frames import CallError, InputError, Message, ModelCall, ModelResult
 from frameweave.frames.checks import check_count
-from frameweave.tools.schemas import inline_root
+from frameweave.tools.shapes import Shape
 
 T = TypeVar("T")
 
@@ -21,8 +19,19 @@ _MAX_QUOTED = 2_000
 _THINKING = re.compile(r"\A\s*<think>.*?(?:</think>|\Z)|\A.*?</think>(?=\s*\n)", re.DOTALL)
 _FENCE = re.compile(r"\A```\w*\s|```\Z")
 _STRING = r'"(?:[^"\\]|\\.)*+"'
+_WHOLE_STRING = re.compile(rf"\s*{_STRING}\s*", re.DOTALL)
+_FENCED_SCALAR = re.compile(r"```\w*+\s([^`\[{]++)```")
 _OPENING = re.compile(r"[\[{]")
-_TOKEN = re.compile(rf'{_STRING}|["\[\]{{}}]', re.DOTALL)
+_SCALAR = rf"{_STRING}|'[^'\n]*+'|[-+.\deE]|(?i:true|false|null|none|nan|infinity)"
+_LOOKS_LIKE_DATA = re.compile(
+    rf"""\{{\s*+(?:{_STRING}|'[^'\n]*+'|\w++)\s*+:|.(?:[\s,]|{_SCALAR})*+(?:[\[\]{{}}("]|\Z)""",
+    re.DOTALL,
+)
+"""An opening bracket that is followed by a key, or by nothing but values up to the next bracket."""
+_DATA_TOKEN = re.compile(rf'{_STRING}|```|["\[\]{{}}]', re.DOTALL)
+_PROSE_TOKEN = re.compile(r"```|[\[\]{}()]")
+_MAX_STRAY_BRACKETS = 16
+"""Each costs one more pass over the reply."""
 _TRAILING_COMMA = re.compile(rf"({_STRING})|,\s*+(?=[\]}}])", re.DOTALL)
 
 
@@ -42,23 +51,25 @@ async def ask_json(
 
     Args:
         send: makes one model call, such as `conn.call` or `partial(run.call, model)`.
-        shape: any type that msgspec can decode.
+        shape: any type that a tool's argument may have.
         check: raises `ValueError` for a value that has the right shape and is still wrong.
         attempts: how many calls may be made in all.
         params: settings for each call, such as `temperature`.
-        schema: for servers that can enforce one. The default is that of a struct `shape`.
+        schema: for servers that can enforce one. The default is that of a `shape` with fields.
 
     Raises:
         CallError: the model's own error, or `model_error` when no attempt could be used.
+        UsageError: JSON cannot carry `shape`. No call is made.
     """
     check_count("attempts", attempts)
-    schema = schema or _object_schema(shape)
+    wanted = Shape[T](shape, "the answer")
+    schema = schema or object_schema(wanted)
     correction: tuple[Message, ...] = ()
     for _ in range(attempts):
         request = ModelCall((*messages, *correction), params=dict(params or {}), schema=schema)
         content = (await send(request)).unwrap().content
         try:
-            value = parse_json(content, shape)
+            value = parse_json(content, wanted)
             if check is not None:
                 check(value)
         except ValueError as error:
@@ -73,13 +84,12 @@ async def ask_json(
     raise CallError("model_error", f"no usable reply in {attempts} attempts; the last: {fault}")
 
 
-def _object_schema(shape: type) -> dict[str, Any] | None:
-    """Servers want an object at the top of a schema, where msgspec puts a reference."""
-    schema = inline_root(msgspec.json.schema(shape))
-    return schema if "properties" in schema else None
+def object_schema(shape: Shape[Any]) -> dict[str, Any] | None:
+    """The schema to send with a call, or None, since servers want an object with fields on top."""
+    return shape.schema if shape.schema.get("properties") else None
 
 
-def parse_json(reply: str, shape: type[T]) -> T:
+def parse_json(reply: str, shape: type[T] | Shape[T]) -> T:
     """Read the one value of `shape` in a model's reply, or raise `InputError`.
 
     Prose, a code fence, a `<think>` block, trailing commas, Python's quotes and constants, and
@@ -88,12 +98,13 @@ def parse_json(reply: str, shape: type[T]) -> T:
     if len(reply) > MAX_REPLY:
         raise InputError(f"the reply is longer than {MAX_REPLY} characters")
     text = _THINKING.sub("", reply, count=1).strip()
+    wanted = shape if isinstance(shape, Shape) else Shape[T](shape, "the answer")
     found: list[T] = []
     fault = "it holds no complete JSON value"
     for data in _json_values(text):
         try:
-            value = _convert(data, shape)
-        except msgspec.ValidationError as error:
+            value = wanted.parse(data, strict=False)
+        except InputError as error:
             fault = str(error)
             continue
         if found and value != found[0]:
@@ -104,15 +115,10 @@ def parse_json(reply: str, shape: type[T]) -> T:
     return found[0]
 
 
-def _convert(data: object, shape: type[T]) -> T:
-    try:
-        return msgspec.convert(data, shape)
-    except msgspec.ValidationError:
-        return msgspec.convert(data, shape, strict=False)
-
-
 def _json_values(text: str) -> Iterator[object]:
-    for source in list(_bracketed(text)) or [_FENCE.sub("", text)]:
+    bare = _FENCE.sub("", text)
+    sources = [] if _WHOLE_STRING.fullmatch(bare) else list(_bracketed(text))
+    for source in (*_FENCED_SCALAR.findall(text), *(sources or [bare])):
         try:
             yield _load(source)
         except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
@@ -135,17 +141,32 @@ def _refuse_constant(constant: str) -> None:
 
 
 def _bracketed(text: str) -> Iterator[str]:
-    """Each outermost pair of brackets, in one pass. What is inside an unclosed one is not used."""
-    position = 0
+    """Each outermost pair of brackets.
+
+    A bracket that prose leaves open is passed over. What is inside data that was cut off is not
+    used, as it would be a part taken for the whole.
+    """
+    position, strays = 0, 0
     while opening := _OPENING.search(text, position):
-        depth = 0
-        for token in _TOKEN.finditer(text, opening.start()):
-            if token[0] == '"':
-                return
-            depth += (token[0] in "[{") - (token[0] in "]}")
-            if depth == 0:
-                position = token.end()
-                yield text[opening.start() : position]
-                break
-        else:
-            return
+        is_data = _LOOKS_LIKE_DATA.match(text, opening.start())
+        closed, position = _find_end(
+            text, opening.start(), _DATA_TOKEN if is_data else _PROSE_TOKEN
+        )
+        if closed:
+            yield text[opening.start() : position]
+        elif not is_data and strays < _MAX_STRAY_BRACKETS:
+            position, strays = opening.end(), strays + 1
+
+
+def _find_end(text: str, start: int, tokens: re.Pattern[str]) -> tuple[bool, int]:
+    """Whether the bracket at `start` is closed, and where it, its code fence or the text ends."""
+    depth = 0
+    for token in tokens.finditer(text, start):
+        if token[0] == '"':
+            break
+        if token[0] == "```":
+            return False, token.end()
+        depth += (token[0] in "[{(") - (token[0] in "]})")
+        if depth == 0:
+            return True, token.end()
+    return False, len(text)

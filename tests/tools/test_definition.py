@@ -283,15 +283,9 @@ async def test_pydantic_types_keep_their_constraints():
     assert "`$.boxes`" in (await run(ship, to=to, boxes=0)).error.message
     assert "`$.to.0.address.zip`" in (await run(ship, to=[{"address": {"zip": ""}}])).error.message
 
-    def slip(boxes: int = pydantic.Field(gt=0)): ...
-
-    with pytest.raises(UsageError, match="Annotated"):
-        tool(slip)
-
 
 def starred(*names: str): ...
 def opaque(database: functools.partial): ...
-def ambiguous(either: Point | Options): ...
 def unresolved(thing: "Missing"): ...  # noqa: F821
 def sync_with_call(call: Call): ...
 async def async_with_sync_call(call: SyncCall): ...
@@ -302,7 +296,6 @@ async def async_with_sync_call(call: SyncCall): ...
     [
         (starred, r"tool 'starred': .*\*names"),
         (opaque, "'database' has a type that JSON cannot carry"),
-        (ambiguous, "'either' has a type that JSON cannot carry"),
         (unresolved, "'thing' cannot be evaluated"),
         (sync_with_call, "annotate 'call' SyncCall"),
         (async_with_sync_call, "annotate 'call' Call"),

@@ -1,7 +1,18 @@
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
 import msgspec
 import pytest
 
-from frameweave.frames import CallError, Completion, ErrorInfo, InputError, Message, ModelResult
+from frameweave.frames import (
+    CallError,
+    Completion,
+    ErrorInfo,
+    InputError,
+    Message,
+    ModelResult,
+    UsageError,
+)
 from frameweave.harness.models.structured import MAX_REPLY, ask_json, parse_json
 
 
@@ -25,6 +36,12 @@ class Pick(msgspec.Struct):
         '\ufeff{"choice": 2, "extra": [1, {"choice": 3}]}',
         'The form is {"choice": N}, so: {"choice": 2}',
         '{"choice": 2}, that is, {"choice": 2}',
+        'On a scale of [1, 5) I say:\n```json\n{"choice": 2}\n```',
+        'Between [1, 5) and (0, 1] it is {"choice": 2}',
+        'Sets open with { and lists with [ so: {"choice": 2}',
+        'A [5" nail: {"choice": 2}',
+        'Alas :-[\n```json\n{"choice": 2}\n```\n:-]',
+        'It starts {"choice": and so on.\n```json\n{"choice": 2}\n```',
     ],
 )
 def test_a_wrapped_or_untidy_value_is_read(reply):
@@ -39,6 +56,8 @@ def test_strings_are_left_as_they_are():
 def test_lists_and_bare_values_are_read():
     assert parse_json('Here: ["a", "b",]', list[str]) == ["a", "b"]
     assert parse_json("```json\n3\n```", int) == 3
+    assert parse_json("In [1, 5]:\n```json\n3\n```", int) == 3
+    assert parse_json('"see [1]"', str) == "see [1]"
 
 
 @pytest.mark.parametrize(
@@ -48,6 +67,11 @@ def test_lists_and_bare_values_are_read():
         ("The second one.", "no complete JSON"),
         ('{"choice": 2', "no complete JSON"),
         ('{"options": [{"choice": 2}, {"cho', "no complete JSON"),
+        ('{"a": oops, "b": {"choice": 2}, ', "no complete JSON"),
+        ('{best: {"choice": 2}, next: {"cho', "no complete JSON"),
+        ('[1, "a", {"choice": 2}, {"cho', "no complete JSON"),
+        ('In [1, 5): ```json\n[{"choice": 2},\n```', "no complete JSON"),
+        pytest.param("[a " * 60_000, "no complete JSON", id="strays"),
         ('<think>{"choice": 2}', "no complete JSON"),
         ('{"choice": NaN}', "no complete JSON"),
         ('{"choice": 1} or {"choice": 2}', "more than one"),
@@ -114,3 +138,27 @@ async def test_the_shapes_schema_goes_with_the_call():
     await ask_json(send, ASK, list[int])
     nested, bare = (request.schema for request in send.requests)
     assert (nested["type"], list(nested["$defs"]), bare) == ("object", ["Pick"], None)
+
+
+async def test_the_types_that_tools_take_are_answers_too():
+    pydantic = pytest.importorskip("pydantic")
+
+    class Rating(pydantic.BaseModel):
+        stars: int = pydantic.Field(le=5)
+
+    @dataclass
+    class Refusal:
+        kind: Literal["refusal"]
+        days: Annotated[int, pydantic.Field(gt=0)]
+
+    send = replying('{"stars": 9}', '{"stars": 4}')
+    assert await ask_json(send, ASK, Rating) == Rating(stars=4)
+    assert send.requests[0].schema["properties"]["stars"]["maximum"] == 5
+    assert "less than or equal to 5" in send.requests[1].messages[-1].content
+    send = replying('{"kind": "refusal", "days": 0}', '{"kind": "refusal", "days": "2"}')
+    assert await ask_json(send, ASK, Rating | Refusal) == Refusal("refusal", 2)
+
+
+async def test_a_type_that_json_cannot_carry_costs_no_call():
+    with pytest.raises(UsageError, match="the answer has a type that JSON cannot carry"):
+        await ask_json(replying(), ASK, memoryview | type(replying))
