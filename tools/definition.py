@@ -47,11 +47,13 @@ class Tool(Generic[P, R]):
         description: str | None = None,
         idempotent: bool = False,
         uses: Sequence[Duplex] = (),
+        read_only: bool = False,
     ) -> None:
         check_callable("a tool", function)
         if isinstance(function, Tool):
             name, description = name or function.name, description or function.spec.description
             idempotent, uses = idempotent or function.spec.idempotent, (*function.uses, *uses)
+            read_only = read_only or function.spec.read_only
             function = function._function
         inner = next(f for f in layers(function) if not isinstance(f, functools.partial))
         functools.update_wrapper(self, inner, updated=())
@@ -74,7 +76,9 @@ class Tool(Generic[P, R]):
         except UsageError as error:
             raise UsageError(f"tool {self.name!r}: {error}") from None
         description = summary if description is None else description
-        self.spec = ToolSpec(self.name, description, self._arguments.schema, idempotent)
+        self.spec = ToolSpec(
+            self.name, description, self._arguments.schema, idempotent or read_only, read_only
+        )
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         return self._function(*args, **kwargs)
@@ -96,6 +100,7 @@ class Tool(Generic[P, R]):
             description=self.spec.description,
             idempotent=self.spec.idempotent,
             uses=self.uses,
+            read_only=self.spec.read_only,
         )
 
     def __repr__(self) -> str:
@@ -179,6 +184,7 @@ def tool(
     description: str | None = None,
     idempotent: bool = False,
     uses: Sequence[Duplex] = (),
+    read_only: bool = False,
 ) -> Tool[P, R]: ...
 @overload
 def tool(
@@ -187,6 +193,7 @@ def tool(
     description: str | None = None,
     idempotent: bool = False,
     uses: Sequence[Duplex] = (),
+    read_only: bool = False,
 ) -> _ToolDecorator: ...
 def tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     """Make a tool of a typed function, sync or async.
@@ -203,6 +210,7 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
         description: what a model is told; by default the docstring, without its argument list.
         idempotent: whether a call may safely run twice.
         uses: duplexes that the router opens for this tool, reached with `call.connection(duplex)`.
+        read_only: whether it changes nothing, and so is idempotent too. MCP clients are told.
     """
     if function is None:
         return functools.partial(Tool, **options)

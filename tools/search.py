@@ -87,7 +87,7 @@ def multistore_query_tool(
         hits = (await call.forward(store, request)).unwrap().hits
         return Hits(hits, tuple(hit.citation for hit in hits))
 
-    return Tool(search, name=name, description=description, idempotent=True, uses=[store])
+    return Tool(search, name=name, description=description, read_only=True, uses=[store])
 
 
 def _best_child(query: str, labels: list[str], context: TraversalContext) -> int | None:
@@ -142,7 +142,7 @@ def tree_search_tool(
         status: Literal["found", "no_evidence"] = "no_evidence" if end.text is None else "found"
         return Leaf(status, end.text or "", end.titles, end.citations, end.reason)
 
-    return Tool(walk, name=name, description=description, idempotent=True, uses=[trees])
+    return Tool(walk, name=name, description=description, read_only=True, uses=[trees])
 
 
 def search_tools(

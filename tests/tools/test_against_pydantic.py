@@ -19,9 +19,11 @@ from uuid import UUID
 import msgspec
 import pytest
 
-pydantic = pytest.importorskip("pydantic")
-jsonschema = pytest.importorskip("jsonschema")
+pytest.importorskip("pydantic")
+pytest.importorskip("jsonschema")
 
+import jsonschema
+import pydantic
 import typing_extensions
 
 from frameweave.frames import CallError
@@ -95,6 +97,8 @@ def generate(rng, depth):
     if kind == "record":
         return record(rng, depth - 1)
     a, b = generate(rng, depth - 1), generate(rng, depth - 1)
+    if kind == "union" and any(Any in (c.ours, *typing.get_args(c.ours)) for c in (a, b)):
+        return a  # To msgspec, as to a type checker, a union with Any is just Any.
     build, value = {
         "list": (lambda x, y: list[x], lambda: [draw(rng, a) for _ in range(rng.randrange(3))]),
         "dict": (lambda x, y: dict[str, x], lambda: {"key": draw(rng, a)}),

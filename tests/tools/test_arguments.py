@@ -24,8 +24,9 @@ from typing import (
 import msgspec
 import pytest
 
-pydantic = pytest.importorskip("pydantic")
+pytest.importorskip("pydantic")
 
+import pydantic
 from annotated_types import Gt
 from pydantic import BaseModel, BeforeValidator, Field
 from typing_extensions import TypeAliasType
@@ -198,6 +199,8 @@ NOON = datetime(2026, 3, 1, 12, tzinfo=UTC)
         (Annotated[Circle | Square, Field(discriminator="kind")], SQUARE, Square("square", 3)),
         (InStruct[int] | Point, {"n": 1}, InStruct(1)),
         (list[int] | list[str], ["a"], ["a"]),
+        (tuple[int, str] | Annotated[int, msgspec.Meta(gt=0)], [1, "a"], (1, "a")),
+        (Annotated[int, msgspec.Meta(gt=5)] | Annotated[int, msgspec.Meta(lt=0)], -1, -1),
         (Path | None, "a", Path("a")),
         (Box[list[Line]], {"n": [{"n": 1}]}, Box([Line(n=1)])),
         (Slot, {"at": "2026-03-01T12:00:00Z", "size": [1, 2.0]}, Slot(at=NOON, size=(1, 2))),

@@ -6,6 +6,9 @@ from typing import Any, Literal, NamedTuple, get_args, get_origin, get_type_hint
 
 import msgspec
 
+CONSTRAINTS = ("gt", "ge", "lt", "le", "multiple_of", "min_length", "max_length", "pattern")
+"""What both `msgspec.Meta` and `pydantic.Field` take, under the same names."""
+
 _QUALIFIERS = ("Required", "NotRequired", "ReadOnly")
 _PYDANTIC_PACKAGES = ("pydantic", "pydantic_core", "annotated_types")
 _PYDANTIC_HOOKS = ("__pydantic_validator__", "__pydantic_config__", "__get_pydantic_core_schema__")

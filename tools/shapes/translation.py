@@ -10,7 +10,7 @@ import sys
 import typing
 from collections.abc import Callable, Iterator
 from types import UnionType
-from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
+from typing import Annotated, Any, Literal, TypeVar, Union, cast, get_args, get_origin
 
 import msgspec
 import pydantic
@@ -18,6 +18,7 @@ from pydantic.fields import FieldInfo
 from typing_extensions import TypedDict
 
 from .hints import (
+    CONSTRAINTS,
     RecordField,
     alias_target,
     field_hints,
@@ -27,10 +28,7 @@ from .hints import (
     typed_dict_fields,
 )
 
-_SHARED_WITH_META = (
-    "gt", "ge", "lt", "le", "multiple_of", "min_length", "max_length", "pattern", "title",
-    "description", "examples",
-)  # fmt: skip
+_SHARED_WITH_META = (*CONSTRAINTS, "title", "description", "examples")
 
 _TypeArguments = dict[Any, Any]
 
@@ -84,7 +82,7 @@ class _Translator:
             return self._records[key]
         if issubclass(record, tuple) or getattr(_config(record), "array_like", False):
             raise TypeError(f"{record.__name__} is an array that mixes msgspec's types with others")
-        stand_in: Any = TypedDict(record.__name__, {})  # type: ignore[misc]
+        stand_in = cast(Any, TypedDict)(record.__name__, {})
         stand_in.__doc__ = None if dataclasses.is_dataclass(record) else record.__doc__
         stand_in.__pydantic_config__ = getattr(record, "__pydantic_config__", None)
         if getattr(_config(record), "forbid_unknown_fields", False):

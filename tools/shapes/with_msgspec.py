@@ -1,12 +1,15 @@
 """Schemas and conversion for the types that msgspec can check by itself."""
 
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from types import UnionType
+from typing import Annotated, Any, Union, get_args, get_origin
 
 import msgspec
 from msgspec import inspect as info
 
 from ..schemas import Schema, alternatives
+from .hints import CONSTRAINTS, alias_target, parts
 
 
 def convert(value: Any, hint: Any, strict: bool = True) -> Any:
@@ -22,9 +25,39 @@ def _decode(kind: type, value: Any) -> Any:
 
 def schema_of(hint: Any) -> Schema:
     """The JSON Schema of `hint`. Raises `TypeError` if msgspec cannot check that type."""
+    for part in parts(hint):
+        _check_union(part)
     schema = msgspec.json.schema(hint, schema_hook=_custom_schema)
     _add_time_formats(info.type_info(hint), schema)
     return schema
+
+
+def _check_union(hint: Any) -> None:
+    """Refuse the unions with a constrained member that msgspec 0.23 accepts and gets wrong.
+
+    Beside a fixed tuple it crashes the process, and beside the same type it constrains both.
+    """
+    members = list(_members(hint, constrained=False))
+    kinds = [get_origin(member) or member for member, _ in members]
+    has_tuple = any(get_origin(m) is tuple and ... not in get_args(m) for m, _ in members)
+    for kind, (_, constrained) in zip(kinds, members, strict=True):
+        if constrained and (has_tuple or kinds.count(kind) > 1):
+            raise TypeError("msgspec cannot check this union")
+
+
+def _members(hint: Any, constrained: bool) -> Iterator[tuple[Any, bool]]:
+    origin, args = get_origin(hint), get_args(hint)
+    if origin is Annotated:
+        notes = [note for note in args if isinstance(note, msgspec.Meta)]
+        limits = [getattr(note, name) for note in notes for name in CONSTRAINTS]
+        yield from _members(args[0], constrained or any(limit is not None for limit in limits))
+    elif origin in (Union, UnionType):
+        for member in args:
+            yield from _members(member, constrained)
+    elif (target := alias_target(origin or hint)) is not None:
+        yield from _members(target, constrained)
+    else:
+        yield hint, constrained
 
 
 def _custom_schema(kind: type) -> Schema:
@@ -47,10 +80,10 @@ def _add_time_formats(root_type: info.Type, root: Schema) -> None:
             if isinstance(kind, info.DateTimeType | info.TimeType) and node.get("type") == "string":
                 name = "time" if isinstance(kind, info.TimeType) else "date-time"
                 node.setdefault("format", f"{name}-local" if kind.tz is False else name)
-            waiting += [(part, sub) for part, sub in _parts(kind, node) if isinstance(sub, dict)]
+            waiting += [(part, sub) for part, sub in _paired(kind, node) if isinstance(sub, dict)]
 
 
-def _parts(kind: Any, node: Schema) -> list[tuple[info.Type, Any]]:
+def _paired(kind: Any, node: Schema) -> list[tuple[info.Type, Any]]:
     """Pair each type inside `kind` with the part of `node` that describes it, if any does."""
     if isinstance(kind, info.Metadata):
         return [(kind.type, node)]

@@ -28,7 +28,7 @@ class PydanticCheck:
 
     def __init__(self, hint: Any) -> None:
         # Inside a tuple, because pydantic takes no configuration for a class at the top.
-        self._hint: Any = tuple[translate(hint)]  # type: ignore[misc,valid-type]
+        self._hint: Any = tuple[translate(hint)]  # type: ignore[misc]
         # What such a validator returns is no longer JSON, so strict mode would refuse a date in it.
         strict = not any(map(_sees_raw_input, parts(hint)))
         try:
