@@ -93,6 +93,7 @@ class ToolSpec(Struct, frozen=True):
     description: str
     parameters: dict[str, Any]
     idempotent: bool = False
+    read_only: bool = False
 
 
 class Capabilities(Struct, frozen=True):
