@@ -3,9 +3,18 @@
 from collections.abc import Callable
 from typing import Any, Literal, cast
 
+from msgspec.structs import replace
+
 from frameweave.combinators import Duplex
 from frameweave.combinators.runtime.callbacks import call_hook
-from frameweave.frames import CallError, ToolCall, TreeQuery, UsageError, WrongTypeError
+from frameweave.frames import (
+    CallError,
+    Capabilities,
+    ToolCall,
+    TreeQuery,
+    UsageError,
+    WrongTypeError,
+)
 from frameweave.frames.checks import check_callable, check_count
 from frameweave.stores.model.documents import DEFAULT_TREE
 
@@ -112,6 +121,11 @@ class TreeSearch(BehaviourTree[TreeWalk]):
         async with self.open() as connection:
             reply = await connection.call(ToolCall(self.name, {"query": query}))
         return cast(Answer, reply.unwrap())
+
+    def describe(self, state: Any = None) -> Capabilities:
+        """Describe the search as one tool, which is read-only."""
+        described = super().describe(state)
+        return replace(described, tools=tuple(replace(s, read_only=True) for s in described.tools))
 
     def _tree(self) -> Node:
         def step(function: Callable[..., Any], name: str) -> Action:

@@ -29,6 +29,7 @@ async def sources(client, query):
     """The sources that each tool cites."""
     cited = {}
     for tool in (await client.list_tools()).tools:
+        assert tool.annotations.read_only_hint
         value = (await client.call_tool(tool.name, {"query": query})).structured_content
         cited[tool.name] = [(c["source"], c["end_line"]) for c in value["citations"]]
     return cited

@@ -1,20 +1,17 @@
 """An MCP server, mounted as a duplex of tools."""
 
-import asyncio
 import os
 import re
 from collections.abc import AsyncIterator, Collection, Mapping, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import aclosing, asynccontextmanager, suppress
 from typing import Any, NamedTuple
 
 import anyio
-import httpx2
 import msgspec
 from anyio.abc import ObjectReceiveStream
-from mcp import Client, MCPError, StdioServerParameters, types
-from mcp.client.streamable_http import streamable_http_client
+from mcp import MCPError, StdioServerParameters, types
 from mcp.server import MCPServer, Server
-from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
+from mcp.shared.exceptions import ConnectionClosedError
 from msgspec.structs import replace
 
 from frameweave.combinators import Call, Duplex
@@ -24,16 +21,21 @@ from frameweave.frames import (
     EncodeError,
     Progress,
     ToolCall,
+    ToolResult,
     ToolSpec,
     UsageError,
     WrongTypeError,
 )
 from frameweave.frames.checks import check_seconds
-from frameweave.frames.errors import unwrap_first
+from frameweave.stores.http.keys import redact
 
 from ..export import to_json
 from ..router import unknown_tool
+from ..schemas import complete
+from ..shapes.repair import repair
+from .failures import ATTEMPT, Attempt, call_error
 from .results import from_mcp
+from .sessions import Sessions
 
 TOOL_LIMIT = 1000
 """Tools that one server may list."""
@@ -41,13 +43,15 @@ TOOL_LIMIT = 1000
 PROGRESS_LIMIT = 256
 """Unread progress reports kept for one call. MCP cannot slow a server down, so more are dropped."""
 
+_KEY_HEADER = re.compile("auth|key|token|secret|cookie", re.IGNORECASE)
+
 ServerAddress = (
     str | Sequence[str | os.PathLike[str]] | StdioServerParameters | Server[Any] | MCPServer
 )
 
 
-class _McpSession(NamedTuple):
-    client: Client
+class _Mount(NamedTuple):
+    sessions: Sessions
     specs: dict[str, ToolSpec]
     server_names: dict[str, str]
 
@@ -57,7 +61,10 @@ class McpTools(Duplex):
 
     Each connection starts or contacts the server, and lists its tools once. Progress and
     cancellation are forwarded. If the server dies, every pending call is answered with
-    `unavailable`. Construction raises `UsageError` or `WrongTypeError` for a bad argument.
+    `unavailable`. If it restarts or forgets the session, the next call opens a new one. A call is
+    sent again only if the server refused it for want of a session, so none runs twice.
+
+    Construction raises `UsageError` or `WrongTypeError` for a bad argument.
 
     Args:
         server: a URL; a command as a list, to run and talk to over stdio; or the SDK's
@@ -67,6 +74,8 @@ class McpTools(Duplex):
         env: for a command, variables to add. It inherits only a few, such as `PATH` and `HOME`.
         headers: for a URL, HTTP headers to send.
         open_timeout: seconds for the server to start and list its tools.
+        restart: for a command, whether the next call after its death runs it again. It is off by
+            default, since the new process silently lacks the state of the old one.
     """
 
     kind = "mcp"
@@ -84,12 +93,14 @@ class McpTools(Duplex):
         open_timeout: float = 30,
         max_concurrency: int = 64,
         timeout: float | None = None,
+        restart: bool = False,
     ) -> None:
         super().__init__(name=name, max_concurrency=max_concurrency, timeout=timeout)
         if isinstance(only, str):
             raise WrongTypeError(f"only takes a list of names: write [{only!r}]")
         self._server = _check_address(server, env, headers)
         self._headers = dict(headers or {})
+        self._restart = restart and isinstance(self._server, StdioServerParameters)
         self._prefix = prefix
         self._only = None if only is None else frozenset(only)
         self._open_timeout = check_seconds("open_timeout", open_timeout)
@@ -98,38 +109,39 @@ class McpTools(Duplex):
     async def lifespan(self) -> AsyncIterator[Any]:
         """Connect to the server and list its tools.
 
-        Raises `CallError` (`unavailable`) if that fails or takes over `open_timeout`, and
-        `UsageError` if `only` names a missing tool or two tools would get the same name.
+        Raises `CallError` (`unavailable`, `unauthorized` or `rate_limited`) if that fails or takes
+        over `open_timeout`, and `UsageError` if `only` names a missing tool or two tools would
+        get the same name.
         """
-        async with AsyncExitStack() as stack:
+        sessions = Sessions(self._server, self.name, self._headers, self._open_timeout, TOOL_LIMIT)
+        async with aclosing(sessions):
             try:
-                async with asyncio.timeout(self._open_timeout):
-                    client = await self._connect(stack)
-                    listed = await _list_tools(client)
-            except Exception as error:
-                reason = f"cannot open the MCP server {self.name!r}: {self._explain(error)}"
-                raise CallError("unavailable", reason, retryable=True) from None
-            yield self._new_session(client, listed)
+                async with sessions.use() as session:
+                    listed = list(session.tools.values())
+            except CallError as error:
+                raise self._redacted(error) from None
+            yield self._mount(sessions, listed)
 
     def describe(self, state: Any = None) -> Capabilities:
         """The server's tools. The list is empty unless `state` is that of an open connection."""
         tools = () if state is None else tuple(state.specs.values())
         return replace(super().describe(state), tools=tools)
 
-    async def handle(self, request: ToolCall, call: Call) -> Any:
+    async def handle(self, request: ToolCall, call: Call) -> ToolResult:
         """Call the server's tool, and forward its progress before the result.
 
-        Raises `CallError`: `unknown_tool`, `invalid_arguments`, `unavailable`, `tool_error`, or the
-        code that a frameweave server sent.
+        Raises `CallError`: `unknown_tool`, `invalid_arguments`, `unavailable`, `tool_error`, the
+        code for an HTTP status, or the code that a frameweave server sent.
         """
-        session: _McpSession = call.state
-        if request.name not in session.specs:
-            raise unknown_tool(request.name, list(session.specs))
+        mount: _Mount = call.state
+        if request.name not in mount.specs:
+            raise unknown_tool(request.name, list(mount.specs))
         try:
             # Checked here, because a value that the SDK cannot encode ends the whole session.
             arguments = msgspec.json.decode(to_json(request.arguments, "an argument"))
         except EncodeError as error:
             raise CallError("invalid_arguments", str(error)) from None
+        arguments = repair(arguments, mount.specs[request.name].parameters)
         reports, unread = anyio.create_memory_object_stream[Progress](PROGRESS_LIMIT)
 
         async def on_progress(progress: float, total: float | None, message: str | None) -> None:
@@ -137,68 +149,71 @@ class McpTools(Duplex):
             with suppress(anyio.WouldBlock, anyio.ClosedResourceError, anyio.BrokenResourceError):
                 reports.send_nowait(Progress(request.call_id, message or "", progress, total))
 
-        name = session.server_names[request.name]
-        outcome: types.CallToolResult | MCPError
+        name = mount.server_names[request.name]
+        outcome: types.CallToolResult | CallError
         with reports, unread:
             async with anyio.create_task_group() as group:
                 group.start_soon(_forward_progress, unread, call)
                 try:
-                    outcome = await session.client.call_tool(
+                    outcome = await self._call(mount.sessions, name, arguments, on_progress)
+                except CallError as error:
+                    outcome = error  # Raised below, after the progress that came before it.
+                reports.close()
+        if isinstance(outcome, CallError):
+            raise self._redacted(outcome)
+        return from_mcp(outcome, request.call_id)
+
+    async def _call(
+        self, sessions: Sessions, name: str, arguments: dict[str, Any], on_progress: Any
+    ) -> types.CallToolResult:
+        for _ in range(2):
+            async with sessions.use() as session:
+                if name not in session.tools:
+                    raise CallError(
+                        "unknown_tool", f"{self.name!r} no longer has the tool {name!r}"
+                    )
+                ATTEMPT.set(attempt := Attempt())
+                try:
+                    return await session.client.call_tool(
                         name, arguments, progress_callback=on_progress
                     )
                 except MCPError as error:
-                    outcome = error  # Raised below, after the progress that came before it.
-                reports.close()
-        if isinstance(outcome, MCPError):
-            raise self._call_error(outcome)
-        return from_mcp(outcome)
+                    failure = error
+                forgotten = attempt.was_forgotten(failure)
+                if forgotten or (self._restart and isinstance(failure, ConnectionClosedError)):
+                    session.retire()
+            if not forgotten:
+                break
+        raise call_error(
+            self.name, failure, attempt, self._restart or isinstance(self._server, str)
+        )
 
-    async def _connect(self, stack: AsyncExitStack) -> Client:
-        server: Any = self._server
-        if isinstance(server, str):
-            # No read timeout: the call's deadline limits how long a tool may take.
-            timeout = httpx2.Timeout(self._open_timeout, read=None, pool=None)
-            http = httpx2.AsyncClient(headers=self._headers, timeout=timeout)
-            await stack.enter_async_context(http)
-            server = streamable_http_client(
-                server, http_client=http, keep_open_on_network_error=True
-            )
-        return await stack.enter_async_context(Client(server))
+    def _redacted(self, error: CallError) -> CallError:
+        """A server may quote the key that it refuses."""
+        keys = [value for name, value in self._headers.items() if _KEY_HEADER.search(name)]
+        return CallError(error.code, redact(error.message, *keys), error.retryable)
 
-    def _new_session(self, client: Client, listed: list[types.Tool]) -> _McpSession:
+    def _mount(self, sessions: Sessions, listed: list[types.Tool]) -> _Mount:
         if missing := (self._only or frozenset()) - {tool.name for tool in listed}:
             raise UsageError(f"{self.name!r} has no tool named {', '.join(sorted(missing))}")
-        session = _McpSession(client, {}, {})
+        mount = _Mount(sessions, {}, {})
         for tool in listed:
             if self._only is not None and tool.name not in self._only:
                 continue
             name = re.sub(r"[^A-Za-z0-9_-]", "_", self._prefix + tool.name)[:64]
-            if session.server_names.setdefault(name, tool.name) != tool.name:
+            if mount.server_names.setdefault(name, tool.name) != tool.name:
                 raise UsageError(
-                    f"{session.server_names[name]!r} and {tool.name!r} of {self.name!r} would both "
+                    f"{mount.server_names[name]!r} and {tool.name!r} of {self.name!r} would both "
                     f"be named {name!r}: choose one with only="
                 )
             hints = tool.annotations or types.ToolAnnotations()
-            idempotent = bool(hints.idempotent_hint or hints.read_only_hint)
-            description = tool.description or ""
-            session.specs[name] = ToolSpec(name, description, tool.input_schema, idempotent)
-        return session
-
-    def _call_error(self, error: MCPError) -> CallError:
-        if isinstance(error, ConnectionClosedError | SessionNotFoundError):
-            # A server behind a URL may come back. A child process needs a new connection.
-            retryable = isinstance(self._server, str) and isinstance(error, ConnectionClosedError)
-            return CallError("unavailable", f"the MCP server {self.name!r} has gone", retryable)
-        code = "invalid_arguments" if error.code == types.INVALID_PARAMS else "tool_error"
-        return CallError(code, error.message)
-
-    def _explain(self, error: BaseException) -> str:
-        error = unwrap_first(error)
-        if isinstance(error, TimeoutError):
-            return f"no answer within {self._open_timeout:g} s"
-        if isinstance(error, ConnectionClosedError) and error.__cause__ is not None:
-            error = error.__cause__
-        return str(error) or type(error).__name__
+            read_only = bool(hints.read_only_hint)
+            idempotent = read_only or bool(hints.idempotent_hint)
+            schema = complete(tool.input_schema)
+            mount.specs[name] = ToolSpec(
+                name, tool.description or "", schema, idempotent, read_only
+            )
+        return mount
 
 
 def _check_address(
@@ -217,18 +232,6 @@ def _check_address(
     ):
         return server
     raise UsageError('server must be an http(s) URL, or a command as a list: ["python", "app.py"]')
-
-
-async def _list_tools(client: Client) -> list[types.Tool]:
-    tools: list[types.Tool] = []
-    cursor = None
-    while True:
-        page = await client.list_tools(cursor=cursor)
-        tools += page.tools
-        if len(tools) > TOOL_LIMIT:
-            raise UsageError(f"it lists more than {TOOL_LIMIT} tools")
-        if not (cursor := page.next_cursor):
-            return tools
 
 
 async def _forward_progress(reports: ObjectReceiveStream[Progress], call: Call) -> None:

@@ -79,7 +79,9 @@ def _mcp_tool(spec: ToolSpec) -> types.Tool:
         name=spec.name,
         description=spec.description,
         input_schema=spec.parameters,
-        annotations=types.ToolAnnotations(idempotent_hint=spec.idempotent),
+        annotations=types.ToolAnnotations(
+            idempotent_hint=spec.idempotent, read_only_hint=spec.read_only
+        ),
     )
 
 
