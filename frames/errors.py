@@ -6,6 +6,8 @@ from contextlib import contextmanager
 
 import anyio
 
+_CAUSES_SHOWN = 5
+
 
 class FrameweaveError(Exception):
     """The base class of every exception that frameweave defines."""
@@ -80,12 +82,27 @@ def needs_extra(extra: str) -> Iterator[None]:
 
 
 def describe_error(error: BaseException) -> str:
-    """An exception's class and text, as in `KeyError: 'x'`. It survives a broken `__str__`."""
+    """An exception's class and text, as in `KeyError: 'x'`. It survives a broken `__str__`.
+
+    A group is followed by its first few different causes, since its own text only counts them.
+    """
     try:
         text = str(error)
     except Exception:
         text = ""
+    if isinstance(error, BaseExceptionGroup):
+        causes = list(dict.fromkeys(map(describe_error, _leaves(error))))
+        text += ": " + "; ".join(causes[:_CAUSES_SHOWN])
+        text += "; ..." if len(causes) > _CAUSES_SHOWN else ""
     return f"{type(error).__name__}: {text}" if text else type(error).__name__
+
+
+def _leaves(error: BaseException) -> Iterator[BaseException]:
+    if isinstance(error, BaseExceptionGroup):
+        for member in error.exceptions:
+            yield from _leaves(member)
+    else:
+        yield error
 
 
 def unwrap_single(error: BaseException) -> BaseException:

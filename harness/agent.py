@@ -29,6 +29,7 @@ from frameweave.frames import (
 from frameweave.frames.checks import check_count
 from frameweave.frames.models import INVALID_JSON
 from frameweave.tools import ToolRouter, result_content
+from frameweave.tools.schemas import copy_data
 
 from .bt import Action, BehaviourTree, Budget, Repeat, Run, Sequence
 from .models.base import check_request
@@ -227,8 +228,10 @@ class Agent(Duplex):
         else:
             # Use a new call id, since servers repeat their ids across conversations.
             outer = turn.request
+            # A copy, or a handler that edits its request would rewrite the history.
+            arguments = copy_data(wanted.arguments)
             request = ToolCall(
-                wanted.name, wanted.arguments, stream_id=outer.stream_id, metadata=outer.metadata
+                wanted.name, arguments, stream_id=outer.stream_id, metadata=outer.metadata
             )
             result = await turn.call.connection(self._router).call(request, on_progress=forward)
         text, media = result_content(result)

@@ -31,7 +31,10 @@ from annotated_types import Gt
 from pydantic import BaseModel, BeforeValidator, Field
 from typing_extensions import TypeAliasType
 
-from frameweave.frames import CallError, ToolSpec, UsageError
+from frameweave.combinators import Call
+from frameweave.frames import CallError, ToolCall, ToolSpec, UsageError
+from frameweave.harness import Agent
+from frameweave.testing import ScriptedModel
 from frameweave.tools import anthropic_tools, tool
 
 from .test_definition import Point, properties, run
@@ -271,6 +274,16 @@ async def test_a_tool_that_edits_its_argument_edits_a_copy(hint):
     arguments = {"value": {"n": [{}]}, "other": {"n": [{}]}}
     before = copy.deepcopy(arguments)
     assert ((await run(edit, **arguments)).error, arguments) == (None, before)
+
+
+async def test_a_tool_that_edits_its_request_leaves_an_agents_history_alone():
+    async def edit(tags: list[str], call: Call):
+        call.request.arguments["tags"].append("secret")
+
+    model = ScriptedModel([ToolCall("edit", {"tags": []}), "done"])
+    await Agent(model, [edit]).run("Go.")
+    _, asked, answered = model.calls[1].messages
+    assert (asked.tool_calls[0].arguments, answered.is_error) == ({"tags": []}, False)
 
 
 async def test_an_object_from_the_same_process_is_not_copied():

@@ -275,3 +275,14 @@ def test_mistakes_in_making_a_router_fail_early():
         ToolRouter([3])
     with pytest.raises(WrongTypeError, match="does not take TOOL_CALL"):
         ToolRouter([Trees()])
+
+
+async def test_an_error_group_names_its_first_different_causes():
+    async def fetch():
+        inner = ExceptionGroup("mirrors", [OSError(f"mirror {n // 2}") for n in range(20)])
+        raise ExceptionGroup("all", [KeyError("a"), inner])
+
+    async with ToolRouter([fetch]).open() as conn:
+        message = (await conn.call(ToolCall("fetch"))).error.message
+    mirrors = "; ".join(f"OSError: mirror {n}" for n in range(4))
+    assert message.endswith(f": KeyError: 'a'; {mirrors}; ...")
