@@ -204,6 +204,8 @@ NOON = datetime(2026, 3, 1, 12, tzinfo=UTC)
         (list[int] | list[str], ["a"], ["a"]),
         (tuple[int, str] | Annotated[int, msgspec.Meta(gt=0)], [1, "a"], (1, "a")),
         (Annotated[int, msgspec.Meta(gt=5)] | Annotated[int, msgspec.Meta(lt=0)], -1, -1),
+        (Literal[5] | float, 2, 2.0),
+        (Annotated[int, msgspec.Meta(gt=0)] | float, 0, 0.0),
         (Path | None, "a", Path("a")),
         (Box[list[Line]], {"n": [{"n": 1}]}, Box([Line(n=1)])),
         (Slot, {"at": "2026-03-01T12:00:00Z", "size": [1, 2.0]}, Slot(at=NOON, size=(1, 2))),

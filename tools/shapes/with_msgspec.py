@@ -33,15 +33,17 @@ def schema_of(hint: Any) -> Schema:
 
 
 def _check_union(hint: Any) -> None:
-    """Refuse the unions with a constrained member that msgspec 0.23 accepts and gets wrong.
+    """Refuse the unions that msgspec 0.23 accepts and gets wrong.
 
-    Beside a fixed tuple it crashes the process, and beside the same type it constrains both.
+    A constrained member beside a fixed tuple crashes the process. And it tries only one member for
+    each JSON type, so `Literal[5] | float` refuses 2, and one `int`'s constraint binds another.
     """
     members = list(_members(hint, constrained=False))
     kinds = [get_origin(member) or member for member, _ in members]
     has_tuple = any(get_origin(m) is tuple and ... not in get_args(m) for m, _ in members)
-    for kind, (_, constrained) in zip(kinds, members, strict=True):
-        if constrained and (has_tuple or kinds.count(kind) > 1):
+    for kind, (member, constrained) in zip(kinds, members, strict=True):
+        some_ints = (constrained and kind is int) or int in map(type, get_args(member))
+        if (some_ints and float in kinds) or (constrained and (has_tuple or kinds.count(kind) > 1)):
             raise TypeError("msgspec cannot check this union")
 
 
