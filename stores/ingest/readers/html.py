@@ -10,7 +10,7 @@ from .clutter import prune
 from .dom import APART, BLOCKS, HEADINGS, LINE_FEED, Element, TextNode, name_set, parse
 
 SPAN_LIMIT = 100
-"""The most rows or columns that one cell spans."""
+"""The most rows or columns that one cell spans. Spans also end at this column."""
 
 _DATE_NAMES = name_set(
     """article:published_time citation_publication_date created date datepublished dc.date
@@ -185,7 +185,7 @@ class _LineWriter:
         columns: list[str] = []
 
         def add(text: str, rows: int) -> None:
-            if rows > 1:
+            if rows > 1 and len(columns) < SPAN_LIMIT:
                 self._spanning[len(columns)] = text, rows - 1
             columns.append(text)
 
@@ -194,8 +194,9 @@ class _LineWriter:
                 add(*above[len(columns)])
             if cell is None:
                 break
-            for extra in range(_span(cell, "colspan")):
-                add("" if extra else cell.text(), _span(cell, "rowspan"))
+            width = min(_span(cell, "colspan"), SPAN_LIMIT - len(columns))
+            for text in [cell.text(), *[""] * (width - 1)]:
+                add(text, _span(cell, "rowspan"))
         # A cell that spans the last columns leaves nothing to line up.
         while columns and not columns[-1]:
             columns.pop()

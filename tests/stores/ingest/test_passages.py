@@ -1,6 +1,7 @@
 """What holds for the passages of every format."""
 
 import base64
+import json
 import random
 
 import pytest
@@ -52,6 +53,14 @@ async def test_each_piece_of_a_long_table_has_its_header_and_cites_its_rows(fold
         assert all(f"c{row[4:]}" in words(text) for row in rows)
         seen += rows
     assert seen == [f"plan{n}" for n in ROWS]
+
+
+async def test_a_notebook_reads_its_markdown_as_a_file_is_read(folder):
+    sources = ["First.", f"Before.\n\n[TOC]\n\n{TABLES['pipes.md']}"]
+    cells = [{"cell_type": "markdown", "source": source} for source in sources]
+    pieces = await folder.passages("a.ipynb", json.dumps({"nbformat": 4, "cells": cells}))
+    assert "| Plan | Price |" in pieces[-1][-1]
+    assert not any("TOC" in text for *_, text in pieces)
 
 
 async def test_text_after_a_table_has_no_header(folder):

@@ -138,8 +138,9 @@ async def test_alt_text_cites_its_own_line(folder):
         ("<tr><td rowspan=2>a<td>b<tr><td>c<tr><td>d<td>e", "a | b\na | c\nd | e"),
         ("<tr><td colspan=2>a<td>b<tr><td colspan=x>c<td>d<td>e", "a |  | b\nc | d | e"),
         (f"<tr><td colspan={SPAN_LIMIT + 1}>a<td>b", f"a{' | ' * SPAN_LIMIT}b"),
+        ("<tr>" + f"<td colspan={SPAN_LIMIT}>a" * 3, f"a{' | ' * SPAN_LIMIT}a | a"),
     ],
-    ids=range(4),
+    ids=range(5),
 )
 async def test_cells_stay_apart_and_in_their_columns(folder, rows, text):
     assert await folder.passages("a.html", f"<table>{rows}</table>") == [((), 1, 1, text)]
