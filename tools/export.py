@@ -93,7 +93,11 @@ def extract_media(value: Any, found: list[Media]) -> Any:
     if isinstance(value, str | int | float | None):
         return value
     try:
-        return _label(msgspec.to_builtins(value, builtin_types=_BINARY, enc_hook=_plain), found)
+        data = msgspec.to_builtins(value, builtin_types=_BINARY, enc_hook=_plain)
+        # Most results hold neither, and this shows it faster than a walk: bytes would become text.
+        if msgspec.to_builtins(data) == data and b'"MEDIA"' not in _ENCODER.encode(data):
+            return data
+        return _label(data, found)
     except (TypeError, ValueError, RecursionError) as error:
         raise EncodeError(f"the tool ran, but its result has no JSON form: {error}") from None
 
