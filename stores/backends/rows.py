@@ -9,7 +9,7 @@ from msgspec import Struct
 from frameweave.frames import InputError, WrongTypeError
 
 from ..model.documents import Document, Fact, Passage, Section, folder_id
-from ..model.terms import terms
+from ..model.terms import name_terms, terms
 
 MAX_PASSAGE_LENGTH = 100_000
 MAX_TREE_DEPTH = 64
@@ -40,7 +40,7 @@ class PassageRow(Struct, frozen=True):
     """A passage and its terms.
 
     `titles` are those of its headings and its document's title and aliases. `body` are those of
-    its text and, in a first passage, of its document's keywords.
+    its text. A first passage also has the `name_terms` of the aliases, and the keywords.
     """
 
     node_id: str
@@ -191,7 +191,8 @@ class _Flattener:
         # A record with only a title has it as its text too, and must not count double.
         body = [] if passage.text == titles else terms(passage.text)
         if not self.passages:
-            body += terms("\n".join(self._document.keywords))
+            body += _keyword_terms(self._document)
+            title_terms = title_terms + name_terms(self._document.aliases)
         node_id, embedded = f"{self._document.doc_id}#{self._number}", _under(titles, passage.text)
         self.passages.append(
             PassageRow(node_id, parent_id, self._number, passage, title_terms, body, embedded)
@@ -215,10 +216,15 @@ def _titles(title: str, headings: tuple[str, ...]) -> str:
 
 def _alias_terms(document: Document) -> list[str]:
     """Each term once, and none of the title's: a file's name often repeats its title."""
-    if not document.aliases:
-        return []
-    in_title = set(terms(document.title))
-    return [t for t in dict.fromkeys(terms("\n".join(document.aliases))) if t not in in_title]
+    known = set(terms(document.title)) if document.aliases else ()
+    return [term for term in dict.fromkeys(terms("\n".join(document.aliases))) if term not in known]
+
+
+def _keyword_terms(document: Document) -> Iterator[str]:
+    """An id or an address often holds a copy of the title, which must not count again."""
+    title = set(terms(document.title)) if document.keywords else set()
+    for found in map(terms, document.keywords):
+        yield from (t for t in found if t not in title) if title.issubset(found) else found
 
 
 def _fields(metadata: dict[str, Any]) -> Iterator[tuple[str, str | float | None]]:

@@ -117,7 +117,8 @@ class Document(Struct, frozen=True):
         path: its place in the tree: the folders, then its own name. The default is `(doc_id,)`.
         origin: where it was read from, so that indexing again can drop what is gone.
         fingerprint: any string that changes when the document does.
-        aliases: its other names, which are searched as the title is.
+        aliases: its other names, which are searched as the title is. A query that is just one of
+            them strongly favours its first passage.
         keywords: further text to find it by, searched as part of its first passage. Hits do not
             carry aliases or keywords.
     """

@@ -7,6 +7,7 @@ are indexed by single characters and by pairs. A term never holds a space or a q
 import re
 import unicodedata
 from collections import Counter
+from collections.abc import Iterable
 from functools import lru_cache, reduce
 from operator import iadd
 
@@ -85,6 +86,15 @@ _terms_of_token = _TermsOfToken().__getitem__
 def terms(text: str) -> list[str]:
     """Return the terms to index for `text`, in order and with repeats."""
     return reduce(iadd, map(_terms_of_token, text.split()), [])
+
+
+def name_terms(names: Iterable[str]) -> list[str]:
+    """Return one term for each name as a whole, which only a query of just that name has too.
+
+    No word gives such a term. A name too long for a term gives none.
+    """
+    wholes = ("#" + "+".join(terms(name)) for name in names)
+    return [whole for whole in dict.fromkeys(wholes) if 1 < len(whole) <= MAX_TERM_LENGTH]
 
 
 def required_terms(query: str) -> list[str]:

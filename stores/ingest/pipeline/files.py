@@ -16,7 +16,7 @@ from ..structure.fields import DOCUMENT_DATES, Warn, as_json, take_facts, with_k
 from ..structure.outline import Heading, Outline
 from ..structure.sections import TITLE_LIMIT, build_tree
 from ..structure.selection import FieldSelection
-from .front_matter import describe
+from .front_matter import describe, file_names
 from .options import ReadOptions
 
 READERS_VERSION = 2
@@ -90,16 +90,18 @@ def _document(
     file: File, outline: Outline, version: _FileVersion, warn: Warn, selection: FieldSelection
 ) -> Document:
     fields = with_known_names(selection.without_excluded(as_json(outline.fields)), _KNOWN)
-    described = describe(file.source, fields, outline, selection)
     facts = take_facts(fields, DOCUMENT_DATES, warn, links=filter(None, version.links.values()))
-    title = fields.pop("title", None) or fields.get("subject") or _title(outline)
+    title = fields.get("title") or fields.get("subject") or _title(outline)
     if not title and outline.parts and not any(isinstance(part, Heading) for part in outline.parts):
         # With no title and no heading, the file name is the only description.
         title = PurePosixPath(file.name).stem.replace("_", " ").replace("-", " ")
+    title = " ".join(str(title).split())[:TITLE_LIMIT]
+    described = describe([*file_names(file.source), title], fields, outline, selection)
+    fields.pop("title", None)
     return Document(
         file.name,
         (*described.passages, *build_tree(outline)),
-        title=" ".join(str(title).split())[:TITLE_LIMIT],
+        title=title,
         facts=tuple(facts),
         metadata=fields,
         source=file.source,

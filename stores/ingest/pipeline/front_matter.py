@@ -26,10 +26,13 @@ class Described(NamedTuple):
 
 
 def describe(
-    source: str, fields: Mapping[str, Any], outline: Outline, selection: FieldSelection
+    names: list[str], fields: Mapping[str, Any], outline: Outline, selection: FieldSelection
 ) -> Described:
-    """Sort the searched fields by how they count. A description with lines to cite is a passage."""
-    found = Described([], file_names(source), [*outline.keywords])
+    """Sort the searched fields by how they count. A description with lines to cite is a passage.
+
+    `names` are the file's own, which become its first aliases.
+    """
+    found = Described([], [*filter(None, names)], [*outline.keywords])
     for name, values in leaves(fields):
         usual, texts = name.partition(".")[0].lower(), list(map(str, values))
         if not selection.is_searched(name):

@@ -94,6 +94,15 @@ async def test_a_description_is_a_passage_that_cites_its_lines(folder, content, 
     assert (await folder.passages("a.md", content))[0][1:] == expected
 
 
+async def test_a_note_is_first_for_its_own_name(folder):
+    files = {f"{number}.md": "Other words." for number in range(9)}
+    files["Daily notes.md"] = "## Use\n\n" + "Write one page for each day. " * 9
+    files["Commands.md"] = "## Daily notes\n\nOpen daily notes.\n\n## Other\n\nMore."
+    await folder.index(files)
+    assert await folder.found("daily note") == ["Daily notes.md", "Commands.md"]
+    assert await folder.found("notes daily") == ["Commands.md", "Daily notes.md"]
+
+
 async def test_a_front_page_is_found_by_its_folder(folder):
     await folder.index({"billing/index.md": "# Start\n\nHere.", "billing/a.md": "# A\n\nThere."})
     assert await folder.found("billing") == ["billing/index.md"]
