@@ -18,6 +18,8 @@ MAX_ALIASES_LENGTH = 2000
 """The most characters in all of a document's aliases, which are indexed with each passage."""
 TITLE_REPEATS = 2
 """Text search counts each term of the titles this often, also towards the passage's length."""
+_NAME_REPEATS = 3
+"""Enough that a whole name still counts in a long passage."""
 
 
 class BranchRow(Struct, frozen=True):
@@ -192,7 +194,7 @@ class _Flattener:
         body = [] if passage.text == titles else terms(passage.text)
         if not self.passages:
             body += _keyword_terms(self._document)
-            title_terms = title_terms + name_terms(self._document.aliases)
+            title_terms = title_terms + name_terms(self._document.aliases) * _NAME_REPEATS
         node_id, embedded = f"{self._document.doc_id}#{self._number}", _under(titles, passage.text)
         self.passages.append(
             PassageRow(node_id, parent_id, self._number, passage, title_terms, body, embedded)

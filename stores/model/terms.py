@@ -5,6 +5,7 @@ are indexed by single characters and by pairs. A term never holds a space or a q
 """
 
 import re
+import string
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable
@@ -21,7 +22,10 @@ MAX_REPEATS = 5
 """How many times a repeated query word counts. Ranking time grows with the square of this."""
 
 _CACHED_TOKENS = 40_000
-_LONGEST_CACHED_TOKEN = 24
+_LONGEST_CACHED_TOKEN = 32
+# Lower case, and a space for each mark that only ever ends a word, so that more tokens are repeats.
+_ENDS_WORD = bytes(set(string.punctuation.encode()) - set(b"'+#_"))
+_PLAIN_ASCII = bytes.maketrans(_ENDS_WORD, b" " * len(_ENDS_WORD)).lower()
 
 # Thai, Lao, Burmese, Khmer, kana, Han and Hangul, whose particles are joined to the word.
 _UNSPACED = (
@@ -68,11 +72,15 @@ def term_of(word: str) -> str:
     return str(_stem(word))
 
 
-class _TermsOfToken(dict[str, list[str]]):
+class _TermsOfToken(dict[bytes, tuple[str, ...]]):
     """Remembers the terms of each token, the text between two spaces. Most tokens are repeats."""
 
-    def __missing__(self, token: str) -> list[str]:
-        found = [term_of(word) for word in _words(token, singles=True)]
+    def __missing__(self, token: bytes) -> tuple[str, ...]:
+        text = token.decode("utf-8", "surrogatepass")
+        # Numbers are many, and would push the words out.
+        if token.isdigit():
+            return (text[:MAX_TERM_LENGTH],)
+        found = tuple(map(term_of, _words(text, singles=True)))
         if len(token) <= _LONGEST_CACHED_TOKEN:
             if len(self) >= _CACHED_TOKENS:
                 self.clear()
@@ -85,7 +93,8 @@ _terms_of_token = _TermsOfToken().__getitem__
 
 def terms(text: str) -> list[str]:
     """Return the terms to index for `text`, in order and with repeats."""
-    return reduce(iadd, map(_terms_of_token, text.split()), [])
+    tokens = text.encode("utf-8", "surrogatepass").translate(_PLAIN_ASCII).split()
+    return reduce(iadd, map(_terms_of_token, tokens), [])
 
 
 def name_terms(names: Iterable[str]) -> list[str]:

@@ -11,7 +11,7 @@ from frameweave.frames.checks import check_choice, check_count
 
 from ..backends.protocol import PassageReader, Scored
 from ..model.results import Plan, PlanStep, SearchQuery, SearchResult
-from ..model.terms import MAX_REPEATS, name_terms
+from ..model.terms import name_terms
 from ..model.vectors import Vector
 from .planner import Planner, RankFunction
 from .resolver import keys_of
@@ -59,11 +59,9 @@ class Search:
         self._request = request
         self._mode = mode
         self._terms = terms
-        # The whole query, if it is a document's name, counts as much again as its words.
-        as_name = name_terms([request.query]) * min(len(terms), MAX_REPEATS)
         self._rankers: dict[str, RankFunction] = {
             "filter": reader.select,
-            "text": partial(reader.rank_text, [*terms, *as_name]),
+            "text": partial(reader.rank_text, [*terms, *name_terms([request.query])]),
         }
         if vector is not None:
             self._rankers["vector"] = partial(reader.rank_vector, vector)

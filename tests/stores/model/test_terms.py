@@ -9,9 +9,11 @@ from frameweave.frames import InputError
 from frameweave.stores.model.terms import (
     MAX_QUERY_LENGTH,
     MAX_TERM_LENGTH,
+    _words,
     find_matches,
     query_terms,
     required_terms,
+    term_of,
     terms,
 )
 
@@ -74,3 +76,8 @@ def test_fts5_splits_terms_only_where_we_do(text):
         db.execute("INSERT INTO t VALUES (?)", (" ".join(terms(text)),))
         assert [term for (term,) in db.execute("SELECT term FROM v ORDER BY offset")] == terms(text)
     assert set(required_terms(text)) <= set(terms(text))
+
+
+@given(st.text("aCst1 '+#_.-\n\u2019\u00a0\u0301\u00c9\u6570\u636e\ud800", max_size=30))
+def test_caching_tokens_changes_no_term(text):
+    assert terms(text) == [term_of(word) for word in _words(text, singles=True)]

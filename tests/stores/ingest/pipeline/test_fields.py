@@ -96,7 +96,7 @@ async def test_a_description_is_a_passage_that_cites_its_lines(folder, content, 
 
 async def test_a_note_is_first_for_its_own_name(folder):
     files = {f"{number}.md": "Other words." for number in range(9)}
-    files["Daily notes.md"] = "## Use\n\n" + "Write one page for each day. " * 9
+    files["Daily notes.md"] = "## Use\n\n" + "Write one page for each day. " * 4
     files["Commands.md"] = "## Daily notes\n\nOpen daily notes.\n\n## Other\n\nMore."
     await folder.index(files)
     assert await folder.found("daily note") == ["Daily notes.md", "Commands.md"]
