@@ -16,6 +16,8 @@ from frameweave.frames.checks import check_seconds
 
 from ._references import scan_reference
 from ._terminal import ascii_only, safe, warn
+from .live.history import History
+from .live.server import serving
 
 Format = Literal["text", "json", "mermaid", "dot", "html"]
 
@@ -33,6 +35,8 @@ def command(
     check: bool = False,
     watch: bool = False,
     interval: float = 1.0,
+    web: bool = False,
+    port: int = 0,
 ) -> int:
     """Show a flow's topology, and why it is stuck.
 
@@ -43,20 +47,28 @@ def command(
         json: Short for --format json.
         check: Exit with status 1 if there is a finding.
         watch: With --attach, scan again and again until the process ends.
-        interval: Seconds between scans, with --watch.
+        interval: Seconds between scans, with --watch or --web.
+        web: With --attach, serve a page that updates by itself, and print its address.
+        port: The loopback port for --web. 0 takes any that is free.
     """
     if (target is None) == (attach is None):
         raise UsageError("give either MODULE:NAME or --attach SOCKET")
     if json and format not in ("text", "json"):
         raise UsageError(f"--json and --format {format} cannot be used together")
     form = "json" if json else format
+    if port and not web:
+        raise UsageError("--port needs --web")
+    if web:
+        if attach is None or check or watch or form != "text":
+            raise UsageError("--web needs --attach, and takes no --check, --watch or format")
+        with suppress(KeyboardInterrupt):
+            _serve_page(attach, port, _check_interval(interval))
+        return 0
     if watch:
         if attach is None or check or form not in ("text", "json"):
             raise UsageError("--watch needs --attach, shows text or JSON, and takes no --check")
-        if check_seconds("--interval", interval) > _LONGEST_INTERVAL:
-            raise UsageError(f"--interval must be at most {_LONGEST_INTERVAL} seconds")
         with suppress(KeyboardInterrupt):
-            _watch(attach, form, interval)
+            _watch(attach, form, _check_interval(interval))
         return 0
     with redirect_stdout(sys.stderr):  # A module may print while it is imported.
         topology = scan_reference(target or "") if attach is None else fetch(attach)
@@ -65,6 +77,26 @@ def command(
         for finding in topology.findings:
             warn(finding.message)
     return int(check and bool(topology.findings))
+
+
+def _check_interval(interval: float) -> float:
+    if check_seconds("--interval", interval) > _LONGEST_INTERVAL:
+        raise UsageError(f"--interval must be at most {_LONGEST_INTERVAL} seconds")
+    return interval
+
+
+def _serve_page(socket: Path, port: int, interval: float) -> None:
+    history = History()
+    history.add(fetch(socket), time.monotonic())
+    with serving(history, str(socket), port, interval) as address:
+        print(address, flush=True)
+        warn("open that address in a browser. Ctrl-C stops the page, and leaves the host running")
+        while True:
+            time.sleep(interval)
+            try:
+                history.add(fetch(socket), time.monotonic())
+            except (HostBusyError, InputError) as error:
+                history.miss(error)
 
 
 def _watch(socket: Path, form: Format, interval: float) -> None:

@@ -1,17 +1,19 @@
-"""Writes a topology as one HTML page: its findings beside an SVG drawing."""
+"""Writes a topology as HTML: one static page, and the parts that the live page shares with it."""
 
-from collections.abc import Sequence
-from html import escape
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from importlib.resources import files
 from itertools import pairwise
 from string import Template
 
-from .formatting import activity, count, edge_label, heading, highlights, labels, visible
+from .formatting import activity, count, duration, edge_label, heading, highlights, labels
 from .layout import Position, lay_out
+from .markup import file_and_line, text
 from .records import STUCK, EdgeInfo, Finding, NodeInfo, Renderable
+from .timeline import Span, timeline
 
-_WIDTH, _HEIGHT = 208, 48
-_COLUMN, _ROW = 236, 104
+_WIDTH, _HEIGHT = 208, 64
+_COLUMN, _ROW = 236, 116
 _MARGIN = 20
 _GAUGE = 56
 _LOOP_GAP = 24
@@ -21,37 +23,54 @@ _STATES = {
 }  # fmt: skip
 
 
+@dataclass(frozen=True)
+class Overlay:
+    """What is drawn on nodes besides their own records, by their names.
+
+    Attributes:
+        marks: the kind of finding that blames a node.
+        rates: frames a second.
+        folds: the key and the label of a switch that shows or hides what is inside a node.
+    """
+
+    marks: Mapping[str, str]
+    rates: Mapping[str, float] = field(default_factory=dict)
+    folds: Mapping[str, tuple[str, str]] = field(default_factory=dict)
+
+
 def render(topology: Renderable) -> str:
     """Return a self-contained ASCII page with no script. All names and messages are escaped."""
     page = Template(files(__package__).joinpath("page.html").read_text("utf-8"))
-    findings = "\n".join(map(_finding, topology.findings))
+    findings = (finding_item(f, grave=f.kind in ("failed", *STUCK)) for f in topology.findings)
+    spans = [Span(call, -call.age, 0) for call in topology.calls]
     html = page.substitute(
+        style=stylesheet(),
         summary=f"{count(len(topology.nodes), 'node')}, {count(len(topology.edges), 'edge')}",
-        findings=findings or '<li class="finding">No findings.</li>',
-        drawing=_drawing(topology),
+        findings="\n".join(findings) or '<li class="finding">No findings.</li>',
+        drawing=drawing(topology, Overlay(highlights(topology))),
+        calls=timeline(spans, 0, max(span.call.age for span in spans) or 1) if spans else "",
     )
     # As ASCII, the page is the same in whatever encoding it is printed or saved.
     return html.encode("ascii", "xmlcharrefreplace").decode()
 
 
-def _text(text: str, limit: int | None = None) -> str:
-    shown = visible(text)
-    if limit is not None and not shown.isascii():
-        limit = limit * 2 // 3  # Other scripts tend to be wider.
-    return escape(shown if limit is None or len(shown) <= limit else f"{shown[: limit - 1]}…")
+def stylesheet() -> str:
+    """The styles of findings, the drawing and the timeline."""
+    return files(__package__).joinpath("page.css").read_text("utf-8")
 
 
-def _finding(finding: Finding) -> str:
-    grave = " grave" if finding.kind in ("failed", *STUCK) else ""
+def finding_item(finding: Finding, *, grave: bool, footer: str = "") -> str:
+    """A list item for a finding. `footer` is HTML."""
     return (
-        f'<li class="finding{grave}"><h2>{_text(heading(finding.kind))}</h2>'
-        f"<p>{_text(finding.message)}</p></li>"
+        f'<li class="finding{" grave" if grave else ""}"><h2>{text(heading(finding.kind))}</h2>'
+        f"<p>{text(finding.message)}</p>{footer}</li>"
     )
 
 
-def _drawing(topology: Renderable) -> str:
+def drawing(topology: Renderable, overlay: Overlay) -> str:
+    """The graph as an SVG element."""
     places, routes = lay_out(topology)
-    marked, shown = highlights(topology), labels(topology)
+    shown = labels(topology)
     right = max((_x(place) for _, route in routes for place in route), default=0)
     right = max([right, *map(_x, places.values())]) + _WIDTH / 2
     lines, gauges = [], []
@@ -63,11 +82,12 @@ def _drawing(topology: Renderable) -> str:
             path, middle = _forward_path(route)
         lines.append(_line(edge, path))
         gauges += [_gauge(edge, *middle)] if edge.capacity else []
-    nodes = [_node(n, places[n.name], shown[n.name], marked.get(n.name)) for n in topology.nodes]
-    width = right + 2 * _GAUGE
+    nodes = [_node(n, places[n.name], shown[n.name], overlay) for n in topology.nodes]
+    width = right + _GAUGE
     height = max(map(_y, places.values()), default=0) + _HEIGHT / 2 + _MARGIN
     opening = (
-        f'<svg width="{width:.0f}" height="{height:.0f}" role="img" aria-label="The graph">\n'
+        f'<svg class="graph" width="{width:.0f}" height="{height:.0f}" '
+        f'viewBox="0 0 {width:.0f} {height:.0f}" role="group" aria-label="The graph">\n'
         '<marker id="arrow" viewBox="0 0 8 8" refX="7" refY="4" markerWidth="9" '
         'markerHeight="9" markerUnits="userSpaceOnUse" orient="auto">'
         '<path d="M0 0L8 4L0 8z"/></marker>'
@@ -104,7 +124,7 @@ def _back_path(start: Position, end: Position, side: float) -> tuple[str, tuple[
 
 def _line(edge: EdgeInfo, path: str) -> str:
     blocked = " blocked" if edge.blocked else ""
-    return f'<path class="edge {_text(edge.kind)}{blocked}" d="{path}"/>'
+    return f'<path class="edge {text(edge.kind)}{blocked}" d="{path}"/>'
 
 
 def _gauge(edge: EdgeInfo, x: float, y: float) -> str:
@@ -119,20 +139,45 @@ def _gauge(edge: EdgeInfo, x: float, y: float) -> str:
     )
 
 
-def _node(node: NodeInfo, place: Position, label: str, mark: str | None) -> str:
+def _node(node: NodeInfo, place: Position, label: str, overlay: Overlay) -> str:
     counts = f"{node.frames_in:,} in, {node.frames_out:,} out"
-    facts = (node.name, node.kind, node.state, counts, activity(node), node.origin)
-    tip = "\n".join(_text(fact) for fact in facts if fact)
-    flag = f'<text class="flag" x="2" y="-6">{_text(heading(mark))}</text>' if mark else ""
+    waiting = node.waiting_at and f"waiting at {node.waiting_at}"
+    facts = (node.name, node.kind, node.state, counts, activity(node), waiting, node.origin)
+    tip = "\n".join(text(fact) for fact in facts if fact)
+    mark, rate = overlay.marks.get(node.name), overlay.rates.get(node.name)
+    flag = f'<text class="flag" x="2" y="-6">{text(heading(mark))}</text>' if mark else ""
     return (
         f'<g class="node {_STATES.get(node.state, "idle")}{" culprit" if mark else ""}" '
         f'transform="translate({_x(place) - _WIDTH // 2} {_y(place) - _HEIGHT // 2})">'
         f'<title>{tip}</title><rect width="{_WIDTH}" height="{_HEIGHT}" rx="8"/>{flag}'
-        f'<text class="name" x="10" y="20">{_text(label, 17)}</text>'
-        f'<text class="state" x="{_WIDTH - 10}" y="20">{_text(node.state, 9)}</text>'
-        f'<text class="kind" x="10" y="38">{_text(node.kind, 14)}</text>'
-        f'<text class="counts" x="{_WIDTH - 10}" y="38">{_counts(node)}</text></g>'
+        f'<text class="name" x="10" y="20">{text(label, 17)}</text>'
+        f'<text class="state" x="{_WIDTH - 10}" y="20">{text(node.state, 9)}</text>'
+        f'<text class="kind" x="10" y="38">{text(node.kind, 14)}</text>'
+        f'<text class="counts" x="{_WIDTH - 10}" y="38">{_counts(node)}</text>{_work(node)}'
+        f'<text class="rate" x="{_WIDTH - 10}" y="55">{"" if rate is None else per_second(rate)}'
+        f"</text>{_fold_switch(overlay.folds.get(node.name))}</g>"
     )
+
+
+def _work(node: NodeInfo) -> str:
+    if node.waiting_at:
+        return f'<text class="place" x="10" y="55">{file_and_line(node.waiting_at, 22)}</text>'
+    work = "" if node.age is None else f"{node.pending:,} pending, {duration(node.age)}"
+    return f'<text x="10" y="55">{work}</text>'
+
+
+def _fold_switch(fold: tuple[str, str] | None) -> str:
+    if fold is None:
+        return ""
+    return (
+        f'<text class="fold" x="2" y="{_HEIGHT + 14}" role="button" tabindex="0" '
+        f'data-open="{text(fold[0])}">{text(fold[1])}</text>'
+    )
+
+
+def per_second(rate: float) -> str:
+    """Format a rate in few characters, such as `0.3/s` or `12k/s`."""
+    return f"{rate:.1f}/s" if 0 < rate < 10 else f"{_short(round(rate))}/s"
 
 
 def _counts(node: NodeInfo) -> str:
