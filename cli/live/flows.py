@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
 from hashlib import sha256
-from os.path import commonprefix
+from itertools import takewhile
 
 from msgspec.structs import replace
 
@@ -45,7 +45,7 @@ class FlowGroup:
         """What their names share, as `chat` for `chat#2` and `chat-17`."""
         if len(self.flows) == 1:
             return self.flows[0].name
-        shared = commonprefix([flow.name for flow in self.flows])
+        shared = _shared_start([flow.name for flow in self.flows])
         return re.sub(r"(?<![\W\d_])[\W\d_]*$", "", shared) or f"{self.flows[0].name} and others"
 
 
@@ -73,12 +73,17 @@ def _split(topology: Topology) -> list[ShownFlow]:
     for node in topology.nodes:
         if node.name not in flow_of:
             names = _reachable([node.name], neighbours)
-            flows.append(ShownFlow("".join(commonprefix(names).rpartition(":")[:2]), [], []))
+            flows.append(ShownFlow("".join(_shared_start(names).rpartition(":")[:2]), [], []))
             flow_of.update(dict.fromkeys(names, flows[-1]))
         flow_of[node.name].nodes.append(node)
     for edge in topology.edges:
         flow_of[edge.source].edges.append(edge)
     return flows
+
+
+def _shared_start(names: Sequence[str]) -> str:
+    pairs = zip(min(names), max(names), strict=False)
+    return "".join(first for first, _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
 
 
 def _reachable(starts: Iterable[str], links: defaultdict[str, list[str]]) -> list[str]:
