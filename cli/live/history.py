@@ -13,7 +13,7 @@ from frameweave.combinators.topology.render.timeline import Span
 
 from .flows import FlowGroup, group_flows
 
-WINDOW = 30.0
+SECONDS_SHOWN = 30.0
 """Seconds for which a call that has ended stays on the page."""
 
 MAX_ENDED = 2000
@@ -25,7 +25,7 @@ SAMPLES = 30
 _SMOOTHING = 3
 _RECENT = 4
 
-READERS = ("reader", "caller")
+READER_KINDS = ("reader", "caller")
 """The kinds of node at which frames leave a flow."""
 
 
@@ -115,7 +115,7 @@ class History:
 
 
 def _frames(node: NodeInfo) -> int:
-    return node.frames_in if node.kind in READERS else node.frames_out
+    return node.frames_in if node.kind in READER_KINDS else node.frames_out
 
 
 def _spans(before: Moment, topology: Topology, now: float) -> tuple[Span, ...]:
@@ -123,6 +123,6 @@ def _spans(before: Moment, topology: Topology, now: float) -> tuple[Span, ...]:
     ended = [
         span if span.ended else replace(span, ended=True)
         for span in before.spans
-        if span.key not in live and span.end > now - WINDOW
+        if span.key not in live and span.end > now - SECONDS_SHOWN
     ]
     return (*ended[-MAX_ENDED:], *live.values())

@@ -31,8 +31,19 @@ function show(view) {
     template.innerHTML = html;
     patchChildren(byId(id), template.content);
   }
+  fitGraph();
   const trouble = view.status !== "live" ? view.status : document.querySelector(".grave") && "stuck";
   document.title = `${trouble ? `(${trouble}) ` : ""}${view.title} - frameweave`;
+}
+
+// A graph that has become wider than its pane should not push its culprit out of sight.
+function fitGraph() {
+  const pane = byId("graph");
+  const width = `${pane.querySelector(".graph")?.getAttribute("width") ?? 0}px`;
+  if (width === pane.style.getPropertyValue("--width")) return;
+  pane.style.setProperty("--width", width);
+  const culprit = pane.querySelector(".culprit")?.getBoundingClientRect();
+  if (culprit) pane.scrollLeft += culprit.right + 12 - pane.getBoundingClientRect().right;
 }
 
 // Changing only what differs keeps focus, selected text, tooltips and a click in progress.

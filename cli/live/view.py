@@ -13,9 +13,9 @@ from frameweave.combinators.topology.render.markup import text
 from frameweave.combinators.topology.render.timeline import STUCK_AFTER, Span, timeline
 
 from .flows import FlowGroup, ShownFlow, combine, inner_nodes, key_of, without
-from .history import READERS, SAMPLES, WINDOW, Moment
+from .history import READER_KINDS, SAMPLES, SECONDS_SHOWN, Moment
 
-MAX_LISTED = 25
+MAX_ITEMS_SHOWN = 25
 """Findings of each gravity, groups of flows, and flows of an open group that are listed."""
 
 _TOOLS_LISTED = 10
@@ -45,7 +45,7 @@ def render(moment: Moment, choices: Choices) -> dict[str, str]:
         "findings": view.findings(),
         "flows": view.flows(),
         "tools": view.tools(),
-        "calls": timeline(moment.spans, moment.now, WINDOW, choices.filter, _filter_button),
+        "calls": timeline(moment.spans, moment.now, SECONDS_SHOWN, choices.filter, _filter_button),
         "graph": view.graph(),
     }
 
@@ -117,7 +117,7 @@ class _View:
         return (
             f'<span class="status {moment.status}">{_STATUS[moment.status]}</span>'
             + "".join(f"<span>{fact}</span>" for fact in facts)
-            + (f'<strong class="alarm">{stuck:,} stuck</strong>' if stuck else "")
+            + (f'<strong class="alarm">{count(stuck, "stuck call")}</strong>' if stuck else "")
         )
 
     def banner(self) -> str:
@@ -141,7 +141,7 @@ class _View:
     def _finding_list(self, findings: Sequence[Finding], *, grave: bool) -> str:
         items = (
             finding_item(finding, grave=grave, footer=f"<footer>{self._links(finding)}</footer>")
-            for finding in findings[:MAX_LISTED]
+            for finding in findings[:MAX_ITEMS_SHOWN]
         )
         return f"<ul>{''.join(items)}</ul>{_more(findings, 'finding')}"
 
@@ -154,7 +154,7 @@ class _View:
         return links
 
     def flows(self) -> str:
-        rows = (row for group in self._groups[:MAX_LISTED] for row in self._group_rows(group))
+        rows = (row for group in self._groups[:MAX_ITEMS_SHOWN] for row in self._group_rows(group))
         return f"<ul>{''.join(rows)}</ul>{_more(self._groups, 'kind')}"
 
     def _group_rows(self, group: FlowGroup) -> Iterator[str]:
@@ -164,14 +164,16 @@ class _View:
         opened = group.key in self._choices.opened
         yield self._flow_row(group, "flow", _switch(group.key, f"{len(group.flows):,}", opened))
         if opened:
-            for flow in sorted(group.flows, key=lambda f: f not in self._troubled)[:MAX_LISTED]:
+            for flow in sorted(group.flows, key=lambda f: f not in self._troubled)[
+                :MAX_ITEMS_SHOWN
+            ]:
                 yield self._flow_row(FlowGroup(flow.key, [flow]), "flow member")
             yield f'<li class="member">{_more(group.flows, "flow")}</li>'
 
     def _flow_row(self, group: FlowGroup, look: str, switch: str = "") -> str:
         troubled = len(self._troubled.intersection(group.flows))
         alarm = f"{troubled:,} stuck" if switch else "stuck"
-        readers = [n.name for flow in group.flows for n in flow.nodes if n.kind in READERS]
+        readers = [n.name for flow in group.flows for n in flow.nodes if n.kind in READER_KINDS]
         history = [sum(rates.get(name, 0) for name in readers) for rates in self._moment.rates]
         chosen = self._chosen is not None and self._chosen.flows == group.flows
         return (
@@ -239,7 +241,7 @@ def _arrow(opened: bool) -> str:
 
 
 def _more(items: Sequence[object], noun: str) -> str:
-    left_out = len(items) - MAX_LISTED
+    left_out = len(items) - MAX_ITEMS_SHOWN
     return f'<p class="note">And {count(left_out, f"more {noun}")}.</p>' if left_out > 0 else ""
 
 

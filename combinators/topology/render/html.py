@@ -8,12 +8,12 @@ from string import Template
 
 from .formatting import activity, count, duration, edge_label, heading, highlights, labels
 from .layout import Position, lay_out
-from .markup import file_and_line, text
+from .markup import file_and_line, sentences, text
 from .records import STUCK, EdgeInfo, Finding, NodeInfo, Renderable
 from .timeline import Span, timeline
 
 _WIDTH, _HEIGHT = 208, 64
-_COLUMN, _ROW = 236, 116
+_COLUMN, _ROW = 236, 124
 _MARGIN = 20
 _GAUGE = 56
 _LOOP_GAP = 24
@@ -63,7 +63,7 @@ def finding_item(finding: Finding, *, grave: bool, footer: str = "") -> str:
     """A list item for a finding. `footer` is HTML."""
     return (
         f'<li class="finding{" grave" if grave else ""}"><h2>{text(heading(finding.kind))}</h2>'
-        f"<p>{text(finding.message)}</p>{footer}</li>"
+        f"<p>{sentences(finding.message)}</p>{footer}</li>"
     )
 
 
@@ -145,6 +145,7 @@ def _node(node: NodeInfo, place: Position, label: str, overlay: Overlay) -> str:
     facts = (node.name, node.kind, node.state, counts, activity(node), waiting, node.origin)
     tip = "\n".join(text(fact) for fact in facts if fact)
     mark, rate = overlay.marks.get(node.name), overlay.rates.get(node.name)
+    speed = per_second(rate) if rate is not None and _is_counted(node) else ""
     flag = f'<text class="flag" x="2" y="-6">{text(heading(mark))}</text>' if mark else ""
     return (
         f'<g class="node {_STATES.get(node.state, "idle")}{" culprit" if mark else ""}" '
@@ -154,9 +155,14 @@ def _node(node: NodeInfo, place: Position, label: str, overlay: Overlay) -> str:
         f'<text class="state" x="{_WIDTH - 10}" y="20">{text(node.state, 9)}</text>'
         f'<text class="kind" x="10" y="38">{text(node.kind, 14)}</text>'
         f'<text class="counts" x="{_WIDTH - 10}" y="38">{_counts(node)}</text>{_work(node)}'
-        f'<text class="rate" x="{_WIDTH - 10}" y="55">{"" if rate is None else per_second(rate)}'
+        f'<text class="rate" x="{_WIDTH - 10}" y="55">{speed}'
         f"</text>{_fold_switch(overlay.folds.get(node.name))}</g>"
     )
+
+
+def _is_counted(node: NodeInfo) -> bool:
+    """False for a node that stands for the connections that a tool opens: it has only calls."""
+    return bool(node.frames_in or node.frames_out or not node.pending)
 
 
 def _work(node: NodeInfo) -> str:
@@ -181,6 +187,8 @@ def per_second(rate: float) -> str:
 
 
 def _counts(node: NodeInfo) -> str:
+    if not _is_counted(node):
+        return ""
     sides = [] if node.kind == "source" else [f"{_short(node.frames_in)} in"]
     sides += [] if node.kind == "reader" else [f"{_short(node.frames_out)} out"]
     return ", ".join(sides)

@@ -10,24 +10,25 @@ from dataclasses import dataclass
 from heapq import heappop, heappush
 
 from .formatting import count, duration, visible
-from .markup import file_and_line, text
+from .markup import place, text
 from .records import CallInfo
 
 STUCK_AFTER = 5.0
 """Seconds without a frame after which a call that waits for no other is drawn as stuck."""
 
-MAX_ROWS = 300
+MAX_TIMELINE_ROWS = 300
 """No more conversations are drawn once there are this many rows."""
 
 MAX_ALIKE = 8
 """Rows for the calls to one tool that run side by side under one caller."""
 
+_IDLE_AFTER = 10.0  # A shorter pause between turns does not move a conversation down the page.
 _MAX_INDENT = 6
 _TICKS = 3
 _GRID = "".join(
     f'<line x1="{n / _TICKS:.1%}" x2="{n / _TICKS:.1%}" y2="100%"/>' for n in range(_TICKS + 1)
 )
-_DOING = {"waiting": "waits for its calls", "blocked": "caller is not reading"}
+_DOING = {"waiting": "waits for its calls", "blocked": "caller not reading"}
 
 CallKey = tuple[str | None, str | None]
 """A call's node and id."""
@@ -70,8 +71,8 @@ def timeline(
         wanted: keeps only the conversations, or the calls, with this in their name.
         link: turns the name of a conversation or a tool into HTML.
     """
-    conversations = _conversations(_Tree(spans).matching(wanted) if wanted else spans)
-    painter, sections, rows_left = _Painter(now, window, link), [], MAX_ROWS
+    conversations = _conversations(_Tree(spans).matching(wanted) if wanted else spans, now)
+    painter, sections, rows_left = _Painter(now, window, link), [], MAX_TIMELINE_ROWS
     for stream_id, tree in conversations:
         if rows_left <= 0:
             break
@@ -130,7 +131,7 @@ class _Tree:
         return [span for span in names if span in kept]
 
 
-def _conversations(spans: Sequence[Span]) -> list[tuple[str | None, _Tree]]:
+def _conversations(spans: Sequence[Span], now: float) -> list[tuple[str | None, _Tree]]:
     whole = _Tree(spans)
     roots: defaultdict[str | None, list[Span]] = defaultdict(list)
     for root in whole.roots:
@@ -142,7 +143,7 @@ def _conversations(spans: Sequence[Span]) -> list[tuple[str | None, _Tree]]:
         quiet = max((span.call.quiet for span in tree.stuck), default=0)
         # Padded numbers put chat-9 before chat-10.
         padded = re.sub(r"\d+", lambda digits: digits[0].zfill(12), name or "")
-        return -quiet, all(span.ended for span in tree.roots), padded
+        return -quiet, all(now - span.end > _IDLE_AFTER for span in tree.roots), padded
 
     return [(name, trees[name]) for name in sorted(trees, key=rank)]
 
@@ -255,5 +256,5 @@ def _guide(depth: int) -> str:
 
 def _doing(call: CallInfo) -> str:
     if call.state == "running" and call.waiting_at:
-        return f'<code title="{text(call.waiting_at)}">{file_and_line(call.waiting_at, 23)}</code>'
+        return place(call.waiting_at, 19)
     return text(_DOING.get(call.state, call.state))
