@@ -36,12 +36,12 @@ function show(view) {
   document.title = `${trouble ? `(${trouble}) ` : ""}${view.title} - frameweave`;
 }
 
-// A graph that has become wider than its pane should not push its culprit out of sight.
+// The pane grows with the graph. If that is not enough, it scrolls to the culprit.
 function fitGraph() {
   const pane = byId("graph");
   const width = `${pane.querySelector(".graph")?.getAttribute("width") ?? 0}px`;
-  if (width === pane.style.getPropertyValue("--width")) return;
-  pane.style.setProperty("--width", width);
+  if (width === document.body.style.getPropertyValue("--width")) return;
+  document.body.style.setProperty("--width", width);
   const culprit = pane.querySelector(".culprit")?.getBoundingClientRect();
   if (culprit) pane.scrollLeft += culprit.right + 12 - pane.getBoundingClientRect().right;
 }

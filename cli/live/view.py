@@ -179,8 +179,8 @@ class _View:
         return (
             f'<li class="{look}{" chosen" if chosen else ""}">'
             f'<button data-flow="{group.key}">{text(group.name)}</button>{switch}'
-            f'<strong class="alarm">{alarm if troubled else ""}</strong>{_sparkline(history)}'
-            f"<span>{per_second(sum(map(self._moment.rate, readers)))}</span></li>"
+            f'<strong class="alarm">{alarm if troubled else ""}</strong><span>{_sparkline(history)}'
+            f"<span>{per_second(sum(map(self._moment.rate, readers)))}</span></span></li>"
         )
 
     def tools(self) -> str:
@@ -247,5 +247,7 @@ def _more(items: Sequence[object], noun: str) -> str:
 
 def _sparkline(rates: Sequence[float]) -> str:
     top, first = max(rates, default=0) or 1, SAMPLES - len(rates)
-    points = " ".join(f"{2 * n},{15 - 14 * rate / top:.1f}" for n, rate in enumerate(rates, first))
-    return f'<svg width="{2 * SAMPLES}" height="16"><polyline points="{points}"/></svg>'
+    points = " ".join(
+        f"{1.5 * n},{15 - 14 * rate / top:.1f}" for n, rate in enumerate(rates, first)
+    )
+    return f'<svg width="{1.5 * SAMPLES}" height="16"><polyline points="{points}"/></svg>'

@@ -7,10 +7,11 @@ from frameweave.combinators.topology import CallInfo, EdgeInfo, Finding, NodeInf
 def turn(chat, tool, age, *, number=1):
     """An agent's call, and the call to a tool that it waits for."""
     top = f"{chat}/{number}"
+    line = "/a/app.py:12"
     return [
         CallInfo(top, None, "agent", "agent", chat, age + 0.1, "waiting", quiet=age),
-        CallInfo(f"{top}/tool", top, "router", tool, chat, age, "running", "/a/app.py:12", "agent", age),
-    ]  # fmt: skip
+        CallInfo(f"{top}/tool", top, "router", tool, chat, age, "running", line, "agent", age),
+    ]
 
 
 def desk(*turns, frames=0, agent="agent"):
