@@ -16,7 +16,7 @@ from frameweave.frames.checks import check_seconds
 
 from ._references import scan_reference
 from ._terminal import ascii_only, safe, warn
-from .live.history import History
+from .live.history import ScanHistory
 from .live.server import serving
 
 Format = Literal["text", "json", "mermaid", "dot", "html"]
@@ -86,7 +86,7 @@ def _check_interval(interval: float) -> float:
 
 
 def _serve_page(socket: Path, port: int, interval: float) -> None:
-    history = History()
+    history = ScanHistory()
     history.add(fetch(socket), time.monotonic())
     with serving(history, str(socket), port, interval) as address:
         print(address, flush=True)

@@ -58,7 +58,7 @@ class Moment:
         return sum(rates.get(node, 0) for rates in recent) / max(1, len(recent))
 
 
-class History:
+class ScanHistory:
     """One thread adds to it, and any may read it."""
 
     def __init__(self) -> None:

@@ -15,7 +15,7 @@ from urllib.parse import parse_qsl
 from frameweave.combinators.topology.render.html import stylesheet
 from frameweave.frames import UsageError
 
-from .history import History
+from .history import ScanHistory
 from .view import Choices, render
 
 # Any port goes with these, as an SSH tunnel may change it. Another name means DNS rebinding.
@@ -30,7 +30,7 @@ _HEADERS = {
 
 
 @contextmanager
-def serving(history: History, title: str, port: int, interval: float) -> Iterator[str]:
+def serving(history: ScanHistory, title: str, port: int, interval: float) -> Iterator[str]:
     """Serve from other threads, and yield the address. Raises `UsageError` for a bad port."""
     try:
         server = _PageServer(history, title, port, interval)
@@ -45,7 +45,7 @@ def serving(history: History, title: str, port: int, interval: float) -> Iterato
 
 
 class _PageServer(ThreadingHTTPServer):
-    def __init__(self, history: History, title: str, port: int, interval: float) -> None:
+    def __init__(self, history: ScanHistory, title: str, port: int, interval: float) -> None:
         super().__init__(("127.0.0.1", port), _PageHandler)
         self.secret = secrets.token_urlsafe(24)
         self._history = history

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from frameweave.cli.live.history import History
+from frameweave.cli.live.history import ScanHistory
 from frameweave.cli.live.server import serving
 from frameweave.combinators.monitoring.scan_socket import HostBusyError
 
@@ -47,7 +47,7 @@ def page(browser):
 
 @pytest.fixture
 def history():
-    return History()
+    return ScanHistory()
 
 
 @pytest.fixture

@@ -7,14 +7,14 @@ from urllib.parse import urlsplit
 import pytest
 
 from frameweave.cli import main
-from frameweave.cli.live.history import History
+from frameweave.cli.live.history import ScanHistory
 from frameweave.cli.live.server import serving
 from frameweave.frames import UsageError
 
 
 @pytest.fixture(scope="module")
 def address():
-    with serving(History(), "host.sock", 0, 1) as url:
+    with serving(ScanHistory(), "host.sock", 0, 1) as url:
         yield urlsplit(url)
 
 
@@ -47,7 +47,7 @@ def test_only_the_secret_address_on_loopback_is_answered(address, path, host, st
 
 def test_a_port_that_cannot_be_had_is_named(address):
     for port in address.port, 70_000:
-        with pytest.raises(UsageError, match=f"port {port}"), serving(History(), "", port, 1):
+        with pytest.raises(UsageError, match=f"port {port}"), serving(ScanHistory(), "", port, 1):
             pass
 
 

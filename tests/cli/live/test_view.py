@@ -8,7 +8,7 @@ import pytest
 import frameweave as fw
 from frameweave.cli.live import history as remembered
 from frameweave.cli.live.flows import group_flows
-from frameweave.cli.live.history import History
+from frameweave.cli.live.history import ScanHistory
 from frameweave.cli.live.view import Choices, render
 from frameweave.combinators.monitoring.scan_socket import ScanSocket
 from frameweave.combinators.topology import CallInfo, EdgeInfo, Finding, NodeInfo
@@ -18,7 +18,7 @@ from .scans import desk, turn
 
 
 def after(*scans):
-    history = History()
+    history = ScanHistory()
     for second, scan in enumerate(scans):
         history.add(scan, second)
     return history
