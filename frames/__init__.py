@@ -3,7 +3,7 @@
 Every other layer imports this one, so nothing here knows about flows or duplexes.
 """
 
-from .base import Batch, Frame, new_id
+from .base import Batch, Frame, Value, Window, new_id
 from .calls import (
     Capabilities,
     Describe,
@@ -95,6 +95,8 @@ __all__ = [
     "TreeResult",
     "Usage",
     "UsageError",
+    "Value",
+    "Window",
     "WrongTypeError",
     "channel",
     "decode",

@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any, ClassVar, NoReturn, Self
+from typing import Any, ClassVar, Generic, NoReturn, Self
 
 from msgspec import Struct, field
 from msgspec.structs import force_setattr, replace
+from typing_extensions import TypeVar
 from uuid_utils import uuid7
 
 from .errors import WrongTypeError
@@ -70,7 +71,25 @@ class Frame(Struct, frozen=True, kw_only=True, tag_field="type", tag=_tag, repr_
         return replace(self, metadata=Metadata({**self.metadata, **(entries or {}), **more}))
 
 
-class Batch(Frame, frozen=True):
+F_co = TypeVar("F_co", bound=Frame, covariant=True, default=Frame)
+V_co = TypeVar("V_co", covariant=True, default=Any)
+
+
+class Value(Frame, Generic[V_co], frozen=True):
+    """Carries any value, for data that needs no frame class of its own."""
+
+    value: V_co
+
+
+class Batch(Frame, Generic[F_co], frozen=True):
     """Several frames that travel as one."""
 
-    frames: tuple[Frame, ...]
+    frames: tuple[F_co, ...]
+
+
+class Window(Batch[F_co], frozen=True):
+    """The frames with one `key` that `window()` grouped between two times, in seconds."""
+
+    key: Any
+    start: float
+    end: float

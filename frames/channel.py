@@ -1,35 +1,46 @@
 """The two ends of a bounded channel, as anyio object streams."""
 
+from collections import deque
 from collections.abc import Callable
 from time import perf_counter as clock
-from typing import NoReturn, Self
+from typing import Any, NoReturn, Self, cast
 
 import anyio
 from anyio.abc import ObjectReceiveStream, ObjectSendStream
 from anyio.lowlevel import checkpoint, checkpoint_if_cancelled
+from typing_extensions import TypeVar
 
 from .base import Frame
 from .buffer import CAPACITY, OVERFLOWS, SLICE, Buffer, Overflow
 from .checks import check_choice, check_count
+from .control import Control
 from .errors import ClosedError, ReaderGoneError, WrongTypeError, wrap_stop_exception
 from .waiting import current_task
 
+T = TypeVar("T", bound=Frame, default=Any)
+T_co = TypeVar("T_co", bound=Frame, covariant=True, default=Any)
+T_contra = TypeVar("T_contra", bound=Frame, contravariant=True, default=Any)
 
-def channel(capacity: int = CAPACITY, *, overflow: Overflow = "block") -> "tuple[Sender, Receiver]":
+
+# A class only so that it can take a frame type, as anyio's `create_memory_object_stream` does.
+class channel(tuple["Sender[T]", "Receiver[T]"]):
     """Create a bounded channel. Send to the `Sender`, and read `source(receiver)` in a flow.
 
     Frames arrive in order, and at most `capacity` wait. When it is full, `overflow` decides whether
-    a send waits, drops a data frame, or fails the channel.
+    a send waits, drops a data frame, or fails the channel. `channel[Text]()` tells a type checker
+    which data frames it carries.
 
     Raises `UsageError` for a capacity below 1 or an unknown policy, and `WrongTypeError` for a
     capacity that is not an integer.
     """
-    check_choice("overflow", overflow, OVERFLOWS)
-    buffer = Buffer(check_count("capacity", capacity), overflow)
-    return Sender(buffer), Receiver(buffer)
+
+    def __new__(cls, capacity: int = CAPACITY, *, overflow: Overflow = "block") -> Self:
+        check_choice("overflow", overflow, OVERFLOWS)
+        buffer = Buffer(check_count("capacity", capacity), overflow)
+        return cast(Self, (Sender(buffer), Receiver(buffer)))
 
 
-class Sender(ObjectSendStream[Frame]):
+class Sender(ObjectSendStream[T_contra | Control]):
     """The writing end of a channel. Any number of tasks may share it.
 
     As a context manager it closes the channel, or fails it if the block raised.
@@ -45,7 +56,7 @@ class Sender(ObjectSendStream[Frame]):
         self._due = 0.0
         self._seen_taken = -1
 
-    async def send(self, item: Frame) -> None:
+    async def send(self, item: T_contra | Control) -> None:
         """Add a frame, waiting while the channel is full. If this raises, it was not delivered.
 
         Raises `WrongTypeError` for anything but a frame, `ClosedError` after `close` or `fail`,
@@ -69,7 +80,7 @@ class Sender(ObjectSendStream[Frame]):
             if buffer.detached:
                 self._check(item)
 
-    def send_nowait(self, item: Frame) -> None:
+    def send_nowait(self, item: T_contra | Control) -> None:
         """Like `send`, but raises `anyio.WouldBlock` where that would wait."""
         self._check(item)
         if not self._buffer.put_nowait(item):
@@ -127,16 +138,16 @@ class Sender(ObjectSendStream[Frame]):
             raise ReaderGoneError("the channel's reader has stopped, so nothing more can be sent")
 
 
-class Receiver(ObjectReceiveStream[Frame]):
+class Receiver(ObjectReceiveStream[T_co]):
     """The reading end of a channel. A receive that is cancelled loses no frame."""
 
     def __init__(self, buffer: Buffer) -> None:
         self._buffer = buffer
-        self._frames = buffer.frames
+        self._frames: deque[Any] = buffer.frames
         self._writers = buffer.writers
         self._due = 0.0
 
-    async def __anext__(self) -> Frame:
+    async def __anext__(self) -> T_co:
         frames = self._frames
         # Every wait comes before the frame is taken, which is what makes cancelling safe.
         if (not frames or clock() > self._due) and not await self._wait():
@@ -145,9 +156,10 @@ class Receiver(ObjectReceiveStream[Frame]):
         self._buffer.taken += 1
         if self._writers:
             self._writers.popleft().set()
-        return frames.popleft()
+        frame: T_co = frames.popleft()
+        return frame
 
-    async def receive(self) -> Frame:
+    async def receive(self) -> T_co:
         """Return the next frame, waiting for one if necessary.
 
         After the last frame, raises the stream's error if it failed, or else `anyio.EndOfStream`.
@@ -155,12 +167,12 @@ class Receiver(ObjectReceiveStream[Frame]):
         """
         if (not self._frames or clock() > self._due) and not await self._wait():
             self._raise_ending(anyio.EndOfStream)
-        return self._buffer.take()
+        return cast(T_co, self._buffer.take())
 
-    def receive_nowait(self) -> Frame:
+    def receive_nowait(self) -> T_co:
         """Like `receive`, but raises `anyio.WouldBlock` where that would wait."""
         if self._frames:
-            return self._buffer.take()
+            return cast(T_co, self._buffer.take())
         if self._buffer.detached:
             self._raise_ending(anyio.EndOfStream)
         raise anyio.WouldBlock("no frame is ready")

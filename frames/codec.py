@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from .base import Batch, Frame
+from .base import Batch, Frame, Value, Window
 from .calls import Describe, Description, Progress, ToolCall, ToolResult, Transition
 from .checks import check_choice
 from .control import Abort, Cancel, Tick, TopologyScan
@@ -31,14 +31,22 @@ _BUILT_IN: tuple[type[Frame], ...] = (
     Describe, Description, Progress, Transition, Delta, Step,
     Tick, Cancel, Abort, TopologyScan,
 )  # fmt: skip
-# A host may have used one of these tags before we did, so its class in `types` takes precedence.
-_ADDED_LATER: tuple[type[Frame], ...] = (Media,)
 
 
 class _RawBatch(Frame, frozen=True, tag="BATCH"):
     """A batch with its members still encoded: their types depend on the caller's `types`."""
 
     frames: tuple[msgspec.Raw, ...]
+
+
+class _RawWindow(_RawBatch, frozen=True, tag="WINDOW"):
+    key: Any
+    start: float
+    end: float
+
+
+# A host may have used one of these tags before we did, so its class in `types` takes precedence.
+_ADDED_LATER: tuple[type[Frame], ...] = (Media, Value, _RawWindow)
 
 
 def plain(value: Any) -> Any:
@@ -100,12 +108,14 @@ def decode(
 
 def _read(decoder: Decoder, data: Any, depth: int) -> Frame:
     frame: Frame = decoder.decode(data)
-    if type(frame) is not _RawBatch:
+    if not isinstance(frame, _RawBatch):
         return frame
     if depth == MAX_BATCH_DEPTH:
         raise ValueError(f"batches are nested more than {MAX_BATCH_DEPTH} deep")
     members = tuple(_read(decoder, member, depth + 1) for member in frame.frames)
-    return Batch(members, id=frame.id, stream_id=frame.stream_id, metadata=frame.metadata)
+    kind = Window if isinstance(frame, _RawWindow) else Batch
+    fields: dict[str, Any] = msgspec.structs.asdict(frame) | {"frames": members}
+    return kind(**fields)
 
 
 @lru_cache(maxsize=64)
@@ -116,7 +126,7 @@ def _decoder(types: tuple[type[Frame], ...], format: Format) -> Decoder:
         if not (isinstance(kind, type) and issubclass(kind, Frame)):
             raise WrongTypeError(f"types takes subclasses of Frame, not {kind!r}")
         tag = kind.__struct_config__.tag
-        if kind is not Batch and by_tag.setdefault(tag, kind) is not kind:
+        if kind not in (Batch, Window) and by_tag.setdefault(tag, kind) is not kind:
             raise UsageError(f"two frame classes have the tag {tag!r}: give yours another tag=")
     by_tag = {kind.__struct_config__.tag: kind for kind in _ADDED_LATER} | by_tag
     union: Any = reduce(or_, by_tag.values())

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from frameweave.frames import Frame, Meta, Param, Text, UsageError, WrongTypeError, new_id
 
-from ..core.flow import Stage
+from ..core.flow import Passing
 from ..engine.specs import FusedSpec
 from .slicing import check_range
 from .turns import MAX_HELD, MAX_STREAMS, Held, TurnStep, check_limits
@@ -23,7 +23,7 @@ _BUMPER_PROMPT = (
 
 def mark_system_prompt(
     *, max_streams: int = MAX_STREAMS, max_held: int = MAX_HELD, name: str | None = None
-) -> Stage:
+) -> Passing[Frame, Meta]:
     """Put `Meta("type", "system-prompt-update")` after the `Start` of each system turn.
 
     That is a turn whose only `Text` has the role `"system"`. Other turns are sent on as soon as
@@ -33,7 +33,7 @@ def mark_system_prompt(
     `Start` or `End`, or when a limit is exceeded.
     """
     limits = check_limits(max_streams, max_held)
-    return Stage(FusedSpec("mark_system_prompt", name, partial(_MarkSystem, *limits)))
+    return Passing(FusedSpec("mark_system_prompt", name, partial(_MarkSystem, *limits)))
 
 
 class _SystemTurnCandidate(Held):
@@ -76,7 +76,7 @@ def replace_dialog_meta(
     roles: Iterable[str] = ("user", "assistant"),
     max_streams: int = MAX_STREAMS,
     name: str | None = None,
-) -> Stage:
+) -> Passing[Frame, Meta]:
     """Put a `Meta` with the key `"replace"` after each `Start`.
 
     It tells a `History` that the turn takes the place of `[start:end]` of the messages that have
@@ -89,7 +89,9 @@ def replace_dialog_meta(
     check_range(start, end)
     arguments = start, end, _strings("tags", tags), _strings("roles", roles)
     limits = check_limits(max_streams, MAX_HELD)
-    return Stage(FusedSpec("replace_dialog_meta", name, partial(_MarkReplace, arguments, *limits)))
+    return Passing(
+        FusedSpec("replace_dialog_meta", name, partial(_MarkReplace, arguments, *limits))
+    )
 
 
 def _strings(name: str, values: Iterable[str]) -> tuple[str, ...]:
@@ -122,7 +124,7 @@ def bumper(
     max_streams: int = MAX_STREAMS,
     max_held: int = MAX_HELD,
     name: str | None = None,
-) -> Stage:
+) -> Passing[Frame, Text | Meta | Param]:
     """Turn each turn into a request that a model reflect on it and write a new system prompt.
 
     At each `End` it gives `Start`, the turn's `Param` frames, `prompt` as a system `Text`, the
@@ -135,7 +137,7 @@ def bumper(
     if prompt is not None and not (isinstance(prompt, str) and prompt.strip()):
         raise UsageError("prompt must be some text, or None for the stock one")
     limits = check_limits(max_streams, max_held)
-    return Stage(FusedSpec("bumper", name, partial(_Bumper, prompt or _BUMPER_PROMPT, *limits)))
+    return Passing(FusedSpec("bumper", name, partial(_Bumper, prompt or _BUMPER_PROMPT, *limits)))
 
 
 class _Bumper(TurnStep[Held]):

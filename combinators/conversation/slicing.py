@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from frameweave.frames import Frame, Text, WrongTypeError, new_id
 from frameweave.frames.checks import check_count
 
-from ..core.flow import Stage
+from ..core.flow import Passing
 from ..engine.specs import FusedSpec
 from .turns import (
     MAX_HELD,
@@ -29,7 +29,7 @@ def slice_turns(
     max_streams: int = MAX_STREAMS,
     max_held: int = MAX_HELD,
     name: str | None = None,
-) -> Stage:
+) -> Passing[Frame]:
     """Keep `turns[start:end]` of each stream, counting only the turns that contain a `Text`.
 
     Each frame is sent on as soon as its turn is known to be kept; with a negative `start` that is
@@ -42,7 +42,7 @@ def slice_turns(
     """
     check_range(start, end)
     limits = check_limits(max_streams, max_held)
-    return Stage(FusedSpec("slice_turns", name, partial(_SliceTurns, start, end, *limits)))
+    return Passing(FusedSpec("slice_turns", name, partial(_SliceTurns, start, end, *limits)))
 
 
 def check_range(start: object, end: object) -> None:
@@ -161,7 +161,7 @@ def last_turns(
     max_streams: int = MAX_STREAMS,
     max_held: int = MAX_HELD,
     name: str | None = None,
-) -> Stage:
+) -> Passing[Frame]:
     """A sliding window for live chat: widen each turn to hold the texts of the last `count` turns.
 
     The earlier texts go in, with fresh ids, before the turn's own first `Text`, so a model that
@@ -172,7 +172,7 @@ def last_turns(
     unmatched `Start` or `End`, or when a limit is exceeded.
     """
     limits = check_limits(max_streams, max_held)
-    return Stage(
+    return Passing(
         FusedSpec("last_turns", name, partial(_LastTurns, check_count("count", count), *limits))
     )
 

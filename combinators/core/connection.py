@@ -33,7 +33,7 @@ class Connection:
 
     def __init__(self, dispatcher: Dispatcher) -> None:
         self._dispatcher = dispatcher
-        self._replies = Receiver(dispatcher.outbox)
+        self._replies: Receiver[Frame] = Receiver(dispatcher.outbox)
         self._due = 0.0
 
     async def call(
@@ -61,7 +61,7 @@ class Connection:
 
     def stream(
         self, request: Request[Any], *, timeout: float | None = None
-    ) -> AbstractAsyncContextManager[Receiver]:
+    ) -> AbstractAsyncContextManager[Receiver[Frame]]:
         """Send a request, and read what it gives: its progress, then its final reply.
 
         A slow reader holds up this call only. Leaving the block early cancels the call.
@@ -168,7 +168,7 @@ class _Streaming:
         self._call = PendingCall(request, self._frames)
         self._timeout = timeout
 
-    async def __aenter__(self) -> Receiver:
+    async def __aenter__(self) -> Receiver[Frame]:
         self._dispatcher.admit(self._call, self._timeout)
         return Receiver(self._frames)
 

@@ -32,7 +32,7 @@ from ..runtime.pending_call import PendingCall
 from ..runtime.tasks import GRACE
 from .connection import Connection, dispatcher_of
 from .duplex_stage import serve_as_stage
-from .flow import Stage
+from .flow import Answering
 from .lifespan import Lifespan
 
 
@@ -154,7 +154,7 @@ class Call:
         self._pending.details = details
 
 
-class Duplex(Stage):
+class Duplex(Answering):
     """Subclass this and write `handle`. Queueing, timeouts and cancelling are done for you.
 
     A duplex is an inert description. Use it as a stage (`source(calls) | duplex`) or `open` it.

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import Any, Generic
+
+from typing_extensions import TypeVar
 
 from frameweave.frames import Frame, Receiver, WrongTypeError
 from frameweave.frames.channel import buffer_of
@@ -17,9 +19,10 @@ from ..topology import Topology
 from ..topology.snapshot import snapshot
 
 T = TypeVar("T")
+F_co = TypeVar("F_co", bound=Frame, covariant=True, default=Frame)
 
 
-class Output(Receiver):
+class Output(Receiver[F_co]):
     """The frames that come out of a running flow: an anyio `ObjectReceiveStream`.
 
     After its last frame it ends, or raises the error that stopped the flow.
@@ -66,7 +69,7 @@ class Output(Receiver):
         return more
 
 
-async def read_all(output: Output) -> list[Frame]:
+async def read_all(output: Output) -> list[Any]:
     """Read to the end. Each pass takes at most one full buffer, and then yields to the loop."""
     frames: list[Frame] = []
     async for frame in output:
@@ -86,7 +89,7 @@ class RunningGraph(Generic[T]):
     outlets: Sequence[Outlet]
     name: str | None
     grace: float
-    present: Callable[[Iterator[Output]], T]
+    present: Callable[[Iterator[Output[Any]]], T]
 
     def __post_init__(self) -> None:
         check_seconds("grace", self.grace)

@@ -18,6 +18,7 @@ from frameweave.frames.waiting import Handover
 from ..runtime.recent_keys import RecentKeys
 from .chain import Chain
 from .nodes import GraphNode, reachable
+from .parsing import Parse, parse_all, parse_async
 from .specs import StepState, as_frames, is_iterator
 
 _SCANS_REMEMBERED = 1024
@@ -32,28 +33,33 @@ async def read_buffer(buffer: Buffer, chain: Chain) -> None:
         raise buffer.error
 
 
-async def read_source(frames: Any, chain: Chain, cleanup: AsyncExitStack) -> None:
+async def read_source(
+    frames: Any, chain: Chain, cleanup: AsyncExitStack, parse: Parse | None
+) -> None:
     """Feed a source to a chain. The caller has already passed it to `close_on_exit`.
 
     Raises `WrongTypeError` if it is not iterable, and `ClosedError` if it is a channel that its
     reader closed early.
     """
-    if isinstance(frames, Receiver):
+    if isinstance(frames, Receiver) and parse is None:
         await read_buffer(buffer_of(frames), chain)
         if buffer_of(frames).closed:
             raise ClosedError("the stream that this source reads was closed before its end")
-    elif isinstance(frames, MemoryObjectReceiveStream):
+    elif isinstance(frames, MemoryObjectReceiveStream) and parse is None:
         await _read_memory_stream(frames, chain)
     elif isinstance(frames, AsyncIterable):
         iterator = aiter(frames)
         if iterator is not frames:
             close_on_exit(iterator, cleanup)
-        await chain.loop(asynchronous=True)(_AsyncIterable(iterator))
+        if parse is None:
+            await chain.loop(asynchronous=True)(_AsyncIterable(iterator))
+        else:
+            await parse_async(_AsyncIterable(iterator), parse, chain)
     elif isinstance(frames, Iterable):
         items = iter(frames)
         if items is not frames:
             close_on_exit(items, cleanup)
-        await chain.loop()(items)
+        await (chain.loop()(items) if parse is None else parse_all(items, parse, chain))
     else:
         if inspect.iscoroutine(frames):
             frames.close()

@@ -54,9 +54,12 @@ def is_iterator(frames: object) -> bool:
 class SourceSpec(NodeSpec):
     """A source of frames: an iterable, or a function that returns one."""
 
-    def __init__(self, name: str | None, frames: Any) -> None:
+    def __init__(
+        self, name: str | None, frames: Any, parse: Callable[[Any], Any] | None = None
+    ) -> None:
         super().__init__("source", name)
         self.frames = frames
+        self.parse = parse
         self.one_shot = is_iterator(frames)
         self.used = False
 

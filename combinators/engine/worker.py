@@ -110,7 +110,7 @@ class ChainWorker:
             chain.head.details = getattr(frames, "scan_details", None)
             if hasattr(frames, "placed_at"):
                 frames.placed_at(self)  # A durable source follows its frames downstream.
-            await read_source(frames, chain, cleanup)
+            await read_source(frames, chain, cleanup, spec.parse)
         elif isinstance(spec, TaskSpec):
             await spec.run(Ports(self, cleanup))
         elif self.merge is not None:
@@ -177,7 +177,7 @@ class Ports:
     def __init__(self, worker: ChainWorker, cleanup: AsyncExitStack) -> None:
         self.node = worker.chain.head
         self.buffer = worker.inlets[0]
-        self.inlet = Receiver(self.buffer)
+        self.inlet: Receiver[Frame] = Receiver(self.buffer)
         self.chain = worker.chain
         self.cleanup = cleanup
         self.grace = worker.grace

@@ -8,7 +8,7 @@ from typing import Any
 from frameweave.frames import Frame
 from frameweave.frames.checks import check_count, check_seconds
 
-from ..core.flow import Flow, Stage, source
+from ..core.flow import Flow, Passing, source
 from ..engine.worker import TaskSpec
 from .client import Address, check_types
 from .reading import FlowSource, Reader, ReadPlan, open_reader
@@ -54,13 +54,15 @@ class DurableEdge:
         self._types = check_types(types)
         self._limits = StreamLimits(capacity, duplicate_window)
 
-    def sink(self, *, name: str | None = None) -> Stage:
+    def sink(self, *, name: str | None = None) -> Passing[Frame]:
         """A stage that stores each frame, control frames too, and only then passes it on.
 
         It waits while the edge is full or the server is down. A frame that is too large or has no
         wire form fails the flow with `EncodeError`, after those before it have been stored.
         """
-        return Stage(TaskSpec("durable_sink", name, partial(run_sink, self._address, self._limits)))
+        return Passing(
+            TaskSpec("durable_sink", name, partial(run_sink, self._address, self._limits))
+        )
 
     def source(
         self, *, window: int = WINDOW, until_empty: bool = False, name: str | None = None

@@ -1,17 +1,19 @@
 """Stages that never wait. Neighbours among them run as one chain of plain calls."""
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator
 from functools import partial
-from typing import Any, ClassVar
+from types import UnionType
+from typing import Any, ClassVar, overload
 
 from msgspec.structs import force_setattr, replace
 
 from frameweave.frames import Frame, new_id
 from frameweave.frames.checks import check_count, check_plain_function
 
-from ..core.flow import Stage
+from ..core.flow import A, B, In, Out, Passing, Results, Stage
 from ..engine.specs import FinalFrames, FusedSpec, Result, StepState, name_of
 from ..runtime.recent_keys import RecentKeys
+from .branching import as_predicate
 
 
 class _UserStep(StepState):
@@ -23,9 +25,7 @@ class _Transform(_UserStep):
     effect = "derive"
 
 
-def transform(
-    fn: Callable[[Any], Frame | Sequence[Frame] | None], *, name: str | None = None
-) -> Stage:
+def transform(fn: Callable[[In], Results[Out]], *, name: str | None = None) -> Stage[In, Out]:
     """Replace each data frame with what `fn` returns: a frame, a list of frames, or None.
 
     Control frames pass by themselves. A list is emitted frame by frame, as room appears. A data
@@ -42,13 +42,31 @@ class _Keep(_UserStep):
     effect = "filter"
 
 
-def keep(predicate: Callable[[Any], object], *, name: str | None = None) -> Stage:
+@overload
+def keep(predicate: type[Out], *, name: str | None = None) -> Stage[Frame, Out]: ...  # type: ignore[overload-overlap]
+@overload
+def keep(predicate: tuple[type[A], type[B]], *, name: str | None = None) -> Stage[Frame, A | B]: ...
+@overload
+def keep(predicate: tuple[type[Out], ...], *, name: str | None = None) -> Stage[Frame, Out]: ...
+@overload
+def keep(predicate: Callable[[In], object], *, name: str | None = None) -> Passing[In]: ...
+@overload
+def keep(predicate: UnionType, *, name: str | None = None) -> Stage[Frame, Any]: ...
+def keep(predicate: Any, *, name: str | None = None) -> Stage:
     """Pass the data frames for which `predicate` is true, and all control frames.
 
-    Raises `WrongTypeError` unless `predicate` is a plain function. If it raises, the flow fails.
+    A frame class, or a tuple or union of them, keeps the frames of those types.
+
+    Raises `WrongTypeError` for anything else but a plain function. If it raises, the flow fails.
     """
-    check_plain_function("predicate", predicate, "use map_async() and return None to drop a frame")
-    return Stage(FusedSpec("keep", name or name_of(predicate), partial(_Keep, predicate)))
+    # Any other class, such as `bool`, is a function like the rest.
+    if isinstance(predicate, type) and not issubclass(predicate, Frame):
+        test: Callable[[Frame], object] = predicate
+    else:
+        test = as_predicate(
+            "predicate", predicate, "use map_async() and return None to drop a frame"
+        )
+    return Stage(FusedSpec("keep", name or name_of(predicate), partial(_Keep, test)))
 
 
 class _Tap(_UserStep):
@@ -56,13 +74,13 @@ class _Tap(_UserStep):
     effect = "edit"
 
 
-def tap(fn: Callable[[Any], object], *, name: str | None = None) -> Stage:
+def tap(fn: Callable[[In], object], *, name: str | None = None) -> Passing[In]:
     """Show each data frame to `fn`, and pass it on unchanged.
 
     Raises `WrongTypeError` unless `fn` is a plain function. If it raises, the flow fails.
     """
     check_plain_function("fn", fn, "use map_async() and return the frame")
-    return Stage(FusedSpec("tap", name or name_of(fn), partial(_Tap, fn)))
+    return Passing(FusedSpec("tap", name or name_of(fn), partial(_Tap, fn)))
 
 
 _ENDINGS = tuple(f"{n:02x}" for n in range(256))
@@ -97,9 +115,9 @@ class _StampStep(StepState):
         return replace(frame, id=self.new_series(self.slice))
 
 
-def stamp(*, name: str | None = None) -> Stage:
+def stamp(*, name: str | None = None) -> Passing[Frame]:
     """Give each frame a fresh `id`. All else is kept, `call_id` too, so no call is broken."""
-    return Stage(FusedSpec("stamp", name, _StampStep))
+    return Passing(FusedSpec("stamp", name, _StampStep))
 
 
 class DeduplicateById(StepState):
@@ -138,9 +156,17 @@ class _DeduplicateByKey(DeduplicateById):
         self.call = key  # type: ignore[method-assign, assignment]
 
 
+@overload
 def deduplicate(
-    window: int = 65_536, key: Callable[[Any], Hashable] | None = None, *, name: str | None = None
-) -> Stage:
+    window: int = ..., key: None = None, *, name: str | None = None
+) -> Passing[Frame]: ...
+@overload
+def deduplicate(
+    window: int = ..., key: Callable[[In], Hashable] | None = None, *, name: str | None = None
+) -> Passing[In]: ...
+def deduplicate(
+    window: int = 65_536, key: Callable[[In], Hashable] | None = None, *, name: str | None = None
+) -> Passing[In]:
     """Drop frames whose key, by default their `id`, has been seen before.
 
     It remembers at least the last `window` distinct keys, and at most twice as many. Control
@@ -150,9 +176,9 @@ def deduplicate(
     """
     check_count("window", window)
     if key is None:
-        return Stage(FusedSpec("deduplicate", name, partial(DeduplicateById, window)))
+        return Passing(FusedSpec("deduplicate", name, partial(DeduplicateById, window)))
     check_plain_function("key", key, "work the key out in an earlier map_async()")
-    return Stage(FusedSpec("deduplicate", name, partial(_DeduplicateByKey, window, key)))
+    return Passing(FusedSpec("deduplicate", name, partial(_DeduplicateByKey, window, key)))
 
 
 class _Take(StepState):
@@ -166,9 +192,9 @@ class _Take(StepState):
         return frame if self._left else FinalFrames([frame])
 
 
-def take(count: int, *, name: str | None = None) -> Stage:
+def take(count: int, *, name: str | None = None) -> Passing[Frame]:
     """Pass `count` data frames, then end, and stop whatever feeds only this stage.
 
     Raises `UsageError` if `count` is below 1.
     """
-    return Stage(FusedSpec("take", name, partial(_Take, check_count("count", count))))
+    return Passing(FusedSpec("take", name, partial(_Take, check_count("count", count))))

@@ -3,27 +3,27 @@
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from types import UnionType
-from typing import Any
+from typing import Any, TypeAlias, TypedDict, Unpack, overload
 
 from frameweave.frames import Frame, UsageError, WrongTypeError
 from frameweave.frames.buffer import CAPACITY, OVERFLOWS, Overflow
 from frameweave.frames.checks import check_choice, check_count, check_plain_function
 
 from ..conversation.turns import MAX_HELD, MAX_STREAMS, WholeTurns, check_limits
-from ..core.flow import Flow, Stage, outlet_of
+from ..core.flow import A, B, C, Flow, In, Out, Passing, outlet_of
 from ..engine.specs import ForkSpec, JoinSpec, Outlet, Site
 
-Condition = type[Frame] | tuple[type[Frame], ...] | UnionType | Callable[[Any], object]
+Condition: TypeAlias = type[Frame] | tuple[type[Frame], ...] | UnionType | Callable[[In], object]
 
 
 def tee(
-    flow: Flow,
+    flow: Flow[In],
     n: int = 2,
     *,
     capacity: int | Sequence[int] = CAPACITY,
     overflow: Overflow | Sequence[Overflow] = "block",
     name: str | None = None,
-) -> tuple[Flow, ...]:
+) -> tuple[Flow[In], ...]:
     """Split a flow into `n` branches that each get every frame.
 
     Each branch has its own buffer, and the source waits only when one is full. A branch that is
@@ -44,6 +44,38 @@ def tee(
     )
 
 
+class _RouteOptions(TypedDict, total=False):
+    """The keyword arguments of `route`, for its overloads."""
+
+    capacity: int | Sequence[int]
+    overflow: Overflow | Sequence[Overflow]
+    name: str | None
+
+
+@overload
+def route(
+    flow: Flow[In], a: type[A], /, **options: Unpack[_RouteOptions]
+) -> tuple[Flow[A], Flow[In]]: ...
+@overload
+def route(
+    flow: Flow[In], a: type[A], b: type[B], /, **options: Unpack[_RouteOptions]
+) -> tuple[Flow[A], Flow[B], Flow[In]]: ...
+@overload
+def route(
+    flow: Flow[In], a: type[A], b: Condition[In], /, **options: Unpack[_RouteOptions]
+) -> tuple[Flow[A], Flow[In], Flow[In]]: ...
+@overload
+def route(
+    flow: Flow[In], a: Condition[In], b: type[B], /, **options: Unpack[_RouteOptions]
+) -> tuple[Flow[In], Flow[B], Flow[In]]: ...
+@overload
+def route(
+    flow: Flow[In], a: type[A], b: type[B], c: type[C], /, **options: Unpack[_RouteOptions]
+) -> tuple[Flow[A], Flow[B], Flow[C], Flow[In]]: ...
+@overload
+def route(
+    flow: Flow[In], *conditions: Condition[In], **options: Unpack[_RouteOptions]
+) -> tuple[Flow[In], ...]: ...
 def route(
     flow: Flow,
     *conditions: Condition,
@@ -75,22 +107,22 @@ def route(
 
 def buffer(
     capacity: int = CAPACITY, *, overflow: Overflow = "block", name: str | None = None
-) -> Stage:
+) -> Passing[Frame]:
     """Put a buffer of your own size and policy here. The stages after it get their own task.
 
     `overflow` is as in `tee`. Raises `WrongTypeError` or `UsageError` for a bad argument.
     """
-    return Stage(ForkSpec("buffer", name, _buffers(1, capacity, overflow)))
+    return Passing(ForkSpec("buffer", name, _buffers(1, capacity, overflow)))
 
 
 def join(
-    flows: Iterable[Flow],
+    flows: Iterable[Flow[Out]],
     *,
     whole_turns: bool = False,
     max_streams: int = MAX_STREAMS,
     max_held: int = MAX_HELD,
     name: str | None = None,
-) -> Flow:
+) -> Flow[Out]:
     """Merge flows. Order is kept within each, and inputs that are ready take turns.
 
     It ends when all have ended, and fails when one fails. With `whole_turns`, each turn is held
@@ -107,7 +139,9 @@ def join(
     return Flow(Site(JoinSpec(name, gather), inputs))
 
 
-def as_predicate(name: str, condition: Any) -> Callable[[Frame], object]:
+def as_predicate(
+    name: str, condition: Any, instead: str = "decide in an earlier map_async(), and mark the frame"
+) -> Callable[[Frame], object]:
     """Turn a `Condition` into a function of a frame, or raise a `WrongTypeError` naming `name`."""
     if isinstance(condition, type | tuple | UnionType):
         kinds = condition if isinstance(condition, tuple) else getattr(condition, "__args__", None)
@@ -115,7 +149,7 @@ def as_predicate(name: str, condition: Any) -> Callable[[Frame], object]:
             if not (isinstance(kind, type) and issubclass(kind, Frame)):
                 raise WrongTypeError(f"{name} must name frame classes, not {kind!r}")
         return lambda frame: isinstance(frame, condition)
-    check_plain_function(name, condition, "decide in an earlier map_async(), and mark the frame")
+    check_plain_function(name, condition, instead)
     predicate: Callable[[Frame], object] = condition
     return predicate
 

@@ -3,19 +3,45 @@
 import inspect
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, Protocol, overload
 
-from frameweave.frames import Frame, WrongTypeError
+from frameweave.frames import Control, Frame, WrongTypeError
 from frameweave.frames.checks import check_callable, check_plain_function
 
-from ..core.flow import Stage
+from ..core.flow import In, Out, Results, Stage, T_co, T_contra
 from ..engine.generators import run_generator
 from ..engine.specs import FusedSpec, StepState, as_frames, name_of
 from ..engine.worker import TaskSpec
 
 
+class _Finishing(Protocol[T_contra, T_co]):
+    def __call__(self, frame: T_contra, /) -> Results[T_co]: ...
+
+    def finish(self) -> Results[T_co]: ...
+
+
+@overload
 def stage(
-    definition: Callable[[AsyncIterator[Any]], AsyncIterable[Any]] | type,
+    definition: Callable[[], _Finishing[In, Out]], *, name: str | None = None
+) -> Stage[In, Out]: ...
+@overload
+def stage(
+    definition: Callable[[], Callable[[In], Results[Out]]], *, name: str | None = None
+) -> Stage[In, Out]: ...
+@overload
+def stage(
+    definition: Callable[[AsyncIterator[In]], AsyncIterable[Out | Control]],
+    *,
+    name: str | None = None,
+) -> Stage[In, Out]: ...
+@overload
+def stage(
+    definition: Callable[[AsyncIterable[In]], AsyncIterable[Any]],
+    *,
+    name: str | None = None,
+) -> Stage[In, Any]: ...
+def stage(
+    definition: Callable[..., Any],
     *,
     name: str | None = None,
 ) -> Stage:

@@ -1,14 +1,25 @@
 """The stage that closes a feedback loop. `engine/cycles.py` decides when the loop ends."""
 
-from frameweave.frames import ProtocolError, Sender, WrongTypeError
+from types import UnionType
+from typing import overload
+
+from frameweave.frames import Frame, ProtocolError, Sender, WrongTypeError
 from frameweave.frames.channel import buffer_of
 
-from ..core.flow import Stage
+from ..core.flow import A, In, Passing
 from ..engine.worker import Ports, TaskSpec
 from .branching import Condition, as_predicate
 
 
-def feedback(sender: Sender, *, when: Condition, name: str | None = None) -> Stage:
+@overload
+def feedback(sender: Sender[A], *, when: type[A], name: str | None = None) -> Passing[Frame]: ...
+@overload
+def feedback(
+    sender: Sender, *, when: tuple[type[Frame], ...] | UnionType, name: str | None = None
+) -> Passing[Frame]: ...
+@overload
+def feedback(sender: Sender, *, when: Condition[In], name: str | None = None) -> Passing[In]: ...
+def feedback(sender: Sender, *, when: Condition[In], name: str | None = None) -> Passing[In]:
     """Send the data frames that meet `when` back to a channel that is a source of this flow.
 
     Other frames pass on. The channel ends by itself once no frame is left in the loop and none
@@ -36,4 +47,4 @@ def feedback(sender: Sender, *, when: Condition, name: str | None = None) -> Sta
             elif not back.offer(frame):
                 await back.put(frame)
 
-    return Stage(TaskSpec("feedback", name, run, subject=sender))
+    return Passing(TaskSpec("feedback", name, run, subject=sender))

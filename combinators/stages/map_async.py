@@ -13,7 +13,7 @@ from frameweave.frames.checks import check_callable, check_count
 from frameweave.frames.errors import describe_error, wrap_stop_exception
 from frameweave.frames.waiting import current_task
 
-from ..core.flow import Stage
+from ..core.flow import In, Out, Results, Stage
 from ..engine.inheritance import inherit_all
 from ..engine.specs import name_of
 from ..engine.worker import Ports, TaskSpec
@@ -24,15 +24,15 @@ Function = Callable[[Any], Awaitable[Frame | Sequence[Frame] | None]]
 
 
 def map_async(
-    fn: Function,
+    fn: Callable[[In], Awaitable[Results[Out]]],
     concurrency: int = 1,
     ordered: bool = True,
     *,
     capacity: int = CAPACITY,
     retry: Backoff | None = None,
-    dead_letter: Sender | None = None,
+    dead_letter: Sender[In] | None = None,
     name: str | None = None,
-) -> Stage:
+) -> Stage[In, Out]:
     """Replace each data frame with what `await fn(frame)` gives: a frame, a list, or None.
 
     Control frames pass by themselves, and keep their place even when `ordered` is false. A data

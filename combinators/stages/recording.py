@@ -20,7 +20,7 @@ from frameweave.frames import DecodeError, Frame, InputError, UsageError, decode
 from frameweave.frames.checks import check_plain_function
 from frameweave.frames.codec import MAX_BYTES
 
-from ..core.flow import Flow, Stage, source
+from ..core.flow import Flow, Passing, source
 from ..engine.inheritance import inherit
 from ..engine.worker import Ports, TaskSpec
 
@@ -48,7 +48,7 @@ def record(
     redact: Redact | None = None,
     overwrite: bool = False,
     name: str | None = None,
-) -> Stage:
+) -> Passing[Frame]:
     """Write every frame to a file that only its owner can read, and then pass it on unchanged.
 
     Args:
@@ -61,7 +61,7 @@ def record(
     """
     if redact is not None:
         check_plain_function("redact", redact, "it runs once for each frame")
-    return Stage(TaskSpec("record", name, partial(_record, Path(path), redact, overwrite)))
+    return Passing(TaskSpec("record", name, partial(_record, Path(path), redact, overwrite)))
 
 
 async def _record(path: Path, redact: Redact | None, overwrite: bool, ports: Ports) -> None:

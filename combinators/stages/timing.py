@@ -19,7 +19,7 @@ from frameweave.frames import (
 from frameweave.frames.checks import check_count, check_seconds
 
 from ..conversation.turns import MAX_STREAMS
-from ..core.flow import Stage
+from ..core.flow import Batching, Passing
 from ..engine.worker import Ports, TaskSpec
 
 _TIMER_SLACK = 0.002
@@ -34,7 +34,7 @@ async def _ready_by(ports: Ports, deadline: float) -> bool:
     return bool(buffer.frames) or buffer.detached
 
 
-def batch(size: int, *, timeout: float | None = None, name: str | None = None) -> Stage:
+def batch(size: int, *, timeout: float | None = None, name: str | None = None) -> Batching[Frame]:
     """Gather data frames into `Batch` frames of at most `size`.
 
     A short batch is emitted `timeout` seconds after its first frame, before a control frame, and
@@ -74,10 +74,10 @@ def batch(size: int, *, timeout: float | None = None, name: str | None = None) -
         await flush()
         ports.raise_input_error()
 
-    return Stage(TaskSpec("batch", name, run, subject=timeout))
+    return Batching(TaskSpec("batch", name, run, subject=timeout))
 
 
-def throttle(rate: float, *, burst: int = 1, name: str | None = None) -> Stage:
+def throttle(rate: float, *, burst: int = 1, name: str | None = None) -> Passing[Frame]:
     """Let at most `rate` data frames a second through, after a first `burst`. None is dropped.
 
     Raises `WrongTypeError` or `UsageError` for a bad argument.
@@ -103,10 +103,12 @@ def throttle(rate: float, *, burst: int = 1, name: str | None = None) -> Stage:
                 due, backlog = due + interval, bool(ports.buffer.frames)
             await ports.emit(frame)
 
-    return Stage(TaskSpec("throttle", name, run))
+    return Passing(TaskSpec("throttle", name, run))
 
 
-def debounce(seconds: float, *, max_streams: int = MAX_STREAMS, name: str | None = None) -> Stage:
+def debounce(
+    seconds: float, *, max_streams: int = MAX_STREAMS, name: str | None = None
+) -> Passing[Frame]:
     """Pass a data frame only if its stream then stays quiet for `seconds`, and drop the others.
 
     `Start` and `End` are never dropped. They release their stream's waiting frame early, as
@@ -147,10 +149,10 @@ def debounce(seconds: float, *, max_streams: int = MAX_STREAMS, name: str | None
         await release(len(waiting))
         ports.raise_input_error()
 
-    return Stage(TaskSpec("debounce", name, run))
+    return Passing(TaskSpec("debounce", name, run))
 
 
-def idle_timeout(seconds: float, *, name: str | None = None) -> Stage:
+def idle_timeout(seconds: float, *, name: str | None = None) -> Passing[Frame]:
     """Fail with `IdleTimeoutError` if no frame comes for `seconds`.
 
     Time spent waiting for a slow reader does not count. Any frame does, so a `Tick` is a heartbeat.
@@ -166,4 +168,4 @@ def idle_timeout(seconds: float, *, name: str | None = None) -> Stage:
             await ports.feed(ports.buffer.drain())
         raise IdleTimeoutError(f"no frame came for {seconds:g} s")
 
-    return Stage(TaskSpec("idle_timeout", name, run))
+    return Passing(TaskSpec("idle_timeout", name, run))

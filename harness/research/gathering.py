@@ -126,8 +126,7 @@ class Gathering:
             return ToolResult(call.call_id, fetched)
 
         flow = source([ToolCall(tool, arguments) for arguments in calls])
-        replies = await (flow | map_async(fetch, concurrency=FETCHES_AT_ONCE)).collect()
-        return cast(list[ToolResult], replies)
+        return await (flow | map_async(fetch, concurrency=FETCHES_AT_ONCE)).collect()
 
     def _add(self, key: object, found: SourceText) -> SourceText:
         if found.label in ("document", "knowledge-internal"):
