@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 import frameweave as fw
 from frameweave import Batch, Frame, Text, ToolCall, ToolResult, decode, encode, frames
-from frameweave.frames import codec
+from frameweave.frames import Value, Window, codec
 
 
 class HTTPEvent(Frame, frozen=True):
@@ -23,6 +23,8 @@ class HTTPEvent(Frame, frozen=True):
 
 CALL = ToolCall("add", {"a": 1}, timeout=2.5)
 SAMPLES = [
+    Value({"a": [1]}),
+    Window((Text("a"), Batch((Value(1),))), "ann", 0.0, 1.5),
     fw.Start(stream_id="s"),
     fw.End(),
     Text("héllo \U0001f600", "user", metadata={"k": [1, 2]}),
@@ -58,7 +60,8 @@ def test_every_frame_round_trips(frame, format):
 
 
 def test_the_samples_cover_every_stock_frame():
-    assert {type(frame) for frame in SAMPLES} == {*codec._BUILT_IN, *codec._ADDED_LATER, Batch}
+    stock = *codec._BUILT_IN, *codec._ADDED_LATER
+    assert {type(frame) for frame in SAMPLES} == {*stock, Batch, Window} - {codec._RawWindow}
 
 
 def test_ids_are_uuid7_and_sort_by_age():
@@ -168,3 +171,20 @@ def test_importing_the_root_loads_two_layers_only():
     assert {
         name.split(".")[1] for name in shown.stdout.split() if name.startswith("frameweave.")
     } == {"frames", "combinators"}
+
+
+@pytest.mark.parametrize("tag", ["VALUE", "WINDOW"])
+def test_a_hosts_own_class_wins_over_a_stock_one_added_later(tag):
+    class Own(Frame, frozen=True, tag=tag):
+        title: str
+
+    frame = Own("a")
+    assert decode(encode(frame), types=[Own]) == frame
+
+
+def test_a_window_decodes_frames_of_the_hosts_own():
+    class Click(Frame, frozen=True):
+        page: str
+
+    window = Window((Click("/"),), "ann", 0, 1, stream_id="s")
+    assert decode(encode(window), types=[Click, Window]) == window
