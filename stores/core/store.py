@@ -196,14 +196,7 @@ class Store(Duplex):
         """
         if isinstance(documents, Document):
             raise WrongTypeError("put takes several documents: put this one in a list")
-        rows = await asyncio.to_thread(_latest_rows, list(documents))
-        if not rows:
-            return None
-        if self.embedder is None:
-            return await self._backend.put(rows, None, ())
-        check_space(await stored_space(self), self.embedder.model)
-        texts = [passage.embedding_text for row in rows for passage in row.passages]
-        return await self._backend.put(rows, *await embed(self.embedder, texts))
+        await put_rows(self, await make_rows(documents))
 
     async def delete(self, doc_ids: Iterable[str]) -> int:
         """Remove documents in one transaction, and return how many of them existed.
@@ -299,6 +292,22 @@ async def stored_space(store: Store) -> Space | None:
     """Return the model and width of the index's vectors, or None. Cheaper than `Store.info`."""
     async with store._backend.snapshot() as snapshot:
         return (await snapshot.state()).space
+
+
+async def make_rows(documents: Iterable[Document]) -> list[DocumentRows]:
+    """The first half of `Store.put`, which needs no database: check and analyse the documents."""
+    return await asyncio.to_thread(_latest_rows, list(documents))
+
+
+async def put_rows(store: Store, rows: Sequence[DocumentRows]) -> None:
+    """The second half of `Store.put`: embed and write."""
+    if not rows:
+        return None
+    if store.embedder is None:
+        return await store._backend.put(rows, None, ())
+    check_space(await stored_space(store), store.embedder.model)
+    texts = [passage.embedding_text for row in rows for passage in row.passages]
+    return await store._backend.put(rows, *await embed(store.embedder, texts))
 
 
 def _latest_rows(documents: list[Document]) -> list[DocumentRows]:

@@ -4,8 +4,9 @@ import threading
 import time
 from collections.abc import Generator, Iterator
 from functools import partial
+from typing import NamedTuple
 
-from frameweave.frames import Frame, InputError
+from frameweave.frames import InputError
 
 from ...backends.rows import check_document
 from ...model.documents import Document, Section
@@ -24,7 +25,7 @@ BATCH_BYTES = 4 << 20
 BATCH_SECONDS = 0.5
 
 
-class ParsedBatch(Frame, frozen=True):
+class ParsedBatch(NamedTuple):
     """Documents to write in one transaction, and the progress made in reading them."""
 
     documents: tuple[Document, ...]

@@ -7,10 +7,11 @@ from anyio import CancelScope
 from anyio.to_thread import run_sync
 
 from frameweave.combinators import buffer, map_async, source
-from frameweave.frames import InputError, UsageError
+from frameweave.frames import Frame, InputError, UsageError
 from frameweave.frames.checks import check_plain_function
 
-from ...core.store import Store
+from ...backends.rows import DocumentRows
+from ...core.store import Store, make_rows, put_rows
 from ...model.documents import Document, Fingerprint
 from ..decoding import check_encoding
 from ..discovery.catalog import Catalog
@@ -19,7 +20,7 @@ from ..discovery.walk import FileFinder
 from ..formats import LANGUAGES, RECORD_FORMATS, SUPPORTED, format_of
 from ..report import IndexProgress, IndexReport, ReportBuilder, passed_over
 from ..structure.selection import FieldSelection
-from .batches import BatchReader, ParsedBatch
+from .batches import BatchReader
 from .ids import RecordIds, record_line
 from .options import ReadOptions
 
@@ -84,11 +85,11 @@ async def index_paths(
     ids = await run_sync(RecordIds, catalog, tally)
     run = _IndexUpdate(store, catalog, reader, ids, tally)
     try:
-        # Parsing overlaps with writing, and the buffer limits how far ahead it gets.
+        # The Python work overlaps with the database's, and the buffer limits how far ahead it gets.
         flow = source(run.read) | buffer(1, name="parsed") | map_async(run.write)
         async with flow.stream(name="progress") as written:
             async for batch in written:
-                if on_progress and isinstance(batch, ParsedBatch):
+                if on_progress and isinstance(batch, _RowsToWrite):
                     on_progress(batch.progress)
         await run.write_waiting()
         await run.remove_deleted()
@@ -128,6 +129,11 @@ def _nothing_to_index(paths: Sequence[PathName], report: IndexReport) -> Nothing
     return NothingToIndexError(f"nothing to index in {', '.join(map(str, paths))}: {why}")
 
 
+class _RowsToWrite(Frame, frozen=True):
+    rows: Sequence[DocumentRows]
+    progress: IndexProgress
+
+
 class _IndexUpdate:
     """The steps of one `index_paths` call: read, write, then remove what was deleted."""
 
@@ -145,28 +151,28 @@ class _IndexUpdate:
         self._ids = ids
         self._tally = tally
 
-    async def read(self) -> AsyncIterator[ParsedBatch]:
+    async def read(self) -> AsyncIterator[_RowsToWrite]:
         size = EMBEDDED_BATCH_PASSAGES if self._store.embedder else BATCH_PASSAGES
         while batch := await run_sync(self._reader.next_batch, size):
-            yield batch
+            yield _RowsToWrite(await self._fresh(batch.documents, all_read=False), batch.progress)
 
-    async def write(self, batch: ParsedBatch) -> ParsedBatch:
-        await self._write(batch.documents, all_read=False)
-        return ParsedBatch((), batch.progress)
+    async def write(self, batch: _RowsToWrite) -> _RowsToWrite:
+        await put_rows(self._store, batch.rows)
+        return _RowsToWrite((), batch.progress)
 
     async def write_waiting(self) -> None:
         """Write the records whose ids could not be settled until every file had been read."""
         while documents := await run_sync(self._ids.take_waiting, EMBEDDED_BATCH_PASSAGES):
-            await self._write(documents, all_read=True)
+            await put_rows(self._store, await self._fresh(documents, all_read=True))
 
-    async def _write(self, documents: Sequence[Document], *, all_read: bool) -> None:
+    async def _fresh(self, documents: Sequence[Document], *, all_read: bool) -> list[DocumentRows]:
+        """The rows of those documents that are new or changed."""
         given = {new.doc_id for new in documents}
         stored = await self._store.fingerprints_of(given)
         documents = await run_sync(self._ids.assign, documents, stored, all_read)
         if renamed := {new.doc_id for new in documents} - given:
             stored |= await self._store.fingerprints_of(renamed)
-        if fresh := [new for new in documents if self._must_write(new, stored.get(new.doc_id))]:
-            await self._store.put(fresh)
+        return await make_rows(d for d in documents if self._must_write(d, stored.get(d.doc_id)))
 
     async def remove_deleted(self) -> None:
         """Remove stored documents that came from these paths and were not seen in this run."""
