@@ -81,7 +81,7 @@ async def flows() -> None:
     totals: list[int] = []
     async with flow.stream() as out, watchdog(out, timeout=60, on_stall=print):
         async for frame in out:
-            assert_type(frame, Frame)
+            assert_type(frame, Cost)
             match frame:
                 case Cost(cents):
                     totals.append(assert_type(cents, int))
