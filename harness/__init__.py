@@ -5,6 +5,7 @@ and the two workflows built on them, tree search and cited research.
 from . import bt
 from .agent import Agent
 from .bt import BehaviourTree, Budget
+from .conversations import Chat, ChatInfo, Conversations, Turn, TurnEnded, TurnStarted, Withdrawn
 from .models import AnthropicModel, FunctionModel, Model, OpenAIModel, load_model, model_calls
 from .models.structured import ask_json
 from .tree_search import (
@@ -22,6 +23,9 @@ __all__ = [
     "AnthropicModel",
     "BehaviourTree",
     "Budget",
+    "Chat",
+    "ChatInfo",
+    "Conversations",
     "FunctionModel",
     "Model",
     "ModelEvaluator",
@@ -30,6 +34,10 @@ __all__ = [
     "ScoreEvaluator",
     "ScoreNavigator",
     "TreeSearch",
+    "Turn",
+    "TurnEnded",
+    "TurnStarted",
+    "Withdrawn",
     "ask_json",
     "bt",
     "load_model",

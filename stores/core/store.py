@@ -8,6 +8,7 @@ from frameweave.combinators import Call, Duplex
 from frameweave.frames import CallError, InputError, UsageError, WrongTypeError
 from frameweave.frames.checks import check_plain_function
 
+from ..backends.journal_protocol import JournalBackend
 from ..backends.protocol import Backend, Snapshot
 from ..backends.rows import DocumentRows, to_rows
 from ..backends.where import EVERYTHING, Where
@@ -308,6 +309,17 @@ async def put_rows(store: Store, rows: Sequence[DocumentRows]) -> None:
     check_space(await stored_space(store), store.embedder.model)
     texts = [passage.embedding_text for row in rows for passage in row.passages]
     return await store._backend.put(rows, *await embed(store.embedder, texts))
+
+
+def journal_of(store: Store) -> JournalBackend:
+    """Where the store keeps conversations. Raises `UsageError` if its backend keeps none."""
+    journal: JournalBackend | None = getattr(store._backend, "journal", None)
+    if journal is None:
+        raise UsageError(
+            f"{type(store._backend).__name__} has no `journal`, so it cannot hold conversations: "
+            "keep them in a SQLite or PostgreSQL store"
+        )
+    return journal
 
 
 def _latest_rows(documents: list[Document]) -> list[DocumentRows]:

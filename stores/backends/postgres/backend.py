@@ -10,6 +10,7 @@ from ..protocol import Snapshot
 from ..rows import DocumentRows
 from . import schema, writes
 from .database import PostgresPool, Transaction
+from .journal import PostgresJournal
 from .memory import PostgresMemory
 from .snapshot import PostgresSnapshot
 
@@ -21,6 +22,7 @@ class PostgresBackend:
         self._database = database
         self._writing = asyncio.Lock()
         self.memory = PostgresMemory(database)
+        self.journal = PostgresJournal(database)
 
     @classmethod
     async def open(cls, address: str, *, create: bool = True) -> Self:

@@ -5,7 +5,7 @@ without learning why the server is away, and go on waiting after it is back.
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Collection, Coroutine, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Coroutine, Iterable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from itertools import starmap
 from typing import Any, TypeVar
@@ -124,6 +124,30 @@ class PostgresPool:
             f"SET LOCAL idle_in_transaction_session_timeout = {LOCK_TIMEOUT * 1000:.0f}"
         )
 
+    async def run_alone(self, query: str, *values: object) -> list[tuple[Any, ...]]:
+        """Run one statement as its own transaction, in one round trip, and return its rows.
+
+        It must name the schema of its tables, and be safe to run twice.
+        """
+        with self.server.translate_errors():
+            transaction, rows = await self._first(lambda new: new.fetch(query, *values))
+        self._release(transaction)
+        return rows
+
+    async def _first(
+        self, statement: Callable[[Transaction], Awaitable[T]]
+    ) -> tuple[Transaction, T]:
+        """Acquire a connection, and run the first statement on it."""
+        while True:
+            transaction, reused = await self._acquire()
+            try:
+                return transaction, await statement(transaction)
+            except BaseException as error:
+                await self._abandon(transaction)
+                # The server may have restarted while this connection lay idle.
+                if not (reused and isinstance(error, psycopg.Error)):
+                    raise
+
     @asynccontextmanager
     async def _transaction(self, begin: str) -> AsyncIterator[Transaction]:
         # Compiling a large filter takes far longer than running it.
@@ -131,16 +155,7 @@ class PostgresPool:
         if self.search_path is not None:
             begin += f"; SET LOCAL search_path = {self.search_path}"
         with self.server.translate_errors():
-            while True:
-                transaction, reused = await self._acquire()
-                try:
-                    await transaction.execute(begin)
-                    break
-                except BaseException as error:
-                    await self._abandon(transaction)
-                    # The server may have restarted while this connection lay idle.
-                    if not (reused and isinstance(error, psycopg.Error)):
-                        raise
+            transaction, _ = await self._first(lambda new: new.execute(begin))
             try:
                 yield transaction
                 await transaction.execute("COMMIT")

@@ -32,7 +32,7 @@ _ADD_ALIASES_AND_KEYWORDS = """ALTER TABLE documents
     ADD COLUMN keywords bytea NOT NULL DEFAULT '[]'"""
 
 UPGRADES: dict[int, list[Step]] = {
-    2: [partial(_run_script, _ADD_ALIASES_AND_KEYWORDS)],
+    2: [partial(_run_script, _ADD_ALIASES_AND_KEYWORDS), partial(_run_file, "journal.sql")],
 }
 """The steps that lead to each format from the one before. They all run in one transaction.
 

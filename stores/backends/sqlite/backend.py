@@ -14,6 +14,7 @@ from ..where import Where
 from . import full_text, writes
 from .conditions import SqliteBuilder
 from .database import ConnectionThread, SqliteDatabase
+from .journal import SqliteJournal
 from .memory import SqliteMemory
 from .vectors import VectorIndex
 
@@ -27,6 +28,7 @@ class SqliteBackend:
         self._database = database
         self._vectors = VectorIndex()
         self.memory = SqliteMemory(database)
+        self.journal = SqliteJournal(database)
 
     @classmethod
     async def open(cls, address: str, *, create: bool = True) -> Self:

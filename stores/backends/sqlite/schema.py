@@ -34,7 +34,7 @@ _ADD_ALIASES_AND_KEYWORDS = """
 """
 
 UPGRADES: dict[int, list[Step]] = {
-    2: [partial(_run_script, _ADD_ALIASES_AND_KEYWORDS)],
+    2: [partial(_run_script, _ADD_ALIASES_AND_KEYWORDS), partial(_run_file, "journal.sql")],
 }
 """The steps that lead to each format from the one before. They must not commit.
 
