@@ -5,9 +5,14 @@ backends spell `term_score` in their own dialects, from these constants.
 """
 
 import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
 
 K1, B = 1.2, 0.75
-"""The usual values. SQLite's FTS5 has them built in, so others would make the backends disagree."""
+"""The usual values. FTS5, which ranks a SQLite index of format 1, has them built in."""
+SCALE = 2.0**36
+"""A store scales each term's score and rounds it up to a whole number. Those add up exactly in any
+order, so neither the backend nor its plan can change a score or break a tie."""
 
 
 def term_weight(holding: int, total: int) -> float:
@@ -19,6 +24,18 @@ def fts5_term_weight(holding: int, total: int) -> float:
     """`term_weight` as FTS5 computes it: almost 0 for a term in half the texts or more."""
     weight = math.log((total - holding + 0.5) / (holding + 0.5))
     return weight if weight > 0 else 1e-6
+
+
+def query_weights(terms: Sequence[str], holding: Mapping[str, int], total: int) -> dict[str, float]:
+    """The weight in a store's search of each term that occurs. A repeated term counts each time.
+
+    `holding` has the number of passages that contain each term, out of `total`.
+    """
+    return {
+        term: repeats * fts5_term_weight(holding[term], total)
+        for term, repeats in Counter(terms).items()
+        if holding.get(term)
+    }
 
 
 def term_score(count: int, relative_length: float, weight: float = 1.0) -> float:

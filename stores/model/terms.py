@@ -1,7 +1,9 @@
 """Text to search terms. Every backend indexes these terms, so all agree on what matches.
 
 Case, accents and width are folded and English endings removed. Scripts written without spaces
-are indexed by single characters and by pairs. A term never holds a space or a quote.
+are indexed by single characters and by pairs. A camelCase name is indexed whole and by its parts,
+and a stop word in capitals, such as US, also as it is written. A term never holds a space or a
+quote.
 """
 
 import re
@@ -23,9 +25,9 @@ MAX_REPEATS = 5
 
 _CACHED_TOKENS = 40_000
 _LONGEST_CACHED_TOKEN = 32
-# Lower case, and a space for each mark that only ever ends a word, so that more tokens are repeats.
+# A space for each mark that only ever ends a word, so that more tokens are repeats.
 _ENDS_WORD = bytes(set(string.punctuation.encode()) - set(b"'+#_"))
-_PLAIN_ASCII = bytes.maketrans(_ENDS_WORD, b" " * len(_ENDS_WORD)).lower()
+_PLAIN_ASCII = bytes.maketrans(_ENDS_WORD, b" " * len(_ENDS_WORD))
 
 # Thai, Lao, Burmese, Khmer, kana, Han and Hangul, whose particles are joined to the word.
 _UNSPACED = (
@@ -50,6 +52,11 @@ _CLITIC = re.compile(r"(?<=\w)'(?:(?:s|d|m|re|ve|ll)\b|(?=t\b))")
 _AS_WRITTEN = re.compile(
     rf"{_SYMBOLIC}|[{_UNSPACED}]+|(?:{_LETTER}|[{_MARKS}])+(?:['\u2019]t\b)?", re.IGNORECASE
 )
+_CASED_WORD = re.compile(rf"{_LETTER}+")
+# Before the capital in "userId", "utf8String" and "HTTPServer", but not in "URLs" or "IPv6".
+_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z0-9])(?=[A-Z](?!s(?![a-z])|v[0-9])[a-z])")
+_LONGEST_QUERY_IN_CAPITALS = 3
+"""In a longer query with no small letter, capitals do not mark an acronym."""
 
 _STOP_WORDS = frozenset(
     """a about above after again against all also am an and any are arent as at be because been
@@ -61,6 +68,7 @@ _STOP_WORDS = frozenset(
     through to too under until up us very was wasnt we were what when where whether which while
     who whom whose why will with wont would you your yours""".split()  # noqa: SIM905
 )
+_ACRONYMS = frozenset(word.upper() for word in _STOP_WORDS if len(word) > 1)
 
 # With no cache of its own, the stemmer keeps nothing between calls, and threads can share it.
 _stem = Stemmer.Stemmer("english", 0).stemWord
@@ -69,7 +77,7 @@ _stem = Stemmer.Stemmer("english", 0).stemWord
 @lru_cache(maxsize=65_536)
 def term_of(word: str) -> str:
     """Return the index term (the stem) of a word from `query_words`."""
-    return str(_stem(word))
+    return word if word in _ACRONYMS else str(_stem(word))
 
 
 class _TermsOfToken(dict[bytes, tuple[str, ...]]):
@@ -80,7 +88,7 @@ class _TermsOfToken(dict[bytes, tuple[str, ...]]):
         # Numbers are many, and would push the words out.
         if token.isdigit():
             return (text[:MAX_TERM_LENGTH],)
-        found = tuple(map(term_of, _words(text, singles=True)))
+        found = tuple(map(term_of, _indexed_words(text)))
         if len(token) <= _LONGEST_CACHED_TOKEN:
             if len(self) >= _CACHED_TOKENS:
                 self.clear()
@@ -102,7 +110,7 @@ def name_terms(names: Iterable[str]) -> list[str]:
 
     No word gives such a term. A name too long for a term gives none.
     """
-    wholes = ("#" + "+".join(terms(name)) for name in names)
+    wholes = ("#" + "+".join(terms(name.lower())) for name in names)
     return [whole for whole in dict.fromkeys(wholes) if 1 < len(whole) <= MAX_TERM_LENGTH]
 
 
@@ -117,12 +125,15 @@ def required_terms(query: str) -> list[str]:
 def query_words(query: str) -> list[str]:
     """Return the words to rank by, with repeats. Raises `InputError` if the query is too long.
 
-    Stop words are kept only when the query has no other words.
+    Stop words are kept only when the query has no other words. One that is written in capitals,
+    such as IT, is no stop word, and stays in capitals.
     """
     words = _words(check_query(query), singles=False)
+    shouted = query.isupper() and len(words) > _LONGEST_QUERY_IN_CAPITALS
+    telling = [word for word in words if word not in _STOP_WORDS] or words
     seen: Counter[str] = Counter()
     kept = []
-    for word in [word for word in words if word not in _STOP_WORDS] or words:
+    for word in telling if shouted else _acronyms(query) + telling:
         seen[term_of(word)] += 1
         if seen[term_of(word)] <= MAX_REPEATS:
             kept.append(word)
@@ -132,6 +143,16 @@ def query_words(query: str) -> list[str]:
 def query_terms(query: str) -> list[str]:
     """Return the terms of `query_words`. Raises `InputError` if the query is too long."""
     return [term_of(word) for word in query_words(query)]
+
+
+def part_terms(query: str) -> list[str]:
+    """Return the distinct terms of the parts of the query's camelCase names, without stop words."""
+    return list(dict.fromkeys(term_of(part) for part in _parts(query) if part not in _STOP_WORDS))
+
+
+def plain_words(text: str) -> list[str]:
+    """Return the words of `text` in order, folded but not stemmed."""
+    return _words(text, singles=False)
 
 
 def find_matches(text: str, query: str) -> list[tuple[int, int]]:
@@ -169,6 +190,23 @@ def _fold(text: str) -> str:
         return text.lower()
     bare = _MARK.sub("", unicodedata.normalize("NFKD", text).casefold())
     return unicodedata.normalize("NFC", bare).translate(_PLAIN)
+
+
+def _indexed_words(text: str) -> list[str]:
+    words = _words(text, singles=True)
+    return words if text.islower() else words + _parts(text) + _acronyms(text)
+
+
+def _parts(text: str) -> list[str]:
+    """The parts of each camelCase name. A single letter, as in "iPhone", says nothing."""
+    if not _HUMP.search(text):
+        return []
+    names = (parts for word in _CASED_WORD.findall(text) if len(parts := _HUMP.split(word)) > 1)
+    return plain_words(" ".join(part for parts in names for part in parts if len(part) > 1))
+
+
+def _acronyms(text: str) -> list[str]:
+    return [word for word in _CASED_WORD.findall(text) if word in _ACRONYMS]
 
 
 def _words(text: str, *, singles: bool) -> list[str]:

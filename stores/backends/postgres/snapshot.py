@@ -1,10 +1,9 @@
 """Ranking on the server: BM25 over a table of postings, and pgvector's inner product."""
 
-from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from ...model.bm25 import K1, B, fts5_term_weight
+from ...model.bm25 import K1, SCALE, B, query_weights
 from ...model.vectors import Vector
 from ..protocol import Posting, Scored
 from ..rows import TITLE_REPEATS
@@ -15,10 +14,6 @@ from .conditions import PostgresBuilder
 from .database import Transaction
 
 T = TypeVar("T")
-
-SCALE = 2.0**36
-"""Each term's score is scaled and rounded up to a whole number. Those add up exactly in any order,
-so the plan that the server chooses cannot change a score or break a tie."""
 
 _HOLDING = """SELECT word, (SELECT count(*) FROM postings WHERE term = word), passages, length
     FROM unnest($1::bytea[]) word, state"""
@@ -48,7 +43,7 @@ class PostgresSnapshot(SqlSnapshot):
         return await self._transaction.fetch_as(make, query, *sql.values.values())
 
     async def rank_text(self, terms: Sequence[str], where: Where, limit: int) -> list[Scored]:
-        weights, mean_length = await self._weigh(Counter(terms))
+        weights, mean_length = await self._weigh(terms)
         if not weights:
             return []
         sql = PostgresBuilder(where)
@@ -61,14 +56,11 @@ class PostgresSnapshot(SqlSnapshot):
             ) best JOIN passages ON key = passage ORDER BY score DESC, key"""
         return await self._fetch(sql, query, Scored)
 
-    async def _weigh(self, repeats: Counter[str]) -> tuple[dict[str, float], float]:
-        """The weight of each term that occurs, as SQLite's FTS5 has it, and the mean length."""
-        weights, mean_length = {}, 0.0
-        for term, holding, total, length in await self._transaction.fetch(_HOLDING, list(repeats)):
-            if holding:
-                weights[term] = repeats[term] * fts5_term_weight(holding, total)
-                mean_length = length / total
-        return weights, mean_length
+    async def _weigh(self, terms: Sequence[str]) -> tuple[dict[str, float], float]:
+        """The weight of each term that occurs, and the mean length of a passage."""
+        rows = await self._transaction.fetch(_HOLDING, list(set(terms)))
+        total, length = rows[0][2:] if rows else (0, 0)
+        return query_weights(terms, dict(row[:2] for row in rows), total), length / (total or 1)
 
     async def rank_vector(self, vector: Vector, where: Where, limit: int) -> list[Scored]:
         sql = PostgresBuilder(where)

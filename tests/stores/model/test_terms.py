@@ -9,8 +9,9 @@ from frameweave.frames import InputError
 from frameweave.stores.model.terms import (
     MAX_QUERY_LENGTH,
     MAX_TERM_LENGTH,
-    _words,
+    _indexed_words,
     find_matches,
+    part_terms,
     query_terms,
     required_terms,
     term_of,
@@ -55,6 +56,29 @@ def test_stop_words_do_not_rank_but_are_required():
     assert required_terms("the tape of the tapes") == ["the", "tape", "of"]
 
 
+@pytest.mark.parametrize(
+    ("name", "parts"),
+    [
+        ("getUserProfile()", "get user profile"),
+        ("XMLHttpRequest", "xml http request"),
+        ("utf8String", "utf8 string"),
+        ("iPhone", "phone"),
+        ("URLs IPv6 Paris NASA", ""),
+    ],
+)
+def test_a_camel_case_name_is_indexed_whole_and_by_its_parts(name, parts):
+    assert terms(name) == terms(name.lower()) + terms(parts)
+    assert part_terms(name) == terms(parts)
+    assert required_terms(name) == query_terms(name) == terms(name.lower())
+
+
+def test_a_stop_word_in_capitals_is_a_word_of_its_own():
+    assert terms("Tell us of US law") == ["tell", "us", "of", "us", "US", "law"]
+    assert query_terms("is it an IT job") == ["IT", "job"]
+    assert query_terms("US HOLIDAYS") == ["US", "holiday"]
+    assert query_terms("WHAT IS A TAPE") == ["tape"]
+
+
 def test_limits():
     assert terms("7" * (MAX_TERM_LENGTH + 1)) == ["7" * MAX_TERM_LENGTH]
     assert len(query_terms("x " * (MAX_QUERY_LENGTH // 2))) == 5
@@ -74,10 +98,12 @@ def test_fts5_splits_terms_only_where_we_do(text):
         db.execute("""CREATE VIRTUAL TABLE t USING fts5 (x, tokenize = "ascii tokenchars '+#'")""")
         db.execute("CREATE VIRTUAL TABLE v USING fts5vocab (t, instance)")
         db.execute("INSERT INTO t VALUES (?)", (" ".join(terms(text)),))
-        assert [term for (term,) in db.execute("SELECT term FROM v ORDER BY offset")] == terms(text)
+        assert [term for (term,) in db.execute("SELECT term FROM v ORDER BY offset")] == [
+            term.lower() if term.isascii() else term for term in terms(text)
+        ]
     assert set(required_terms(text)) <= set(terms(text))
 
 
 @given(st.text("aCst1 '+#_.-\n\u2019\u00a0\u0301\u00c9\u6570\u636e\ud800", max_size=30))
 def test_caching_tokens_changes_no_term(text):
-    assert terms(text) == [term_of(word) for word in _words(text, singles=True)]
+    assert sorted(terms(text)) == sorted(map(term_of, _indexed_words(text)))
