@@ -17,7 +17,7 @@ def report_pdf():
 
 
 async def test_a_pdf_of_one_byte_too_many(folder, report_pdf, monkeypatch):
-    monkeypatch.setattr(files, "PDF_LIMIT", len(report_pdf))
+    monkeypatch.setitem(files._LIMITS, "pdf", len(report_pdf))
     report = await folder.index({"fits.pdf": report_pdf, "past.pdf": report_pdf + b"\n"})
     assert await folder.ids() == ["fits.pdf"]
     assert [(n.source, "larger than" in n.reason) for n in report.reasons] == [("past.pdf", True)]
