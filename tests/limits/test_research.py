@@ -85,7 +85,7 @@ async def test_a_model_that_gives_one_finding_too_many_is_asked_again(store, fol
     (folder / "policy.md").write_text("We keep logs.")
     model = ScriptedModel([json.dumps({"findings": [finding] * n}) for n in (21, 20)])
     assert (await Research(store, folder=folder, model=model).run(REQUEST)).status == "completed"
-    assert "1 to 20 findings" in model.calls[1].messages[-1].content
+    assert "at most 20 findings" in model.calls[1].messages[-1].content
 
 
 async def test_a_report_too_large_to_verify(research, tmp_path, monkeypatch):
