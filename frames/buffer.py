@@ -97,6 +97,11 @@ class Buffer:
             await self.room()
             self.push(frame)
 
+    @property
+    def writable(self) -> bool:
+        """Whether `room` would return at once."""
+        return not self.blocked and self._has_room()
+
     async def room(self) -> None:
         """Wait until one frame may be pushed. Writers are served in the order they came."""
         if not self.blocked and self._has_room():

@@ -3,6 +3,7 @@
 from asyncio import CancelledError
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import anyio
 
@@ -55,6 +56,9 @@ class ReaderGoneError(FrameweaveError, anyio.BrokenResourceError):
 
 class CallError(FrameweaveError):
     """A call failed. Raise it in a handler to choose the reply's error; `unwrap` raises it too."""
+
+    usage: Any = None
+    """For a failed model call or turn, the `Usage` that it had spent."""
 
     def __init__(self, code: str, message: str, retryable: bool = False) -> None:
         super().__init__(code, message, retryable)

@@ -1,11 +1,15 @@
 """Calls to a chat model, and what comes back."""
 
-from typing import Any, Literal
+from typing import Any, Generic, Literal
 
 from msgspec import Struct
+from typing_extensions import TypeVar
 
 from .calls import Interim, Reply, Request, ToolCall, ToolSpec
+from .errors import CallError
 from .media import Media
+
+Out_co = TypeVar("Out_co", covariant=True, default=Any)
 
 INVALID_JSON = "INVALID_JSON"
 """When a model's tool arguments are not a JSON object, this is their one key, and holds the text.
@@ -34,25 +38,42 @@ class Message(Struct, frozen=True, omit_defaults=True, repr_omit_defaults=True):
 
 
 class Usage(Struct, frozen=True):
-    """Tokens used, as the server counted them. `cached_tokens` are among the `input_tokens`."""
+    """Tokens used, as the server counted them, and their `cost` in US dollars.
+
+    `cached_tokens` were read from the server's cache, and `cache_write_tokens` were written to it.
+    Both are among the `input_tokens`. `cost` is None unless the price of every token is known.
+    """
 
     input_tokens: int = 0
     output_tokens: int = 0
     cached_tokens: int = 0
+    cache_write_tokens: int = 0
+    cost: float | None = None
+
+    @property
+    def total_tokens(self) -> int:
+        """Input and output tokens together."""
+        return self.input_tokens + self.output_tokens
 
     def __add__(self, other: "Usage") -> "Usage":
+        costs = [part.cost for part in (self, other) if part.cost is not None or part.total_tokens]
         return Usage(
             self.input_tokens + other.input_tokens,
             self.output_tokens + other.output_tokens,
             self.cached_tokens + other.cached_tokens,
+            self.cache_write_tokens + other.cache_write_tokens,
+            sum(filter(None, costs), 0.0) if costs and None not in costs else None,
         )
 
 
-class Completion(Struct, frozen=True, repr_omit_defaults=True):
+class Completion(Struct, Generic[Out_co], frozen=True, repr_omit_defaults=True):
     """A model's complete response to one call.
 
     `finish_reason` is `"stop"`, `"tool_calls"`, `"length"` (cut off), `"refusal"`, or a
     server-specific value. `model` is the model name that the server reported.
+
+    An agent fills in two more. `output` is the answer as its `output` type, or as plain JSON data
+    once it has crossed a wire. `steps` are the messages that led to it, for a call `with_steps`.
     """
 
     content: str = ""
@@ -62,6 +83,8 @@ class Completion(Struct, frozen=True, repr_omit_defaults=True):
     finish_reason: str = "stop"
     model: str = ""
     state: dict[str, Any] | None = None
+    output: Out_co = None  # type: ignore[assignment]
+    steps: tuple[Message, ...] = ()
 
     @property
     def message(self) -> Message:
@@ -77,13 +100,31 @@ class Delta(Interim, frozen=True):
 
 
 class Step(Interim, frozen=True):
-    """An intermediate message of an agent: one that calls tools, or a tool's result."""
+    """An intermediate message of an agent: one that calls tools, or a tool's result.
+
+    `usage` is that of the model call that wrote the message, or of the models that the tool called.
+    """
 
     message: Message
+    usage: Usage | None = None
 
 
-class ModelResult(Reply[Completion], frozen=True):
-    """Answers a `ModelCall`, after its `Delta` frames."""
+class ModelResult(Reply[Completion], frozen=True, kw_only=True):
+    """Answers a `ModelCall`, after its `Delta` frames.
+
+    `usage` is all that the call and the calls below it had spent, even if it failed or was
+    cancelled. It is None if the call never started.
+    """
+
+    usage: Usage | None = None
+
+    def unwrap(self) -> Completion:
+        """Return the completion, or raise the error as a `CallError` that has the `usage`."""
+        try:
+            return super().unwrap()
+        except CallError as error:
+            error.usage = self.usage
+            raise
 
 
 class ModelCall(Request[ModelResult], frozen=True):
@@ -93,6 +134,7 @@ class ModelCall(Request[ModelResult], frozen=True):
         params: settings such as `temperature` and `max_tokens`, under the server's own names.
         schema: a JSON Schema for the answer. Not every server enforces it, so check the answer.
         tool_choice: `"auto"`, `"none"`, `"required"`, or the name of the tool to call.
+        with_steps: have an agent return its intermediate messages, as `Completion.steps`.
     """
 
     messages: tuple[Message, ...]
@@ -100,5 +142,6 @@ class ModelCall(Request[ModelResult], frozen=True):
     params: dict[str, Any] = {}  # noqa: RUF012 - msgspec copies it for each frame
     schema: dict[str, Any] | None = None
     tool_choice: str = "auto"
+    with_steps: bool = False
 
     reply_type = ModelResult

@@ -3,10 +3,11 @@ and the two workflows built on them, tree search and cited research.
 """
 
 from . import bt
-from .agent import Agent
+from .agent import Agent, fit_tokens
 from .bt import BehaviourTree, Budget
 from .conversations import Chat, ChatInfo, Conversations, Turn, TurnEnded, TurnStarted, Withdrawn
 from .models import AnthropicModel, FunctionModel, Model, OpenAIModel, load_model, model_calls
+from .models.fallback import FallbackModel
 from .models.structured import ask_json
 from .tree_search import (
     Answer,
@@ -26,6 +27,7 @@ __all__ = [
     "Chat",
     "ChatInfo",
     "Conversations",
+    "FallbackModel",
     "FunctionModel",
     "Model",
     "ModelEvaluator",
@@ -40,6 +42,7 @@ __all__ = [
     "Withdrawn",
     "ask_json",
     "bt",
+    "fit_tokens",
     "load_model",
     "model_calls",
 ]

@@ -36,7 +36,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 
 from frameweave.combinators.runtime.callbacks import maybe_await
-from frameweave.frames import Completion, Message, ToolCall
+from frameweave.frames import Completion, Message, ToolCall, Usage
 from frameweave.frames.base import new_id
 
 PAUSED = "paused"
@@ -103,6 +103,9 @@ class ToolRecord:
 
     result: Message | None = None
     """What `finish` was given on an earlier attempt. If it is set, do not run the call."""
+
+    usage: Usage | None = None
+    """What the call spent on models. It is set before `finish`, to be kept along with `result`."""
 
     def __init__(self, call_id: str, approve: Approve | None = None) -> None:
         self.id = call_id

@@ -13,6 +13,7 @@ from frameweave.combinators.runtime.callbacks import maybe_await
 from frameweave.frames import ToolCall, ToolSpec, UsageError, WrongTypeError
 from frameweave.frames.checks import check_callable
 
+from .approval import Approval, ApprovalRule, require_approval
 from .arguments import Arguments
 from .docstrings import read_docstring
 from .signatures import is_callable_object, layers, read_signature
@@ -37,6 +38,7 @@ class Tool(Generic[P, R]):
     spec: ToolSpec
     uses: tuple[Duplex, ...]
     _function: Callable[P, R]
+    _approval: Approval
 
     def __init__(
         self,
@@ -48,12 +50,14 @@ class Tool(Generic[P, R]):
         idempotent: bool = False,
         uses: Sequence[Duplex] = (),
         read_only: bool = False,
+        approval: Approval = False,
     ) -> None:
         check_callable("a tool", function)
         if isinstance(function, Tool):
             name, description = name or function.name, description or function.spec.description
             idempotent, uses = idempotent or function.spec.idempotent, (*function.uses, *uses)
             read_only = read_only or function.spec.read_only
+            approval = approval or function._approval
             function = function._function
         inner = next(f for f in layers(function) if not isinstance(f, functools.partial))
         functools.update_wrapper(self, inner, updated=())
@@ -73,6 +77,12 @@ class Tool(Generic[P, R]):
             parameters, bound = read_signature(function)
             self._call_parameter = self._take_call_parameter(parameters)
             self._arguments = Arguments(parameters, descriptions, bound)
+            self._approval = approval or _wraps_approval(function)
+            self._rule = (
+                ApprovalRule(self._approval, parameters, self._arguments)
+                if self._approval
+                else None
+            )
         except UsageError as error:
             raise UsageError(f"tool {self.name!r}: {error}") from None
         description = summary if description is None else description
@@ -101,6 +111,7 @@ class Tool(Generic[P, R]):
             idempotent=self.spec.idempotent,
             uses=self.uses,
             read_only=self.spec.read_only,
+            approval=self._approval,
         )
 
     def __repr__(self) -> str:
@@ -111,7 +122,7 @@ class Tool(Generic[P, R]):
         wanted, other = (Call, SyncCall) if self._is_async else (SyncCall, Call)
         for parameter in parameters:
             hint = parameter.annotation
-            kinds = (get_origin(hint) or hint, *get_args(hint))
+            kinds = [get_origin(kind) or kind for kind in (hint, *get_args(hint))]
             if other in kinds:
                 sort = "an async" if self._is_async else "a sync"
                 raise UsageError(f"in {sort} tool, annotate {parameter.name!r} {wanted.__name__}")
@@ -123,22 +134,37 @@ class Tool(Generic[P, R]):
         return None
 
 
+def approval_rule(tool: Tool[..., Any]) -> ApprovalRule | None:
+    """Which of the tool's calls need approval, or None if none do."""
+    return tool._rule
+
+
+def _wraps_approval(function: object) -> bool:
+    """Whether a partial or a decorator hides a tool that has a rule.
+
+    It may change the arguments that the rule was written for, so every call then needs approval.
+    """
+    return any(isinstance(layer, Tool) and layer._approval for layer in layers(function))
+
+
 async def run_tool(
     tool: Tool[..., Any], request: ToolCall, call: Call, threads: ToolThreads
 ) -> Any:
     """Check the request's arguments, run the tool and return its value.
 
     A sync tool runs in one of `threads`. Raises `CallError` (`invalid_arguments`) if the arguments
-    do not fit the schema, and otherwise whatever the tool raises.
+    do not fit the schema or (`denied`) lack approval, and otherwise whatever the tool raises.
     """
     args, kwargs = tool._arguments.check(request.arguments)
+    if tool._rule is not None:
+        await require_approval(tool._rule, request, call.context)
     if tool._is_async:
         if tool._call_parameter is not None:
             kwargs[tool._call_parameter] = call
         return await tool._function(*args, **kwargs)
     sync_call = None
     if tool._call_parameter is not None:
-        sync_call = kwargs[tool._call_parameter] = SyncCall(request, threads.post)
+        sync_call = kwargs[tool._call_parameter] = SyncCall(request, threads.post, call.context)
     work = functools.partial(tool._function, *args, **kwargs)
     value = await threads.run(tool.name, work, call, sync_call)
     # A lambda, or a decorator with a plain wrapper, can hide an async function.
@@ -185,6 +211,7 @@ def tool(
     idempotent: bool = False,
     uses: Sequence[Duplex] = (),
     read_only: bool = False,
+    approval: Approval = False,
 ) -> Tool[P, R]: ...
 @overload
 def tool(
@@ -194,6 +221,7 @@ def tool(
     idempotent: bool = False,
     uses: Sequence[Duplex] = (),
     read_only: bool = False,
+    approval: Approval = False,
 ) -> _ToolDecorator: ...
 def tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     """Make a tool of a typed function, sync or async.
@@ -203,7 +231,7 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     here, not at the first call. A generator or a non-callable raises `WrongTypeError`.
 
     A parameter annotated `Call` (`SyncCall` in a sync tool) is left out of the schema, and receives
-    the current call, to report progress with.
+    the current call, with its `context`, and a way to report progress.
 
     Args:
         name: what callers call it; by default the function's name, or a callable object's class.
@@ -211,6 +239,9 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
         idempotent: whether a call may safely run twice.
         uses: duplexes that the router opens for this tool, reached with `call.connection(duplex)`.
         read_only: whether it changes nothing, and so is idempotent too. MCP clients are told.
+        approval: True if every call needs approval, or a function, plain or async, that says
+            whether one does. It takes any of the tool's arguments by name, and `context`. Where
+            nobody can be asked, such a call is answered with `denied`.
     """
     if function is None:
         return functools.partial(Tool, **options)

@@ -131,6 +131,15 @@ class ToolRouter(Duplex):
         return routes
 
 
+def find_tool(router: ToolRouter, name: str) -> Tool[..., Any] | None:
+    """The function behind a name, through any inner routers. None if another duplex serves it."""
+    route = router._routes.get(name)
+    target = None if route is None else route.target
+    if isinstance(target, ToolRouter):
+        return find_tool(target, name)
+    return target if isinstance(target, Tool) else None
+
+
 def _targets(tools: Any) -> list[Tool[..., Any] | Duplex]:
     if isinstance(tools, Mapping):
         return [Tool(function, name=name) for name, function in tools.items()]

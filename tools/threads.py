@@ -5,11 +5,12 @@ import threading
 from collections.abc import Callable, Mapping
 from queue import SimpleQueue
 from time import perf_counter
-from typing import Any
+from typing import Any, Generic
 
 import anyio
 
 from frameweave.combinators import Call
+from frameweave.combinators.core.duplex import Context_co
 from frameweave.combinators.runtime.threadsafe import Post, poster
 from frameweave.combinators.topology.stacks import FOLLOWERS, Place, Stacks
 from frameweave.frames import ToolCall
@@ -25,15 +26,16 @@ the GIL meanwhile, so the loop could not have run anyway.
 _Inbox = SimpleQueue["_ThreadJob | None"]
 
 
-class SyncCall:
+class SyncCall(Generic[Context_co]):
     """The call that a sync tool is answering. Annotate a parameter with this class to get it.
 
-    `request` is the `ToolCall`. Its methods are safe to use from any of the tool's threads, and do
-    not raise once the call has ended.
+    `request` is the `ToolCall`, and `context` is as for `Call`. Its methods are safe to use from
+    any of the tool's threads, and do not raise once the call has ended.
     """
 
-    def __init__(self, request: ToolCall, post: Post) -> None:
+    def __init__(self, request: ToolCall, post: Post, context: Context_co) -> None:
         self.request = request
+        self.context = context
         self._post = post
         self._changed: anyio.Event | None = None
         self._ended = False

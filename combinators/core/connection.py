@@ -42,6 +42,7 @@ class Connection:
         *,
         timeout: float | None = None,
         on_progress: OnProgress | None = None,
+        context: object = None,
     ) -> R:
         """Send a request and wait for its final reply. A failure is a reply too, not an exception.
 
@@ -52,24 +53,26 @@ class Connection:
                 too, the shorter holds.
             on_progress: gets each `Progress` or `Delta`. If it is async, the handler waits for it.
                 If it raises, the call is cancelled and the exception is raised here.
+            context: any object, which the handler and every call below it get as `call.context`.
+                It is in no frame, so it is never stored, sent or shown to a model.
 
         Raises:
             WrongTypeError: `request` is not a request, or `timeout` is not a number.
         """
         _check_call(request, timeout)
-        return await self._dispatcher.call(request, timeout, on_progress)
+        return await self._dispatcher.call(request, timeout, on_progress, context=context)
 
     def stream(
-        self, request: Request[Any], *, timeout: float | None = None
+        self, request: Request[Any], *, timeout: float | None = None, context: object = None
     ) -> AbstractAsyncContextManager[Receiver[Frame]]:
         """Send a request, and read what it gives: its progress, then its final reply.
 
         A slow reader holds up this call only. Leaving the block early cancels the call.
 
-        Raises `WrongTypeError` as `call` does.
+        Takes `timeout` and `context`, and raises `WrongTypeError`, as `call` does.
         """
         _check_call(request, timeout)
-        return _Streaming(self._dispatcher, request, timeout)
+        return _Streaming(self._dispatcher, request, timeout, context)
 
     async def send(self, frame: Frame) -> None:
         """Send a request or a control frame. Replies come out of `async for` and `receive`.
@@ -161,11 +164,11 @@ class _Streaming:
     """The block that `Connection.stream` returns."""
 
     def __init__(
-        self, dispatcher: Dispatcher, request: Request[Any], timeout: float | None
+        self, dispatcher: Dispatcher, request: Request[Any], timeout: float | None, context: object
     ) -> None:
         self._dispatcher = dispatcher
         self._frames = Buffer()
-        self._call = PendingCall(request, self._frames)
+        self._call = PendingCall(request, self._frames, host_context=context)
         self._timeout = timeout
 
     async def __aenter__(self) -> Receiver[Frame]:

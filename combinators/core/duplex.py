@@ -1,15 +1,16 @@
 """Duplexes, which give exactly one final reply to each request, and the `Call` a handler gets."""
 
-from collections.abc import AsyncIterator, Awaitable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
 from time import perf_counter as clock
-from typing import Any, Literal
+from typing import Any, Generic, Literal
 
 import anyio
 from anyio.lowlevel import checkpoint
 from msgspec.structs import replace
+from typing_extensions import TypeVar
 
 from frameweave.frames import (
     CallError,
@@ -35,9 +36,11 @@ from .duplex_stage import serve_as_stage
 from .flow import Answering
 from .lifespan import Lifespan
 
+Context_co = TypeVar("Context_co", covariant=True, default=Any)
 
-class Call:
-    """What a handler can do while it works on `request`."""
+
+class Call(Generic[Context_co]):
+    """What a handler can do while it works on `request`. A `Call[Shop]` has a `Shop` context."""
 
     __slots__ = ("_connections", "_dispatcher", "_pending", "request")
 
@@ -56,6 +59,12 @@ class Call:
     def state(self) -> Any:
         """What the duplex's `lifespan` yielded for this connection."""
         return self._dispatcher.shared.state
+
+    @property
+    def context(self) -> Context_co:
+        """What was given as `context=` to this call, or to the nearest above it. Else None."""
+        context: Context_co = self._pending.host_context
+        return context
 
     @property
     def remaining(self) -> float | None:
@@ -83,7 +92,7 @@ class Call:
         """
         used = dispatcher_of(self.connection(duplex))
         asked: Request[Reply[Any]] = request or self.request
-        return await used.call(asked, None, self.emit, self.tick, self._pending)
+        return await used.call(asked, None, self._relay, self.tick, self._pending)
 
     async def progress(
         self, message: str = "", *, done: float | None = None, total: float | None = None
@@ -105,29 +114,55 @@ class Call:
                 f"a call can emit only Interim frames, not {type(frame).__name__}: "
                 "return the final value from the handler"
             )
-        call, call_id, dispatcher = self._pending, self.request.call_id, self._dispatcher
+        if clock() > self._dispatcher.meter.due:
+            await checkpoint()
+        if (waiting := self._relay(frame)) is not None:
+            await waiting
+
+    def _relay(self, frame: Interim) -> Awaitable[None] | None:
+        """Pass a frame on. If the caller is not ready for more, return what to wait for."""
+        call = self._pending
+        if call.reply is not None:
+            return None
+        call_id = self.request.call_id
         if frame.call_id != call_id or frame.stream_id != call.reply_stream_id:
             frame = replace(frame, call_id=call_id, stream_id=call.reply_stream_id)
-        if clock() > dispatcher.meter.due:
-            await checkpoint()
         recipient = call.recipient
         if isinstance(recipient, Buffer):
-            await recipient.room()
-        if call.reply is not None:
-            return
-        dispatcher.frames_out += 1
-        call.last_interim = dispatcher.tasks.now()
-        if isinstance(recipient, Buffer):
+            if not recipient.writable:
+                return self._push_when_ready(recipient, frame)
+            self._count_interim()
             recipient.push(frame)
-        elif call.on_progress is not None:
-            try:
-                await maybe_await(call.on_progress(frame))
-            except Exception as error:
-                # The function is the caller's, so the caller gets its error, not the handler.
-                if call.reply is None:
-                    call.progress_error = error
-                    dispatcher.cancel(call.request.call_id)
-                await checkpoint()
+            return None
+        self._count_interim()
+        try:
+            outcome = None if call.on_progress is None else call.on_progress(frame)
+        except Exception as error:
+            return self._caller_failed(error)
+        return None if outcome is None else self._wait_for_caller(outcome)
+
+    def _count_interim(self) -> None:
+        self._dispatcher.frames_out += 1
+        self._pending.last_interim = self._dispatcher.tasks.now()
+
+    async def _push_when_ready(self, recipient: Buffer, frame: Interim) -> None:
+        await recipient.room()
+        if self._pending.reply is None:
+            self._count_interim()
+            recipient.push(frame)
+
+    async def _wait_for_caller(self, outcome: object) -> None:
+        try:
+            await maybe_await(outcome)
+        except Exception as error:
+            await self._caller_failed(error)
+
+    async def _caller_failed(self, error: Exception) -> None:
+        # `on_progress` is the caller's function, so the caller gets its error, not the handler.
+        if self._pending.reply is None:
+            self._pending.progress_error = error
+            self._dispatcher.cancel(self.request.call_id)
+        await checkpoint()
 
     async def tick(self) -> None:
         """Wait for a `Tick`. Each one sent since the request is counted, so none is missed.
@@ -152,6 +187,15 @@ class Call:
         A scan shows those of the oldest running call, or else of the last one that ended.
         """
         self._pending.details = details
+
+
+def relay_of(call: Call) -> Callable[[Interim], Awaitable[None] | None]:
+    """An `on_progress` that passes an inner call's frames to `call`'s caller, with plain calls.
+
+    It runs in the task that made the frame, which keeps its own time slice. `emit` would go by that
+    of `call`'s handler, which ended when it began to wait, and so would yield for every frame.
+    """
+    return call._relay
 
 
 class Duplex(Answering):

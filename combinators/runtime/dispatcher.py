@@ -18,6 +18,8 @@ from frameweave.frames import (
     Describe,
     ErrorInfo,
     Frame,
+    ModelCall,
+    ModelResult,
     Reply,
     Request,
     Tick,
@@ -27,6 +29,7 @@ from frameweave.frames.buffer import CAPACITY, Buffer
 from frameweave.frames.errors import describe_error, unwrap_single, wrap_stop_exception
 from frameweave.frames.waiting import Wakeup
 
+from .accounts import Account
 from .details import Details
 from .pending_call import CURRENT_CALL, OnProgress, PendingCall
 from .recent_keys import RecentKeys
@@ -202,10 +205,12 @@ class Dispatcher:
         on_progress: OnProgress | None,
         outer_tick: Callable[[], Awaitable[None]] | None = None,
         parent: PendingCall | None = None,
+        context: object = None,
     ) -> R:
         """Admit a request and wait for its final reply. Raises only what `on_progress` raised."""
         answered = Wakeup(self.tasks.loop)
         call = PendingCall(request, answered, on_progress, outer_tick, parent or CURRENT_CALL.get())
+        call.host_context = context
         self.admit(call, timeout)
         try:
             # Even a refusal yields, so that a caller who retries at once cannot hog the loop.
@@ -357,7 +362,8 @@ class Dispatcher:
                 return
             if duplex.timeout is not None:
                 self._set_timer(call, duplex.timeout, f"no answer within {duplex.timeout:g} s")
-            self.answer(call, await self._handler(call), None)
+            handler = self._ask_model if isinstance(call.request, ModelCall) else self._handler
+            self.answer(call, await handler(call), None)
         except BaseException as error:
             self._fail(call, error)
             if isinstance(error, KeyboardInterrupt) and on_asyncio():
@@ -372,6 +378,14 @@ class Dispatcher:
                 self.shared.notify()
             # The call holds its context, so this breaks a reference cycle.
             CURRENT_CALL.set(None)
+
+    async def _ask_model(self, call: PendingCall) -> Any:
+        """Handle a `ModelCall` on an account of its own, unless a budget above it is spent."""
+        with Account() as account:
+            call.account = account
+            if (refusal := account.refusal()) is not None:
+                raise CallError(refusal.code, refusal.message)
+            return account.settle(self.duplex, await self._handler(call))
 
     def _fail(self, call: PendingCall, error: BaseException) -> None:
         """Answer a call whose handler raised. A crash is logged, even if the answer has gone."""
@@ -392,7 +406,10 @@ class Dispatcher:
             self.answer(call, None, ErrorInfo(self.duplex.error_code, reason))
 
     def _deliver(self, call: PendingCall, value: Any, error: ErrorInfo | None) -> None:
-        reply = call.reply = _reply_to(call, value, error)
+        reply = _reply_to(call, value, error)
+        if call.account is not None and isinstance(reply, ModelResult):
+            reply = replace(reply, usage=call.account.usage)
+        call.reply = reply
         if self.observer is not None:
             self.observer.call_ended(self, call)
         if call.task is None:

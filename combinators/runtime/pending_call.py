@@ -12,6 +12,7 @@ from frameweave.frames import ErrorInfo, Reply, Request
 from frameweave.frames.buffer import Buffer
 from frameweave.frames.waiting import Wakeup
 
+from .accounts import Account
 from .details import Details
 from .tasks import Task, Timer, on_asyncio
 
@@ -68,6 +69,10 @@ class PendingCall:
     ticks: int = 0
     ticked: anyio.Event | None = None
     details: Details | None = None
+    host_context: Any = None
+    """What the caller gave as `context=`, or else the parent's."""
+    account: Account | None = None
+    """What a `ModelCall` has spent, once it has started."""
 
     @property
     def stream_id(self) -> str | None:
@@ -89,6 +94,8 @@ class PendingCall:
             # A task that outlives the handler that started it may now serve other conversations.
             self.parent = None
             return
+        if self.host_context is None:
+            self.host_context = parent.host_context
         if self.request.stream_id is None and parent.request.stream_id is not None:
             self.request = replace(self.request, stream_id=parent.request.stream_id)
         if parent.task.in_this_thread:

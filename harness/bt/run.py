@@ -1,12 +1,14 @@
 """One run of a tree: the `Run` that its actions use, and the loop that ticks it."""
 
 from collections.abc import Awaitable, Callable, Iterator
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 import anyio
 from msgspec.structs import replace
 
 from frameweave.combinators import Call, Connection, Detail, Duplex
+from frameweave.combinators.core.duplex import relay_of
+from frameweave.combinators.runtime.accounts import Account
 from frameweave.combinators.runtime.tasks import Tasks
 from frameweave.combinators.topology.stacks import FOLLOWERS
 from frameweave.frames import (
@@ -21,6 +23,7 @@ from frameweave.frames import (
     new_id,
 )
 
+from ..models.prices import list_prices
 from .budget import Budget, Spent
 from .node import FAILURE, RUNNING, Node, Slot, build_slots
 from .work import Work
@@ -42,13 +45,17 @@ class Run:
         self._connect = connect
         self._call = call
         self._woken = anyio.Event()
-        self._steps = self._model_calls = self._tokens = 0
+        self._steps = self._model_calls = 0
+        self._account = Account(budget.tokens, budget.cost)
+        if budget.cost is not None and self._account.price is None:
+            self._account.price = list_prices()
         self._exceeded: ErrorInfo | None = None
 
     @property
     def spent(self) -> Spent:
-        """The steps, model calls and tokens used so far."""
-        return Spent(self._steps, self._model_calls, self._tokens)
+        """The steps, model calls, tokens and cost so far."""
+        usage = self._account.usage
+        return Spent(self._steps, self._model_calls, usage.total_tokens, usage.cost)
 
     async def call(self, duplex: Duplex, request: Request[R], *, forward: bool = True) -> R:
         """Call a duplex in the tree's `uses`, and return its reply, which may hold an error.
@@ -62,14 +69,13 @@ class Run:
         connection = self._connect(duplex)
         if isinstance(request, ModelCall):
             self._check_limit("model calls", self._model_calls, self._budget.model_calls)
-            self._check_limit("tokens", self._tokens, self._budget.tokens)
+            if (refusal := self._account.refusal()) is not None:
+                self._exceed(refusal.message)
             self._model_calls += 1
         if request.stream_id is None and self.stream_id is not None:
             request = replace(request, stream_id=self.stream_id)
-        reply = await connection.call(request, on_progress=self.emit if forward else None)
-        if isinstance(reply.value, Completion):
-            self._tokens += reply.value.usage.input_tokens + reply.value.usage.output_tokens
-        return reply
+        relay = relay_of(self._call) if forward and self._call is not None else None
+        return await connection.call(request, on_progress=relay)
 
     async def emit(self, frame: Interim) -> None:
         """Send a frame to the tree's caller, if there is one. Waits if the caller reads slowly."""
@@ -82,11 +88,13 @@ class Run:
 
     def _check_limit(self, what: str, used: int, limit: int | None) -> None:
         if limit is not None and used >= limit:
-            message = f"the budget of {limit} {what} has been spent"
-            # Recorded as well as raised, so that the run ends even if an action catches it.
-            self._exceeded = self._exceeded or ErrorInfo("budget_exceeded", message)
-            self.wake()
-            raise CallError(self._exceeded.code, message)
+            self._exceed(f"the budget of {limit} {what} has been spent")
+
+    def _exceed(self, message: str) -> NoReturn:
+        # Recorded as well as raised, so that the run ends even if an action catches it.
+        self._exceeded = self._exceeded or ErrorInfo("budget_exceeded", message)
+        self.wake()
+        raise CallError(self._exceeded.code, message)
 
 
 class Execution(Run):
@@ -110,7 +118,8 @@ class Execution(Run):
         if self._call is not None:
             self._call.show(self._details)
         try:
-            await self._tick_until_done(board, manual)
+            with self._account:
+                await self._tick_until_done(board, manual)
         except CallError:
             if self._exceeded is None:
                 raise
@@ -164,6 +173,11 @@ class Execution(Run):
     def count_step(self) -> None:
         self._check_limit("steps", self._steps, self._budget.steps)
         self._steps += 1
+
+    def count_replayed(self, completion: Completion) -> None:
+        """Charge a model call that an earlier attempt at this run made."""
+        self._model_calls += 1
+        self._account.charge(completion.usage, completion.model or "the model")
 
     def _details(self) -> Iterator[Detail]:
         parents: dict[Slot, int] = {}

@@ -9,6 +9,7 @@ from anyio.to_thread import run_sync
 from msgspec.structs import replace
 
 from frameweave.combinators import Call, Duplex
+from frameweave.combinators.runtime.accounts import ACCOUNT
 from frameweave.frames import (
     CallError,
     Completion,
@@ -82,16 +83,30 @@ class Model(Duplex):
         check_request(request)
         params = {k: v for k, v in (self._params | request.params).items() if v is not None}
         draft = Draft(call)
-        await self._generate(replace(request, params=params), draft, call)
+        try:
+            await self._generate(replace(request, params=params), draft, call)
+        except BaseException:
+            # What the server had counted by then is billed all the same.
+            if draft.usage.total_tokens and (account := ACCOUNT.get()) is not None:
+                account.settle(self, Completion(usage=draft.usage, model=draft.model))
+            raise
         return draft.completion()
 
     async def _generate(self, request: ModelCall, draft: Draft, call: Call) -> None:
         raise NotImplementedError
 
 
-def check_request(request: ModelCall) -> None:
-    """Raise `CallError` (`invalid_arguments`) for bad messages or an unknown `tool_choice`."""
-    messages = request.messages
+def check_model(model: Duplex) -> Duplex:
+    """Return `model`. Raises `WrongTypeError` unless it is a duplex that takes a `ModelCall`."""
+    if not (isinstance(model, Duplex) and issubclass(ModelCall, model.accepts)):
+        raise WrongTypeError(
+            f"model must be a model, such as load_model(name), not {type(model).__name__}"
+        )
+    return model
+
+
+def check_messages(messages: object) -> None:
+    """Raise `CallError` (`invalid_arguments`) unless these are one or more valid messages."""
     if not isinstance(messages, tuple | list) or not all(type(m) is Message for m in messages):
         raise CallError("invalid_arguments", "messages must be like (Message('user', 'Hi'),)")
     for media in (message.media for message in messages if message.media):
@@ -99,6 +114,11 @@ def check_request(request: ModelCall) -> None:
             raise CallError("invalid_arguments", "media must be like (Media('image/png', data),)")
     if not messages:
         raise CallError("invalid_arguments", "a model needs at least one message")
+
+
+def check_request(request: ModelCall) -> None:
+    """Raise `CallError` (`invalid_arguments`) for bad messages or an unknown `tool_choice`."""
+    check_messages(request.messages)
     choices = ["auto", "none", *(["required"] if request.tools else [])]
     if request.tool_choice not in (*choices, *(tool.name for tool in request.tools)):
         raise CallError(
@@ -169,7 +189,7 @@ async def _write_async_answer(answer: object, draft: Draft) -> None:
     elif isinstance(answer, AsyncIterable):
         async with aclosing(answer) if isinstance(answer, AsyncGenerator) else nullcontext():
             async for piece in answer:
-                await write_answer(piece, draft)
+                await (draft.write(piece) if type(piece) is str else write_answer(piece, draft))
     else:
         raise WrongTypeError(
             "a model answers with text, a Delta, a ToolCall, a Usage or a Completion, "

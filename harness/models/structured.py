@@ -16,6 +16,7 @@ MAX_REPLY = 200_000
 """Characters of a reply that are searched for JSON."""
 
 _MAX_QUOTED = 2_000
+_CANNOT_BE_USED, _REPLY_AGAIN = "That cannot be used: ", ". Reply again, with only the JSON."
 _THINKING = re.compile(r"\A\s*<think>.*?(?:</think>|\Z)|\A.*?</think>(?=\s*\n)", re.DOTALL)
 _FENCE = re.compile(r"\A```\w*\s|```\Z")
 _STRING = r'"(?:[^"\\]|\\.)*+"'
@@ -47,7 +48,8 @@ async def ask_json(
 ) -> T:
     """Return the model's answer as a `shape`. The prompt must say what JSON is wanted.
 
-    A reply that cannot be used goes back to the model with the reason. It is never guessed at.
+    A reply that cannot be used goes back to the model with the reason. It is never guessed at. An
+    agent is then shown the results of the tools that it ran, and may run no more.
 
     Args:
         send: makes one model call, such as `conn.call` or `partial(run.call, model)`.
@@ -64,24 +66,41 @@ async def ask_json(
     check_count("attempts", attempts)
     wanted = Shape[T](shape, "the answer")
     schema = schema or object_schema(wanted)
-    correction: tuple[Message, ...] = ()
+    steps: tuple[Message, ...] = ()
+    mistake: tuple[Message, ...] = ()
     for _ in range(attempts):
-        request = ModelCall((*messages, *correction), params=dict(params or {}), schema=schema)
-        content = (await send(request)).unwrap().content
+        request = ModelCall(
+            (*messages, *steps, *mistake),
+            params=dict(params or {}),
+            schema=schema,
+            tool_choice="none" if any(step.tool_calls for step in steps) else "auto",
+            with_steps=True,
+        )
+        answer = (await send(request)).unwrap()
+        content = answer.content
         try:
             value = parse_json(content, wanted)
             if check is not None:
                 check(value)
         except ValueError as error:
             fault = str(error)[:_MAX_QUOTED]
+            steps += answer.steps
             # Only the latest mistake goes back, so that the prompt does not grow.
-            correction = (
-                Message("assistant", content[:_MAX_QUOTED].strip() or "(nothing)"),
-                Message("user", f"That cannot be used: {fault}. Reply again, with only the JSON."),
-            )
+            quoted = Message("assistant", content[:_MAX_QUOTED].strip() or "(nothing)")
+            mistake = (quoted, correction(fault))
         else:
             return value
     raise CallError("model_error", f"no usable reply in {attempts} attempts; the last: {fault}")
+
+
+def correction(fault: str) -> Message:
+    """The message that tells a model why its reply cannot be used, and asks for another."""
+    return Message("user", f"{_CANNOT_BE_USED}{fault[:_MAX_QUOTED]}{_REPLY_AGAIN}")
+
+
+def is_correction(message: Message) -> bool:
+    """Whether `correction` wrote this message, rather than a person."""
+    return message.content.startswith(_CANNOT_BE_USED) and message.content.endswith(_REPLY_AGAIN)
 
 
 def object_schema(shape: Shape[Any]) -> dict[str, Any] | None:

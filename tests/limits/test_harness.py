@@ -12,9 +12,9 @@ from frameweave.harness import (
     ModelEvaluator,
     OpenAIModel,
     TreeSearch,
-    agent,
     bt,
 )
+from frameweave.harness.agent import turn
 from frameweave.harness.models import http
 from frameweave.stores import Document, Passage, open_store
 from frameweave.testing import ScriptedModel
@@ -67,7 +67,7 @@ async def test_a_long_turn_leaves_out_its_oldest_messages(monkeypatch):
     async def echo(n: int) -> int:
         return n
 
-    monkeypatch.setattr(agent, "MAX_ADDED", 4)
+    monkeypatch.setattr(turn, "MAX_ADDED", 4)
     model = ScriptedModel([*([ToolCall("echo", {"n": n})] for n in range(4)), "Done."])
     await Agent(model, [echo]).run("go")
     assert max(len(call.messages) for call in model.calls) == 1 + 4
