@@ -21,7 +21,12 @@ def anyio_backend():
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
-    return _forbid_skip((yield))
+    report = yield
+    # Some tests log a lone surrogate, and xdist stops the whole run when it cannot send one.
+    report.sections = [
+        (title, text.encode(errors="backslashreplace").decode()) for title, text in report.sections
+    ]
+    return _forbid_skip(report)
 
 
 @pytest.hookimpl(wrapper=True)
