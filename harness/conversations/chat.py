@@ -25,7 +25,7 @@ from frameweave.frames.checks import check_choice, check_count, check_seconds
 from frameweave.stores import Store
 from frameweave.stores.backends.journal_protocol import END, Head, Page, Query
 from frameweave.stores.core.store import journal_of
-from frameweave.stores.memory.records import MAX_TTL
+from frameweave.stores.memory.records import check_ttl
 
 from ..agent import Agent
 from .entries import Began, Resumed, frames_of, from_row, to_json
@@ -78,10 +78,10 @@ class Conversations:
         self._agent = agent
         self._backend = journal_of(store)
         self._settings = Settings(
-            _check_time("lease", lease),
-            None if retention is None else _check_time("retention", retention),
+            check_ttl("lease", lease),
+            None if retention is None else check_ttl("retention", retention),
             check_count("history", history),
-            None if approval_timeout is None else _check_time("approval_timeout", approval_timeout),
+            None if approval_timeout is None else check_ttl("approval_timeout", approval_timeout),
             max_turns_per_tenant,
         )
         self._opened: Runner | None = None
@@ -540,9 +540,3 @@ def _check_position(name: str, value: int) -> int:
     if check_count(name, value, least=0) >= END:
         raise UsageError(f"{name} is too large to be a position")
     return value
-
-
-def _check_time(name: str, seconds: float) -> float:
-    if check_seconds(name, seconds) > MAX_TTL:
-        raise UsageError(f"{name} must be at most 100 years, not {seconds} seconds")
-    return seconds

@@ -6,7 +6,7 @@ from urllib.parse import quote
 import msgspec
 
 from frameweave.frames import InputError
-from frameweave.stores import Memory, StoreFormatError
+from frameweave.stores import Memory, MemoryRecord, StoreFormatError
 from frameweave.stores.memory.context import Context, ContextCache
 
 from .report import digest
@@ -28,7 +28,9 @@ class Archive:
         return await memory.get(_key(request, "request")) is not None
 
     @classmethod
-    async def open(cls, memory: Memory, cache: ContextCache, request: ResearchRequest) -> Self:
+    async def open(
+        cls, memory: Memory, cache: ContextCache, request: ResearchRequest, retention: float | None
+    ) -> Self:
         """Bind the request's id to its content, and return its archive.
 
         Raises `InputError` if the id belongs to a different request, and `StoreFormatError` if its
@@ -36,10 +38,10 @@ class Archive:
         """
         # Never from the cache, which may have outlived the database or be shared with another.
         bound = {"digest": request.digest, "request": request}
-        record = await memory.write_once(_key(request, "request"), bound, text="")
+        record = await memory.write_once(_key(request, "request"), bound, ttl=retention, text="")
         match record.value:
             case {"digest": request.digest}:
-                return cls(Context(memory, cache, session=record.version), request)
+                return cls(_context_of(record, memory, cache), request)
             case {"request": dict(before)}:
                 now = msgspec.json.decode(msgspec.json.encode(request))
                 edits = ", ".join(n for n in before | now if before.get(n) != now.get(n))
@@ -60,7 +62,7 @@ class Archive:
     async def save_snapshot(self, text: str) -> None:
         """Store a source's text under its hash."""
         key = _key(self._request, f"snapshot:{digest(text)}")
-        await self._context.memory.write_once(key, text, text="")
+        await self._context.memory.write_once(key, text, ttl=self._context.ttl, text="")
 
     async def snapshot(self, hashed: str) -> str:
         """Return the text with that hash. Raises `StoreFormatError` if its record is missing."""
@@ -69,6 +71,15 @@ class Archive:
         if record is None or not isinstance(record.value, str):
             raise StoreFormatError(f"the record {key!r} has been removed or changed")
         return record.value
+
+
+def _context_of(first: MemoryRecord, memory: Memory, cache: ContextCache) -> Context:
+    """Date every record as the first, so that none outlives it and is taken for a later run's."""
+    if first.expires_at is None:
+        return Context(memory, cache, session=first.version)
+    began, ends = first.written_at.timestamp(), first.expires_at.timestamp()
+    dated = Memory(memory.backend, tenant=memory.tenant, clock=lambda: began)
+    return Context(dated, cache, session=first.version, ttl=max(ends - began, 1e-6))
 
 
 def _key(request: ResearchRequest, name: str) -> str:

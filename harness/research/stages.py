@@ -39,6 +39,7 @@ class Board:
     memory: Memory
     out: Path | None
     stop_after: Stage | None
+    retention: float | None
     archive: Archive = field(init=False)
     gathering: Gathering = field(init=False)
     queries: QueryPlan = field(init=False)
@@ -87,7 +88,9 @@ class Stages:
         if not await Archive.exists(board.memory, board.request):
             # Checked before the id is bound, so that an impossible request does not use it up.
             await to_thread.run_sync(self._check_sources, board.request)
-        board.archive = await Archive.open(board.memory, self._cache, board.request)
+        board.archive = await Archive.open(
+            board.memory, self._cache, board.request, board.retention
+        )
         board.gathering = Gathering(board.request, board.archive, self._tools)
 
     async def _plan(self, board: Board, run: Run) -> None:

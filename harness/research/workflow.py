@@ -22,6 +22,7 @@ from frameweave.frames import (
 from frameweave.frames.checks import check_callable, check_choice
 from frameweave.stores import Store, open_store
 from frameweave.stores.memory.context import ContextCache, LocalCache
+from frameweave.stores.memory.records import check_ttl
 from frameweave.tools.router import unknown_tool
 from frameweave.tools.web import Provider
 from frameweave.tools.web.common.bodies import check_user_agent
@@ -61,6 +62,7 @@ class Research(Duplex):
         providers: the search engines that a request may name.
         grant: what a tool call may access. None allows every tenant, key and origin.
         user_agent: the User-Agent with which pages are read. A provider has its own.
+        retention: seconds after a run's first commit at which all its records expire.
     """
 
     kind = "research"
@@ -83,6 +85,7 @@ class Research(Duplex):
         max_concurrency: int = 8,
         timeout: float | None = None,
         user_agent: str | None = None,
+        retention: float | None = None,
     ) -> None:
         if not isinstance(store, Store | str | os.PathLike):
             raise WrongTypeError(f"store must be a store or an address, not {type(store).__name__}")
@@ -95,6 +98,7 @@ class Research(Duplex):
         self._store = store
         self._out = _absolute(out)
         self._grant = grant
+        self._retention = None if retention is None else check_ttl("retention", retention)
         self.description = description
         engines = {provider.name: provider for provider in providers}
         stages = Stages(
@@ -169,7 +173,9 @@ class Research(Duplex):
             check_choice("stop_after", stop_after, get_args(Stage))
         if out is None and self._out is not None:
             out = self._out / _folder_name(request.tenant) / _folder_name(request.id)
-        board = Board(request, store.memory.for_tenant(request.tenant), out, stop_after)
+        board = Board(
+            request, store.memory.for_tenant(request.tenant), out, stop_after, self._retention
+        )
         (await self._tree.run(board, call=call)).unwrap()
         return board.report if stop_after is None else Checkpoint(stage=stop_after)
 

@@ -54,10 +54,14 @@ class Context:
     Args:
         session: sets this task's entries apart in the cache. It must differ wherever the records
             may, as in another database: the `version` of the task's first record does.
+        ttl: seconds until each record expires. Copies may outlive it, so end the session by then.
     """
 
-    def __init__(self, memory: Memory, cache: ContextCache, *, session: str) -> None:
+    def __init__(
+        self, memory: Memory, cache: ContextCache, *, session: str, ttl: float | None = None
+    ) -> None:
         self.memory = memory
+        self.ttl = ttl
         self._cache = cache
         self._prefix = f"{quote(memory.tenant, safe='')}:{quote(session, safe='')}:"
 
@@ -78,7 +82,7 @@ class Context:
 
         Raises as `Memory.write` and `load` do.
         """
-        record = await self.memory.write_once(key, value, text="")
+        record = await self.memory.write_once(key, value, ttl=self.ttl, text="")
         return await self._keep(key, record.value, type(value))
 
     async def _keep(self, key: str, data: object, shape: type[T]) -> T:

@@ -174,10 +174,8 @@ class Memory:
         self, key: str, value: object, ttl: float | None, text: str | None
     ) -> tuple[StoredRecord, Counter[str]]:
         _check_name("key", key)
-        if ttl is not None and check_seconds("ttl", ttl) > MAX_TTL:
-            raise UsageError(
-                "ttl must be at most 100 years: leave it out to keep a record for good"
-            )
+        if ttl is not None:
+            check_ttl("ttl", ttl)
         if not isinstance(text, str | None):
             raise WrongTypeError(f"text must be text, not {type(text).__name__}")
         # Copied before the first await, so that later changes to `value` are not stored.
@@ -187,6 +185,13 @@ class Memory:
         now = self.clock()
         expires_at = None if ttl is None else now + ttl
         return StoredRecord(self.tenant, key, encoded, new_id(), now, expires_at), counts
+
+
+def check_ttl(name: str, seconds: float) -> float:
+    """Return `seconds`. Raises as `check_seconds` does, and `UsageError` past `MAX_TTL`."""
+    if check_seconds(name, seconds) > MAX_TTL:
+        raise UsageError(f"{name} must be at most 100 years, not {seconds} seconds")
+    return seconds
 
 
 @contextmanager

@@ -1,9 +1,10 @@
 import asyncio
 import socket
+from itertools import count
 
 import pytest
 
-from frameweave.frames import UsageError
+from frameweave.frames import InputError, UsageError
 from frameweave.harness.research import Research
 from frameweave.stores import Context, LocalCache, RedisCache, StoreUnavailableError, open_store
 
@@ -102,3 +103,21 @@ async def test_any_node_of_a_cluster_leads_to_all_of_it(redis_cluster, folder):
     async with RedisCache(first.url.removesuffix("0") + "1") as numbered:
         with pytest.raises(StoreUnavailableError, match="not allowed in cluster mode"):
             await numbered.get("k")
+
+
+async def test_a_runs_records_expire_together_and_free_its_id(store, folder):
+    ticks = count(1_000_000)
+    store.memory.clock = lambda: next(ticks)
+    research = Research(store, folder=folder, retention=10_000)
+    first = await research.run(REQUEST)
+    memory = store.memory.for_tenant(REQUEST["tenant"])
+    records = [await memory.get(key) async for key in memory.list_keys()]
+    assert len(records) >= 5
+    assert len({record.expires_at for record in records}) == 1
+    with pytest.raises(InputError, match="different request"):
+        await research.run(REQUEST | {"question": "Who signs for backups?"})
+
+    ticks = count(1_011_000)
+    assert [key async for key in memory.list_keys()] == []
+    second = await research.run(REQUEST | {"question": "Who signs for backups?"})
+    assert second.question != first.question
