@@ -1,14 +1,15 @@
 """Reading a journal: a page, a turn, or the history that a turn starts from."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import aclosing
 
 from msgspec.structs import replace
 
 from frameweave.combinators import History
 from frameweave.frames import CallError, Message
 from frameweave.stores import StoreUnavailableError
-from frameweave.stores.backends.journal_protocol import JournalBackend, Page, Query
+from frameweave.stores.backends.journal_protocol import JournalBackend, Page, Query, Row
 
 from .entries import HISTORY, Began, Completed, Entry, Said, from_row, message_of
 from .lease import Key
@@ -96,21 +97,40 @@ class Reader:
         """
         found: list[Spoken] = []
         size = 0
+        async with aclosing(self._backwards(key, last, limit, first)) as pages:
+            async for page in pages:
+                for row, entry in page:
+                    found.append((row.position, entry))
+                    size += len(row.data)
+                    if isinstance(entry, Began) and (len(found) >= limit or size >= HISTORY_BYTES):
+                        return found[::-1]
+        return found[::-1]
+
+    async def turn_after(self, key: Key, follows: int, last: int) -> Began | None:
+        """The turn that comes after the position `follows`, in the history that ends at `last`."""
+        async with aclosing(self._backwards(key, last, 1)) as pages:
+            async for page in pages:
+                for _, entry in page:
+                    if isinstance(entry, Began) and entry.follows <= follows:
+                        return entry if entry.follows == follows else None
+        return None
+
+    async def _backwards(
+        self, key: Key, last: int, limit: int, first: Page | None = None
+    ) -> AsyncGenerator[list[tuple[Row, Began | Completed | Said]], None]:
+        """Pages of the history, newest first, without the turns that have been replaced."""
         while last > 0:
             page = first or await self.page(replace(history_query(key, limit), before=last + 1))
-            first = None
+            first, kept = None, []
             if not page.rows:
-                break
+                return
             for row in page.rows:
-                if row.position > last:
-                    continue
-                entry = from_row(row)
-                assert isinstance(entry, Began | Completed | Said)
-                found.append((row.position, entry))
-                last, size = row.position - 1, size + len(row.data)
-                if isinstance(entry, Began):
-                    last = entry.follows if len(found) < limit and size < HISTORY_BYTES else 0
-        return found[::-1]
+                if row.position <= last:
+                    entry = from_row(row)
+                    assert isinstance(entry, Began | Completed | Said)
+                    kept.append((row, entry))
+                    last = entry.follows if isinstance(entry, Began) else row.position - 1
+            yield kept
 
 
 def history_query(key: Key, limit: int, ref: str | None = None) -> Query:
