@@ -228,6 +228,15 @@ class Agent(Duplex, Generic[Out]):
         return replace(turn.answer, usage=account.usage, steps=tuple(turn.steps))
 
 
+def parse_output(agent: Agent[Any], active: str | None, answer: str) -> Any:
+    """An answer as the `output` of whichever agent was `active`, or None if it has no such type.
+
+    Raises `InputError` if the answer does not fit.
+    """
+    output = agent._team.active(active, ()).output
+    return None if output is None else output.parse(Message("assistant", answer))
+
+
 def _question(prompt: object, media: tuple[Media, ...]) -> Message:
     if not isinstance(prompt, str):
         raise WrongTypeError(f"prompt must be text, not {type(prompt).__name__}")

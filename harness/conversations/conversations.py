@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime
+from functools import partial
 from typing import Self, cast, get_args
 
 import anyio
@@ -14,9 +15,10 @@ from frameweave.stores import Store
 from frameweave.stores.core.store import journal_of
 from frameweave.stores.memory.records import check_ttl
 
-from ..agent import Agent
+from ..agent.agent import Agent, parse_output
 from .chat import Chat
 from .checks import check_id
+from .reader import Reader
 from .runner import Runner, Settings, closed_error
 from .values import ChatInfo, Status
 
@@ -78,7 +80,8 @@ class Conversations:
         async with self._agent.open() as connection:
             if self._opened is not None:
                 raise UsageError("these conversations are open already")
-            self._opened = runner = Runner(connection, self._backend, self._settings)
+            reader = Reader(self._backend, partial(parse_output, self._agent))
+            self._opened = runner = Runner(connection, self._backend, reader, self._settings)
             try:
                 yield self
             finally:
@@ -117,7 +120,9 @@ class Conversations:
             raise WrongTypeError(f"after must be a ChatInfo, not {type(after).__name__}")
         if check_count("limit", limit) > MAX_LISTED:
             raise UsageError(f"limit must be at most {MAX_LISTED:,}, not {limit:,}")
-        start = (after.tenant, after.id) if after else (tenant or "", "")
+        start = max((tenant or "", ""), (after.tenant, after.id) if after else ("", ""))
+        if tenant not in (None, start[0]):
+            return []
         return [
             ChatInfo(
                 row.chat,

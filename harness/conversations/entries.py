@@ -19,6 +19,7 @@ from frameweave.frames import (
     Progress,
     Step,
     ToolCall,
+    Usage,
 )
 from frameweave.frames.codec import MAX_BYTES, plain
 from frameweave.stores import StoreFormatError
@@ -101,16 +102,21 @@ class Asked(_Tagged, frozen=True):
 
 
 class Said(_Tagged, frozen=True):
-    """Any other message: a tool's result, the agent's own, or one that was cut short."""
+    """Any other message: a tool's result, the agent's own, or one that was cut short.
+
+    `usage` is all that a tool spent on models, in a sub-agent too.
+    """
 
     path: str
     message: Message
+    usage: Usage | None = None
 
 
 class Ended(_Tagged, frozen=True):
-    """The turn has ended or paused."""
+    """The turn has ended or paused, with `agent` active."""
 
     outcome: Turn
+    agent: str | None = None
 
 
 Entry = Began | Resumed | Streamed | Reported | Dropped | Completed | Started | Asked | Said | Ended
@@ -190,7 +196,8 @@ def frames_of(entry: Entry, position: int, chat: str) -> list[Frame]:
                 Step(turn, entry.message, id=turn, **at(position)),
             ]
         case Completed(path=path) | Said(path=path) if is_outermost(path):
-            return [Step(turn, message_of(entry), id=f"{turn}#{path}", **at(position))]
+            usage = entry.usage if isinstance(entry, Said) else entry.completion.usage
+            return [Step(turn, message_of(entry), usage, id=f"{turn}#{path}", **at(position))]
         case Reported():
             place = at(position, tool_call_id=entry.tool_call_id)
             return [Progress(turn, entry.message, entry.done, entry.total, **place)]

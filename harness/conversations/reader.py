@@ -1,17 +1,17 @@
 """Reading a journal: a page, a turn, or the history that a turn starts from."""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import aclosing
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from contextlib import aclosing, suppress
 
 from msgspec.structs import replace
 
 from frameweave.combinators import History
-from frameweave.frames import CallError, Message
+from frameweave.frames import CallError, InputError, Message
 from frameweave.stores import StoreUnavailableError
 from frameweave.stores.backends.journal_protocol import JournalBackend, Page, Query, Row
 
-from .entries import HISTORY, Began, Completed, Entry, Said, from_row, message_of
+from .entries import HISTORY, Began, Completed, Ended, Entry, Said, from_row, message_of
 from .lease import Key
 from .state import TurnState
 
@@ -21,12 +21,15 @@ HISTORY_BYTES = 64 * 2**20
 """Once this much of the history has been loaded, no earlier turn is."""
 
 Spoken = tuple[int, Began | Completed | Said]
+ParseOutput = Callable[[str | None, str], object]
+"""Takes the name of the agent that gave an answer, and its text."""
 
 
 class Reader:
     """Reads for all conversations. Queries that arrive during one read share the next."""
 
-    def __init__(self, backend: JournalBackend) -> None:
+    def __init__(self, backend: JournalBackend, parse_output: ParseOutput) -> None:
+        self._parse_output = parse_output
         self._backend = backend
         self._waiting: list[tuple[Query, asyncio.Future[Page]]] = []
         self._task: asyncio.Task[None] | None = None
@@ -58,6 +61,15 @@ class Reader:
                         answer.set_result(page)
             del self._waiting[: len(batch)]
 
+    def decode(self, row: Row) -> Entry:
+        """A row's entry. An output gets its type back, or stays JSON data if that has changed."""
+        entry = from_row(row)
+        if isinstance(entry, Ended) and entry.outcome.status == "done":
+            with suppress(InputError):
+                if (output := self._parse_output(entry.agent, entry.outcome.content)) is not None:
+                    return replace(entry, outcome=replace(entry.outcome, output=output))
+        return entry
+
     async def entry(self, key: Key, position: int) -> Entry:
         """The entry at a position. Raises `CallError` if the conversation has been deleted."""
         page = await self.page(Query(*key, after=position - 1, before=position + 1, limit=1))
@@ -85,7 +97,7 @@ class Reader:
             if not page.rows:
                 raise deleted_error()
             for row in page.rows:
-                yield row.position, from_row(row)
+                yield row.position, self.decode(row)
             after = page.rows[-1].position
 
     async def history(

@@ -76,6 +76,7 @@ class StoredToolRecord(ToolRecord):
     def __init__(self, log: TurnLog, path: str, outermost_id: str) -> None:
         self.id = f"{log.state.began.key}.{path}"
         self.result = log.state.messages.get(path)
+        self.usage = log.state.spent.get(path)
         self.path = path
         self.outermost_id = outermost_id
         self._log = log
@@ -110,7 +111,7 @@ class StoredToolRecord(ToolRecord):
         return True
 
     async def finish(self, message: Message) -> None:
-        await self._log.commit(Said(self._log.turn, self.path, message))
+        await self._log.commit(Said(self._log.turn, self.path, message, self.usage))
 
     def nested(self) -> Journal:
         return StoredJournal(self._log, self)

@@ -106,11 +106,13 @@ class RunningTurn:
 class Runner:
     """An open `Conversations`: the agent's connection, and the turns that are running on it."""
 
-    def __init__(self, connection: Connection, backend: JournalBackend, settings: Settings) -> None:
+    def __init__(
+        self, connection: Connection, backend: JournalBackend, reader: Reader, settings: Settings
+    ) -> None:
         self.connection = connection
         self.backend = backend
         self.settings = settings
-        self.reader = Reader(backend)
+        self.reader = reader
         self.running: dict[Key, RunningTurn] = {}
         self.closing = False
         self._writer = GroupCommit(backend, settings.lease, settings.retention)
@@ -160,10 +162,8 @@ class Runner:
 
     async def end(self, key: Key, head: Head, state: TurnState) -> RunningTurn | None:
         """End a paused or abandoned turn as interrupted. Returns as `begin` does."""
-        streamed = state.streamed
-        run = self._take_over(key, head, state, Resumed(state.began.turn, state.position, {}))
-        # Followers drop the deltas they saw, and then get those that were stored as one message.
-        state.streamed, run.interrupted = streamed, True
+        resumed = Resumed(state.began.turn, state.position, {})
+        run = self._take_over(key, replace(head, interrupt=True), state, resumed)
         return await self._launch(run, (), None)
 
     def interrupt(self, run: RunningTurn) -> None:
@@ -201,7 +201,11 @@ class Runner:
         refused = [ask for ask in state.pending() if resumed.answers.get(ask.call.call_id) is False]
         turn_log.add(resumed)
         if abandoned and not state.open_calls():
+            streamed = state.streamed
             turn_log.add(Dropped(turn_log.turn, str(state.step + 1)))
+            if head.interrupt:
+                # Followers drop the deltas they saw, and get those that were stored as one message.
+                state.streamed = streamed
         # The denial is the call's result, so it holds even if the tool no longer needs approval.
         for ask in refused:
             step, _, index = ask.path.rpartition(".")
@@ -270,7 +274,9 @@ class Runner:
         run.call_id = request.call_id
         try:
             with offer_journal(StoredJournal(run.log)):
-                return await self.connection.call(request, on_progress=run.on_frame)
+                return await self.connection.call(
+                    request, on_progress=run.on_frame, context=context
+                )
         finally:
             run.log.sealed = True
 
@@ -284,7 +290,7 @@ class Runner:
         if result is not None and result.value is not None:
             answer = result.value
             outcome = replace(
-                turn_log.state.so_far("done"), content=answer.content, usage=answer.usage
+                turn_log.state.so_far("done"), content=answer.content, output=answer.output
             )
         elif run.interrupted:
             outcome = _cut_short(turn_log, "interrupted", None)
@@ -296,12 +302,15 @@ class Runner:
             outcome = replace(turn_log.state.so_far("paused"), approvals=approvals)
         else:
             outcome = _cut_short(turn_log, "failed", error)
-        outcome = replace(outcome, position=run.start)
+        # The journal lacks calls that failed, and a replay that was cut short lacks the rest.
+        reported = result.usage if result and result.usage else outcome.usage
+        usage = max(reported, outcome.usage, key=lambda usage: usage.total_tokens)
+        outcome = replace(outcome, usage=usage, position=run.start)
         try:
-            turn_log.add(Ended(turn_log.turn, outcome))
+            turn_log.add(Ended(turn_log.turn, outcome, turn_log.lease.agent))
         except EncodeError:
             # The output was parsed from the content, so nothing is lost with it.
-            turn_log.add(Ended(turn_log.turn, replace(outcome, output=None)))
+            turn_log.add(Ended(turn_log.turn, replace(outcome, output=None), turn_log.lease.agent))
         turn_log.lease.status = outcome.status
         return outcome
 
@@ -325,8 +334,10 @@ class Runner:
 
 
 def closed_error() -> CallError:
-    """The error for a call that outlives its `Conversations`."""
-    return CallError("closed", "the conversations were closed: resume any turn that was running")
+    """The error for a call made before its `Conversations` is open, or that outlives it."""
+    return CallError(
+        "closed", "the conversations are not open: call open(), and resume any unfinished turn"
+    )
 
 
 def _repeat(chore: Callable[[], Awaitable[None]], seconds: float) -> asyncio.Task[None]:

@@ -31,7 +31,8 @@ class TurnState:
         self.position = position
         self.step = 0
         """How many of the conversation's own model calls have finished."""
-        self.usage = Usage()
+        self.spent: dict[str, Usage] = {}
+        """What each call has spent. Once a tool has finished, it stands for the calls below it."""
         self.completions: dict[str, Completion] = {}
         self.messages: dict[str, Message] = {}
         self.started: dict[str, bool] = {}
@@ -50,7 +51,7 @@ class TurnState:
             case Completed():
                 self._complete(entry)
             case Said():
-                self.messages[entry.path] = entry.message
+                self._say(entry)
             case Started():
                 self.started[entry.path] = entry.repeatable
             case Asked():
@@ -67,10 +68,17 @@ class TurnState:
 
     def _complete(self, entry: Completed) -> None:
         self.completions[entry.path] = entry.completion
-        self.usage += entry.completion.usage
+        self.spent[entry.path] = entry.completion.usage
         if is_outermost(entry.path):
             self.step += 1
             self.streamed = {"text": [], "reasoning": []}
+
+    def _say(self, entry: Said) -> None:
+        self.messages[entry.path] = entry.message
+        if entry.usage is not None:
+            for path in [path for path in self.spent if path.startswith(f"{entry.path}.")]:
+                del self.spent[path]
+            self.spent[entry.path] = entry.usage
 
     def pending(self, within: str = "") -> Iterator[Asked]:
         """The unanswered approvals at or below the path `within`."""
@@ -106,7 +114,8 @@ class TurnState:
     def so_far(self, status: Status) -> Turn:
         """The turn as it stands, with this status."""
         content, start = "".join(self.streamed["text"]), self.position - 2
-        return Turn(self.began.turn, status, content, usage=self.usage, position=start)
+        usage = sum(self.spent.values(), Usage())
+        return Turn(self.began.turn, status, content, usage=usage, position=start)
 
     def outcome(self, status: Status) -> Turn:
         """How the turn ended or paused, or else how it stands in a conversation of this status."""

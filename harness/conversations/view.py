@@ -104,7 +104,7 @@ class View:
                     continue
             page, status = await self.look(Query(*self.key, after=after, limit=PAGE_ROWS))
             if page.rows:
-                return [(row.position, from_row(row)) for row in page.rows]
+                return [(row.position, self.runner.reader.decode(row)) for row in page.rows]
             # A follower can be ahead of the store only in a turn that has not ended.
             last = page.head.position if page.head else 0
             deleted = after > last and status not in ("running", "abandoned")
