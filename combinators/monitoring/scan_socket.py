@@ -4,6 +4,7 @@ A client connects, is sent one topology as JSON, and is disconnected. The host r
 Clients are served by a thread, so that they get an answer while the host's event loop is blocked.
 """
 
+import asyncio
 import json
 import os
 import socket
@@ -17,7 +18,7 @@ from weakref import WeakValueDictionary
 
 import anyio
 import msgspec
-from anyio.abc import SocketListener, SocketStream, TaskStatus
+from anyio.abc import TaskStatus
 from anyio.from_thread import start_blocking_portal
 from msgspec.structs import replace
 
@@ -147,29 +148,30 @@ class _Server:
         self._request: _ScanRequest | None = None
 
     async def serve(self, raw: socket.socket, *, task_status: TaskStatus[None]) -> None:
-        slots = anyio.Semaphore(MAX_CLIENTS)
-        async with (
-            await SocketListener.from_socket(raw) as listener,
-            anyio.create_task_group() as clients,
-        ):
+        # The thread's loop is always asyncio's. Older versions of anyio take `raw` for TCP.
+        loop, slots = asyncio.get_running_loop(), anyio.Semaphore(MAX_CLIENTS)
+        raw.setblocking(False)
+        async with anyio.create_task_group() as clients:
             task_status.started()
             while True:
                 await slots.acquire()
                 try:
-                    clients.start_soon(self._answer, await listener.accept(), slots)
-                except (OSError, anyio.BrokenResourceError):
+                    client, _ = await loop.sock_accept(raw)
+                    clients.start_soon(self._answer, client, slots)
+                except OSError:
                     # A host that has run out of descriptors is one that somebody will want to scan.
                     slots.release()
                     await anyio.sleep(0.1)
 
-    async def _answer(self, client: SocketStream, slots: anyio.Semaphore) -> None:
+    async def _answer(self, client: socket.socket, slots: anyio.Semaphore) -> None:
         try:
             if (topology := await self._topology()) is not None:
-                with anyio.move_on_after(TIMEOUT), suppress(anyio.BrokenResourceError):
-                    await client.send(f"{topology.to_json()}\n".encode())
+                line = f"{topology.to_json()}\n".encode()
+                with anyio.move_on_after(TIMEOUT), suppress(OSError):
+                    await asyncio.get_running_loop().sock_sendall(client, line)
         finally:
             slots.release()
-            await anyio.aclose_forcefully(client)
+            client.close()
 
     async def _topology(self) -> Topology | None:
         # Clients share a request, so that a blocked loop does not come back to a pile of them.
