@@ -1,6 +1,6 @@
 """How often a scan names the fault planted in a random graph or host, and how long it takes.
 
-    python -m benchmarks.scans [--graphs 200] [--hosts 105] [--first-seed 0] [--only PART]
+    python -m benchmarks.scans [--graphs 200] [--hosts 100] [--first-seed 0] [--only PART]
 
 Graphs run on the real clock, and a scan is taken 50 ms after the fault first has a frame. Healthy
 graphs are scanned under load, with a watchdog on, and again once they are idle.
@@ -273,7 +273,7 @@ def main():
     parts = {part.__name__: part for part in (accuracy, health, scaling, *on_hosts, pending)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--graphs", type=int, default=200)
-    parser.add_argument("--hosts", type=int, default=105)
+    parser.add_argument("--hosts", type=int, default=100)
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--only", choices=parts)
     options = parser.parse_args()
