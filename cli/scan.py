@@ -130,8 +130,8 @@ def _render(topology: Topology, form: Format) -> str:
 
 def _wrap_lines(text: str, width: int) -> Iterator[str]:
     """Wrap between columns or words, since a terminal would wrap in the middle of one."""
-    table, _, findings = text.partition("\n\n")
-    for row in table.splitlines():
+    tables, _, findings = text.rpartition("\n\n") if "\n\n" in text else (text, "", "")
+    for row in tables.splitlines():
         cut = row.rfind("  ", 0, width + 2)
         if len(row) <= width or cut <= 0:
             yield row

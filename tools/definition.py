@@ -10,6 +10,7 @@ from typing import Any, Generic, ParamSpec, Protocol, TypeVar, get_args, get_ori
 
 from frameweave.combinators import Call, Duplex
 from frameweave.combinators.runtime.callbacks import maybe_await
+from frameweave.combinators.topology.stacks import CALLEES
 from frameweave.frames import ToolCall, ToolSpec, UsageError, WrongTypeError
 from frameweave.frames.checks import check_callable
 
@@ -169,6 +170,9 @@ async def run_tool(
     value = await threads.run(tool.name, work, call, sync_call)
     # A lambda, or a decorator with a plain wrapper, can hide an async function.
     return await maybe_await(value)
+
+
+CALLEES[run_tool.__qualname__] = lambda names: names["tool"]._function
 
 
 def _is_async(function: Callable[..., Any]) -> bool:

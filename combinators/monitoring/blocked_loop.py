@@ -1,12 +1,14 @@
 """Tells from another thread that an event loop is blocked, and by which line."""
 
+import gc
 import inspect
 import sys
 import threading
+import time
 import traceback
 from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from time import monotonic
 from types import FrameType
@@ -16,8 +18,7 @@ from anyio.lowlevel import current_token
 from ..runtime.pending_call import PendingCall
 from ..runtime.tasks import BLOCKING, Task, log
 from ..runtime.threadsafe import poster
-from ..topology.causes import conversation
-from ..topology.render.formatting import duration
+from ..topology.render.formatting import conversation, duration
 from ..topology.render.records import Finding, NodeInfo
 from ..topology.stacks import Stacks, line_of, local_of_type, outwards
 
@@ -37,6 +38,8 @@ class Block:
     node: NodeInfo
     finding: Finding
     stack: str
+    began: float | None
+    """When the step began, on `time.perf_counter`, if it is a step of one of our tasks."""
 
 
 @dataclass(slots=True)
@@ -77,8 +80,7 @@ class LoopProbe:
             self._ping = _Ping(now)
             self._post(self._answer)
             return None
-        innermost = sys._current_frames().get(self._thread)
-        steps = [f for f in outwards(innermost) if f.f_code not in self._loop_code]
+        steps = self._steps()
         # Between two calls of `run_until_complete`, an asyncio loop is stopped, not blocked.
         if not steps or not getattr(self._loop, "is_running", lambda: True)():
             return None
@@ -90,6 +92,22 @@ class LoopProbe:
         if ping.checks * self.every >= held:
             return self._describe(steps, now - ping.step_seen)
         return self._describe(steps, now - ping.sent) if now - ping.sent >= late else None
+
+    def after_gil_hold(self, held: float) -> Block | None:
+        """The block, if a step of one of our tasks has run for `held` seconds and kept the GIL.
+
+        No check can run during such a call, a slow regular expression for one. But the GIL comes to
+        this thread as the call returns, so the loop's thread is still at that line.
+        """
+        steps = self._steps()
+        began = _step_began(steps)
+        if began is None or (seconds := time.perf_counter() - began) < held:
+            return None
+        return self._describe(steps, seconds)
+
+    def _steps(self) -> list[FrameType]:
+        innermost = sys._current_frames().get(self._thread)
+        return [f for f in outwards(innermost) if f.f_code not in self._loop_code]
 
     @property
     def step(self) -> object:
@@ -108,16 +126,23 @@ class LoopProbe:
             f"{place.function or frames[0].f_code.co_name!r}, at {line}{_on_behalf_of(frames)}. "
             "Move that work to a thread, as with anyio.to_thread.run_sync()."
         )
+        began = _step_began(frames)  # Before the stack: reading source files lets the loop go on.
         stack = traceback.StackSummary.extract((f, f.f_lineno or 0) for f in reversed(frames))
         return Block(
             NodeInfo(EVENT_LOOP, "loop", "blocked", pending=1, age=seconds, waiting_at=line),
             Finding("blocking", (EVENT_LOOP,), message, waiting_at=line),
             "".join(stack.format()),
+            began,
         )
 
 
 def _is_plumbing(frame: FrameType) -> bool:
     return str(frame.f_globals.get("__name__")).partition(".")[0] in ("frameweave", "contextlib")
+
+
+def _step_began(frames: list[FrameType]) -> float | None:
+    metered = (f for f in frames if f.f_code.co_name == "_metered" and _is_plumbing(f))
+    return next((frame.f_locals.get("began") for frame in metered), None)
 
 
 def _on_behalf_of(frames: list[FrameType]) -> str:
@@ -132,6 +157,31 @@ def _on_behalf_of(frames: list[FrameType]) -> str:
     return f", in {conversation(call.stream_id)}'s call to {task.name!r}"
 
 
+class _ProcessorTime:
+    """Tells a thread that is computing from one that is suspended, waiting or collecting garbage.
+
+    It is made on that thread, and read from another. macOS and Windows have no clock for this.
+    """
+
+    def __init__(self) -> None:
+        clock_of = getattr(time, "pthread_getcpuclockid", None)
+        self._clock = clock_of(threading.get_ident()) if clock_of else None
+        self._seconds, self._collections = time.thread_time(), _full_collections()
+
+    def lap(self) -> float:
+        """Seconds that the thread has computed since the last lap, or 0 if that is not known."""
+        seconds, collections = self._seconds, self._collections
+        if self._clock is not None:
+            with suppress(OSError):  # The thread has ended.
+                self._seconds = time.clock_gettime(self._clock)
+        self._collections = _full_collections()
+        return self._seconds - seconds if self._collections == collections else 0.0
+
+
+def _full_collections() -> int:
+    return int(gc.get_stats()[-1]["collections"])
+
+
 class _BlockWatcher:
     """A thread that logs each block of a loop, and keeps it for every watchdog that listens."""
 
@@ -140,14 +190,17 @@ class _BlockWatcher:
         self.stopped = threading.Event()
         self._timeout = timeout
         self._probe = LoopProbe(min(timeout / _CHECKS_PER_TIMEOUT, _LONGEST_PAUSE))
+        self._computed = _ProcessorTime()
         threading.Thread(target=self._watch, name="frameweave watchdog", daemon=True).start()
 
     def _watch(self) -> None:
         reported = None
         while not self.stopped.wait(self._probe.every):
-            block = self._probe.check(held=self._timeout)
-            if block is not None and self._probe.step != reported:
-                reported = self._probe.step
+            kept_gil = self._computed.lap() >= self._timeout / 2
+            block = self._probe.after_gil_hold(self._timeout) if kept_gil else None
+            block = block or self._probe.check(held=self._timeout)
+            if block is not None and (step := block.began or self._probe.step) != reported:
+                reported = step
                 for blocks in list(self.listeners.values()):
                     blocks.append(block)
                 log.warning("%s\n%s", block.finding.message, block.stack)

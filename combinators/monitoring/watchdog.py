@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 import anyio
+from anyio.lowlevel import checkpoint
 from msgspec.structs import replace
 
 from frameweave.frames.checks import check_callable, check_seconds
@@ -19,6 +20,13 @@ from ..topology.stuck_calls import WATCHING, StuckCalls
 from .blocked_loop import Block, watch_for_blocks
 
 _ROUNDS_PER_TIMEOUT = 4
+
+_PASSES_PER_ROUND = 4
+"""Passes of the event loop that a round waits for, as well as its time.
+
+A healthy call needs several to get from one frame to the next. On an overloaded loop those can take
+longer than the timeout, and the call is not to blame.
+"""
 
 OnStall = Callable[[Topology], object]
 
@@ -60,6 +68,8 @@ async def watchdog(
             if (stalled := detector.scan(target, tasks.now())) is not None:
                 await _report(stalled, on_stall)
             await anyio.sleep(timeout / _ROUNDS_PER_TIMEOUT)
+            for _ in range(_PASSES_PER_ROUND):
+                await checkpoint()
 
     with watch_for_blocks(timeout) as blocks:
         tasks.spawn(lambda: watch(blocks), "watchdog")

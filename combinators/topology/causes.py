@@ -4,19 +4,11 @@ from collections import Counter
 from collections.abc import Sequence
 
 from .calls import CallTree, Cause
-from .render.formatting import count, duration, listing, visible
+from .render.formatting import conversation, count, duration, listing
 from .render.records import Finding
 
 CALLER = "caller"
 """The node that stands for all of a connection's callers."""
-
-_ID_SHOWN = 80
-
-
-def conversation(stream_id: object) -> str:
-    """A `stream_id` as a message shows it: on one line, and cut if it is long."""
-    text = str(stream_id)
-    return visible(text if len(text) <= _ID_SHOWN else f"{text[:_ID_SHOWN]}...")
 
 
 def at(line: str | None) -> str:

@@ -6,6 +6,7 @@ nothing. A `Place` holds names and line numbers, never a variable's value.
 
 import asyncio
 import gc
+import inspect
 import os
 import re
 import sys
@@ -59,6 +60,13 @@ FOLLOWERS: dict[str, Follower] = {}
 """For each function that hands work to another task or a thread, how to find that work.
 
 A key is the function's qualified name. A follower gets the local variables of the waiting frame.
+"""
+
+CALLEES: dict[str, Callable[[Mapping[str, Any]], Any]] = {}
+"""For each function that calls the user's, by qualified name, how to find it among its variables.
+
+A decorator from a library, such as one that retries, waits with none of the user's code running.
+The function that it wraps is then the best line to give.
 """
 
 
@@ -128,16 +136,18 @@ class Stacks:
 
     def is_users(self, frame: FrameType) -> bool:
         """Whether a frame runs the user's code."""
-        file = frame.f_code.co_filename
+        return self._is_users_file(frame.f_code.co_filename, frame.f_globals)
+
+    def _is_users_file(self, file: str, names: Mapping[str, Any]) -> bool:
         if (known := self._is_users.get(file)) is None:
             package = _package_of(file)
             foreign = package != self._home if package else file.startswith(_STANDARD)
-            ours = str(frame.f_globals.get("__name__")).partition(".")[0] == "frameweave"
+            ours = str(names.get("__name__")).partition(".")[0] == "frameweave"
             known = self._is_users[file] = not (foreign or ours)
         return known
 
     def _of_awaits(self, coroutine: object, task: object) -> Place:
-        users = emit = hooked = handoff = None
+        users = emit = hooked = handoff = caller = None
         sending = False
         for frame in _awaits(coroutine):
             name = frame.f_code.co_qualname
@@ -145,20 +155,36 @@ class Stacks:
                 users, hooked, handoff = frame, emit, None
             elif name in FOLLOWERS:
                 handoff = frame
+            elif name in CALLEES:
+                caller = frame
             elif name == "Call.emit":
                 emit = frame
             elif name == "Buffer.room":
                 sending = True
-        if handoff is not None:
-            place = FOLLOWERS[handoff.f_code.co_qualname](handoff.f_locals, self)
-        else:
-            place = self._of_future(getattr(task, "_fut_waiter", None))
+        place = self._follow(handoff, task)
         if place.line is None and users is not None:
             place.line, place.function = line_of(users), users.f_code.co_name
+        elif place.line is None and caller is not None and not (sending or place.holders):
+            self._point_at(CALLEES[caller.f_code.co_qualname](caller.f_locals), place)
         place.sending |= sending
         if place.hook_of is None:
             place.hook_of = local_of_type(hooked, PendingCall)
         return place
+
+    def _follow(self, handoff: FrameType | None, task: object) -> Place:
+        """Where the task or thread is that `task` is waiting for."""
+        if handoff is None:
+            return self._of_future(getattr(task, "_fut_waiter", None))
+        return FOLLOWERS[handoff.f_code.co_qualname](handoff.f_locals, self)
+
+    def _point_at(self, decorated: Any, place: Place) -> None:
+        """Give `place` the first line of the function inside these decorators, if the user's."""
+        function = inspect.unwrap(decorated)
+        code = getattr(function, "__code__", None)
+        if function is decorated or code is None:
+            return
+        if self._is_users_file(code.co_filename, function.__globals__):
+            place.line, place.function = f"{code.co_filename}:{code.co_firstlineno}", code.co_name
 
     def _of_future(self, future: object) -> Place:
         """Follow `await task` and `await gather(...)`."""
@@ -168,8 +194,27 @@ class Stacks:
         return Place()
 
 
+def _into_asyncio_tasks(tasks: Iterable[object], stacks: Stacks) -> Place:
+    return stacks.of_first(task for task in tasks if isinstance(task, asyncio.Task))
+
+
+def _into_executor(names: Mapping[str, Any], stacks: Stacks) -> Place:
+    for worker in stacks.workers("_WorkItem.run", "self").values():
+        if getattr(worker.value, "fn", None) is names.get("func_call", names):
+            return stacks.of_stack(worker.frame)
+    return Place()
+
+
 FOLLOWERS.update(
     {
+        # The end of a task group's block: asyncio's or anyio's, and then trio's.
+        "TaskGroup.__aexit__": lambda names, stacks: _into_asyncio_tasks(
+            getattr(names.get("self"), "_tasks", ()), stacks
+        ),
+        "Nursery._nested_child_finished": lambda names, stacks: stacks.of_first(
+            names["self"].child_tasks
+        ),
+        "to_thread": _into_executor,
         # Before Python 3.12, asyncio runs what this waits for in a task of its own.
         "wait_for": lambda names, stacks: stacks._of_future(names.get("fut")),
         # anyio's `to_thread.run_sync`, on asyncio and on trio.

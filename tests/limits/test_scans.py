@@ -11,6 +11,7 @@ import frameweave as fw
 from frameweave.combinators.monitoring import scan_socket as attach
 from frameweave.combinators.topology import bottlenecks
 from frameweave.combinators.topology import warnings as notes
+from frameweave.combinators.topology.render.records import CallInfo
 from tests.combinators.topology.parts import found, read
 
 
@@ -56,3 +57,12 @@ async def test_only_a_long_hold_of_the_loop_is_a_finding(monkeypatch, threshold,
     async with (fw.source([fw.Text("a")]) | fw.tap(lambda _: time.sleep(0.02))).stream() as out:
         await read(out)
         assert bool(found(out.scan(), "blocking")) == reported
+
+
+def test_long_waits_past_the_twentieth_row_are_counted():
+    calls = tuple(
+        CallInfo(str(n), None, "r", f"tool{n}", None, 9, "running", quiet=9) for n in range(23)
+    )
+    text = fw.Topology((), (), calls=calls).to_text()
+    assert text.count("running") == 20
+    assert text.endswith("and 3 more")

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from .records import STUCK, EdgeInfo, NodeInfo, Renderable
 
 _LISTED = 8
+_ID_SHOWN = 80
 
 
 def visible(text: str) -> str:
@@ -12,6 +13,12 @@ def visible(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def conversation(stream_id: object) -> str:
+    """A `stream_id` as a message shows it: on one line, and cut if it is long."""
+    text = str(stream_id)
+    return visible(text if len(text) <= _ID_SHOWN else f"{text[:_ID_SHOWN]}...")
 
 
 def duration(seconds: float) -> str:

@@ -4,23 +4,42 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from .formatting import activity, heading, highlights, labels, listing, visible
-from .records import EdgeInfo, NodeInfo, Renderable
+from .formatting import (
+    activity,
+    conversation,
+    duration,
+    heading,
+    highlights,
+    labels,
+    listing,
+    visible,
+)
+from .records import CallInfo, EdgeInfo, NodeInfo, Renderable
 
 MAX_LANES = 12
 """Past this many branches side by side, each row names its inputs instead."""
 
+LONG_WAIT = 1.0
+"""Seconds for which a call must have been quiet to be listed."""
+
+MAX_WAITS = 20
+"""Rows of long waits. Calls that wait at one line share a row."""
+
 _BAR = 8
 _HEADER = ("node", "kind", "state", "in", "out", "queue", "")
-_NUMERIC = (3, 4)
+_WAITS_HEADER = ("call", "state", "quiet", "at", "conversations")
 _ASCII = str.maketrans("●│├└─╮╯┬┴┼█░◀↺", "*|+`-.'+++#.<@")
 
 _Cells = tuple[str, ...]
 
 
 def render(topology: Renderable, ascii_only: bool) -> str:
-    """Return the table, then one line for each finding. Control characters are escaped."""
-    lines = list(_aligned([_HEADER, *_TextTable(topology).rows()]))
+    """Return the nodes, the long waits and the findings. Control characters are escaped."""
+    lines = list(_aligned([_HEADER, *_TextTable(topology).rows()], numeric=(3, 4)))
+    if waits := _long_waits(topology.calls):
+        lines += ["", *_aligned([_WAITS_HEADER, *map(_wait_row, waits[:MAX_WAITS])], numeric=(2,))]
+        if len(waits) > MAX_WAITS:
+            lines.append(f"and {sum(map(len, waits[MAX_WAITS:])):,} more")
     if topology.findings:
         lines.append("")
     lines += (f"{heading(f.kind)}: {visible(f.message)}" for f in topology.findings)
@@ -28,6 +47,29 @@ def render(topology: Renderable, ascii_only: bool) -> str:
     if ascii_only:
         return text.translate(_ASCII).encode("ascii", "backslashreplace").decode()
     return text
+
+
+def _long_waits(calls: Sequence[CallInfo]) -> list[list[CallInfo]]:
+    """The quiet calls that end a chain of waits, grouped by where they are. Longest wait first."""
+    parents = {(call.parent_node, call.parent) for call in calls}
+    groups: defaultdict[object, list[CallInfo]] = defaultdict(list)
+    for call in sorted(calls, key=lambda call: -call.quiet):
+        is_end = call.state != "waiting" and (call.node, call.call_id) not in parents
+        if is_end and call.quiet >= LONG_WAIT:
+            groups[call.name, call.state, call.waiting_at].append(call)
+    return list(groups.values())
+
+
+def _wait_row(alike: Sequence[CallInfo]) -> _Cells:
+    call = alike[0]
+    streams = dict.fromkeys(each.stream_id for each in alike if each.stream_id is not None)
+    return (
+        visible(call.name) + (f" ({len(alike):,})" if len(alike) > 1 else ""),
+        visible(call.state),
+        duration(call.quiet),
+        visible(call.waiting_at or ""),
+        listing(list(map(conversation, streams))),
+    )
 
 
 class _TextTable:
@@ -151,13 +193,13 @@ def _queue(edges: Sequence[EdgeInfo]) -> str:
     return f"{'█' * cells}{'░' * (_BAR - cells)} {numbers}{unit}"
 
 
-def _aligned(rows: Sequence[_Cells]) -> Iterator[str]:
-    widths = [max(_width(row[at]) for row in rows if at < len(row)) for at in range(len(_HEADER))]
+def _aligned(rows: Sequence[_Cells], numeric: Sequence[int]) -> Iterator[str]:
+    widths = [max(_width(row[at]) for row in rows if at < len(row)) for at in range(len(rows[0]))]
     for row in rows:
         cells = []
         for at, cell in enumerate(row):
             padding = " " * (widths[at] - _width(cell))
-            cells.append(padding + cell if at in _NUMERIC else cell + padding)
+            cells.append(padding + cell if at in numeric else cell + padding)
         yield "  ".join(cells).rstrip()
 
 

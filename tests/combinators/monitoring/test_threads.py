@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import re
 import tempfile
 import threading
 import time
@@ -233,3 +234,62 @@ async def test_a_fault_in_a_random_host(fault):
         callers.start_soon(host.suffer, conn, fault)
         await stalled.wait()
     assert "stall: victim has waited" in said[0]
+
+
+@pytest.mark.parametrize("anyio_backend", ["asyncio"])
+async def test_asyncios_own_task_groups_and_threads_are_followed(released):
+    def query():
+        released.wait(60)  # here
+
+    async def report() -> None:
+        async with asyncio.TaskGroup() as group:
+            group.create_task(asyncio.to_thread(query))
+
+    async with ToolRouter([report]).open() as conn:
+        await conn.send(fw.ToolCall("report"))
+        await scan_when(conn, lambda scan: scan.calls[0].waiting_at == line_of(query))
+    released.set()  # The loop waits for its executor before fixtures end.
+
+
+async def test_a_block_that_keeps_the_gil_is_reported_once_with_its_line():
+    async def validate() -> None:
+        backtracking.match(text)  # here
+
+    def blocks():
+        return [stall for stall in stalls if stall.waiting_at == line_of(validate)]
+
+    backtracking, text, seconds, stalls = re.compile("(a+)+$"), "a" * 16 + "b", 0, []
+    while seconds < 0.1:  # Each letter doubles the time.
+        began = time.thread_time()
+        backtracking.match(text)
+        text, seconds = "a" + text, time.thread_time() - began
+    async with (
+        ToolRouter([validate]).open() as conn,
+        fw.watchdog(conn, timeout=0.1, on_stall=lambda scan: stalls.append(scan.findings[0])),
+    ):
+        await conn.call(fw.ToolCall("validate", stream_id="chat-3"))
+        with anyio.fail_after(30):
+            while not blocks():  # noqa: ASYNC110 - the thread may still be reading source files
+                await anyio.sleep(0.01)
+    (stall,) = blocks()
+    assert f"at {line_of(validate)}, in chat-3's call" in stall.message
+
+
+def test_calls_are_not_blamed_for_an_overloaded_loop():
+    async def overload():
+        while True:
+            asyncio.get_running_loop()._selector.now += 5
+            await asyncio.sleep(0)
+
+    async def healthy() -> None:
+        for _ in range(16):
+            await asyncio.sleep(0)
+
+    async def main():
+        stalls, load = [], asyncio.create_task(overload())
+        async with ToolRouter([healthy]).open() as conn, fw.watchdog(conn, on_stall=stalls.append):
+            await conn.call(fw.ToolCall("healthy"))
+        load.cancel()
+        assert stalls == []
+
+    anyio.run(main, backend_options={"loop_factory": VirtualLoop})

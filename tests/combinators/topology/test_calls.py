@@ -1,8 +1,10 @@
 """The call tree in a scan, and the line that each call and stage is waiting at."""
 
 import asyncio
+import functools
 import inspect
 import json
+import re
 import sys
 import types
 
@@ -335,3 +337,46 @@ async def test_a_generator_that_hangs_after_its_input_has_ended(frames):
     assert found(topology, "bottleneck") == [("summarise",)]
     assert "has had all its input, and has gone on for 5.0 s" in message(topology, "bottleneck")
     assert topology.nodes[1].waiting_at == line_of(summarise)
+
+
+async def test_a_task_group_is_followed_into_its_task():
+    async def fan_out() -> None:
+        async with anyio.create_task_group() as group:
+            group.start_soon(load_order)
+
+    async with ToolRouter([fan_out]).open() as conn:
+        await conn.send(fw.ToolCall("fan_out"))
+        await rest()
+        assert conn.scan().calls[0].waiting_at == line_of(load_order)
+
+
+async def test_a_wait_in_a_librarys_decorator_gives_the_decorated_function():
+    library = {"anyio": anyio}
+    retry = "async def retry(): await anyio.sleep_forever()"
+    exec(compile(retry, "/lib/site-packages/retrying/core.py", "exec"), library)
+
+    async def flaky() -> None: ...  # here
+
+    async with ToolRouter([functools.wraps(flaky)(library["retry"])]).open() as conn:
+        await conn.send(fw.ToolCall("flaky"))
+        await rest()
+        assert conn.scan().calls[0].waiting_at == line_of(flaky)
+
+
+async def test_the_text_gives_every_long_wait_with_its_conversations():
+    async def charge() -> None:
+        await anyio.sleep_forever()  # here
+
+    async with agent_calling(load_order, charge).open() as conn:
+        for stream_id in ("chat-1", "chat\n2"):
+            await conn.send(ask(stream_id))
+            await anyio.sleep(0.25)
+        assert "conversations" not in conn.scan().to_text()
+        await anyio.sleep(2.5)
+        await conn.send(ask("just begun"))
+        await anyio.sleep(0.5)
+        _, waits, _ = conn.scan().to_text().split("\n\n")
+    assert sorted(re.split("  +", row) for row in waits.splitlines()[1:]) == [
+        [f"{f.__name__} (2)", "running", "3.5 s", line_of(f), "chat-1, chat\\n2"]
+        for f in (charge, load_order)
+    ]
