@@ -9,6 +9,7 @@ from frameweave.frames import ToolCall
 from frameweave.frames.errors import needs_extra
 
 from .engine.graph import GRAPH_OBSERVER, Graph
+from .monitoring.genai import operation_of, outcome_of
 from .runtime.dispatcher import CALL_OBSERVER, Dispatcher
 from .runtime.pending_call import PendingCall
 from .topology.snapshot import count_frames
@@ -32,6 +33,9 @@ class Telemetry:
 
     Make one for each meter provider, and keep it. Providers default to OpenTelemetry's global
     ones. Edge metrics are read when they are collected, so they cost a frame nothing.
+
+    Spans of agents, models and tools follow the GenAI conventions. With `contents` they also hold
+    messages, tool arguments and results, which may be personal data.
     """
 
     def __init__(
@@ -39,10 +43,12 @@ class Telemetry:
         *,
         tracer_provider: trace.TracerProvider | None = None,
         meter_provider: metrics.MeterProvider | None = None,
+        contents: bool = False,
     ) -> None:
         self._observer = _OtelObserver(
             trace.get_tracer("frameweave", tracer_provider=tracer_provider),
             metrics.get_meter("frameweave", meter_provider=meter_provider),
+            contents,
         )
 
     @contextmanager
@@ -63,9 +69,11 @@ class Telemetry:
 
 
 class _OtelObserver:
-    def __init__(self, tracer: trace.Tracer, meter: metrics.Meter) -> None:
+    def __init__(self, tracer: trace.Tracer, meter: metrics.Meter, contents: bool) -> None:
         self._tracer = tracer
-        self._spans: dict[PendingCall, trace.Span] = {}
+        self._contents = contents
+        self._spans: dict[PendingCall, tuple[trace.Span, bool]] = {}
+        """Each open span, and whether it is a GenAI operation."""
         # An exporter collects from a thread of its own.
         self._lock = threading.Lock()
         self._graphs: dict[Graph, None] = {}
@@ -89,13 +97,22 @@ class _OtelObserver:
         attributes = {**_call_attributes(dispatcher, call), "frameweave.call_id": request.call_id}
         if isinstance(request, ToolCall):
             attributes["gen_ai.tool.name"] = request.name
-        name = f"{dispatcher.duplex.name} {request.type}"
-        span = self._spans[call] = self._tracer.start_span(name, attributes=attributes)
+        if request.stream_id is not None:
+            attributes["gen_ai.conversation.id"] = request.stream_id
+        name, kind = f"{dispatcher.duplex.name} {request.type}", trace.SpanKind.INTERNAL
+        if (operation := operation_of(dispatcher.duplex, call, self._contents)) is not None:
+            name, attributes = operation.span_name, attributes | operation.attributes
+            kind = trace.SpanKind.CLIENT if operation.remote else kind
+        span = self._tracer.start_span(name, kind=kind, attributes=attributes)
+        self._spans[call] = span, operation is not None
         # The handler runs in this context, so its own spans and calls become children.
         call.context.run(context.attach, trace.set_span_in_context(span))
 
     def call_ended(self, dispatcher: Dispatcher, call: PendingCall) -> None:
-        span, attributes = self._spans.pop(call), _call_attributes(dispatcher, call)
+        span, is_operation = self._spans.pop(call)
+        if is_operation:
+            span.set_attributes(outcome_of(call, self._contents))
+        attributes = _call_attributes(dispatcher, call)
         if call.reply is not None and (error := call.reply.error) is not None:
             # Only the code: the message may quote the request.
             attributes["error.type"] = error.code

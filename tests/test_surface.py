@@ -65,7 +65,7 @@ ATTRIBUTES = {
     "Run": "call_id stream_id",
     "ScriptedModel": "calls",
     "Store": "memory trees",
-    "SyncCall": "request",
+    "SyncCall": "context request",
     "Tool": "name spec",
 }
 # These defaults are tuned for the quality of answers, so only their being optional is pinned.

@@ -15,7 +15,7 @@ import runpy, sys
 sys.modules.update(dict.fromkeys('''
     agents anthropic fastapi httpx2 langchain_core langgraph lxml mcp nats numpy onnxruntime openai
     opentelemetry psycopg pydantic_ai pypdfium2 redis trafilatura uvicorn
-    mammoth pptx python_calamine
+    genai_prices mammoth pptx python_calamine
 '''.split()))
 """
 
@@ -57,3 +57,16 @@ sys.exit(any(main([name, "--help"]) for name in COMMANDS))
 """
     done = bare(code, tmp_path)
     assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_a_cost_budget_names_its_extra_unless_the_agent_has_prices(tmp_path):
+    code = """
+from frameweave.harness import Agent, Budget, FunctionModel
+
+Agent(FunctionModel(str), budget=Budget(cost=1), price=lambda completion: 0)
+print("made")
+Agent(FunctionModel(str), budget=Budget(cost=1))
+"""
+    done = bare(code, tmp_path)
+    assert done.stdout == "made\n"
+    assert "'prices' extra" in done.stderr.splitlines()[-1]

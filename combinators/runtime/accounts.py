@@ -28,7 +28,8 @@ class Account:
     """
 
     __slots__ = (
-        "_max_cost", "_max_tokens", "_open", "_parent", "_token", "_unpriced", "price", "usage",
+        "_max_cost", "_max_tokens", "_open", "_parent", "_token", "_unpriced", "on_cut_off",
+        "price", "usage",
     )  # fmt: skip
 
     def __init__(self, max_tokens: int | None = None, max_cost: float | None = None) -> None:
@@ -42,13 +43,15 @@ class Account:
         self._unpriced: str | None = None
         self.price: Price | None = None if parent is None else parent.price
         self.usage = _NOTHING
+        self.on_cut_off: Callable[[], None] | None = None
+        """Set by a model, to charge what the server has counted of an answer that is unfinished."""
 
     def __enter__(self) -> Self:
         self._token: Token[Account | None] = ACCOUNT.set(self)
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._open = False
+        self._open, self.on_cut_off = False, None
         ACCOUNT.reset(self._token)
         del self._token  # It holds the task's context, and so all that the task could reach.
 

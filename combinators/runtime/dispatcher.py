@@ -253,6 +253,7 @@ class Dispatcher:
         """Answer a call in its handler's place, and cancel the handler."""
         if call.reply is None:
             if call.task is not None:
+                call.charge_unfinished()
                 call.task.cancel()
             self.answer(call, None, error)
 
@@ -385,7 +386,13 @@ class Dispatcher:
             call.account = account
             if (refusal := account.refusal()) is not None:
                 raise CallError(refusal.code, refusal.message)
-            return account.settle(self.duplex, await self._handler(call))
+            try:
+                answer = await self._handler(call)
+            except BaseException:
+                if account.on_cut_off is not None:
+                    account.on_cut_off()
+                raise
+            return account.settle(self.duplex, answer)
 
     def _fail(self, call: PendingCall, error: BaseException) -> None:
         """Answer a call whose handler raised. A crash is logged, even if the answer has gone."""

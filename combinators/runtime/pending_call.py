@@ -128,6 +128,13 @@ class PendingCall:
             for child, owner in children.items():
                 owner.stop(child, self.reply.error)
 
+    def charge_unfinished(self) -> None:
+        """Charge for the answers being written at or below this call, which is being stopped."""
+        if self.account is not None and self.account.on_cut_off is not None:
+            self.account.on_cut_off()
+        for child in self.children or ():
+            child.charge_unfinished()
+
     def remaining(self, now: float) -> float | None:
         """Seconds until this call or an ancestor times out, never negative. None for no limit."""
         deadline, above = self.deadline, self.parent

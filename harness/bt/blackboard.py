@@ -3,11 +3,15 @@
 import dataclasses
 import inspect
 from collections.abc import Collection
+from functools import cached_property
+from inspect import Parameter
 from typing import Any, get_type_hints
 
 import msgspec
 
-from frameweave.frames import CallError
+from frameweave.frames import CallError, UsageError
+from frameweave.tools.arguments import Arguments
+from frameweave.tools.shapes import Shape
 
 
 def field_names(blackboard: type | None) -> Collection[str] | None:
@@ -30,7 +34,10 @@ def _is_record(blackboard: type) -> bool:
 
 
 class Inputs:
-    """The fields that a caller may set: those with no default, and any named in `optional`."""
+    """The fields that a caller may set: those with no default, and any named in `optional`.
+
+    They are described and checked as a tool's arguments are.
+    """
 
     def __init__(self, blackboard: type, optional: Collection[str]) -> None:
         self._blackboard = blackboard
@@ -41,37 +48,49 @@ class Inputs:
             for name, parameter in parameters.items()
             if parameter.default is parameter.empty or name in optional
         }
-        self._type: type[msgspec.Struct] | None = None
 
-    def _arguments(self) -> type[msgspec.Struct]:
-        # Built lazily, so a blackboard only ever passed to `run()` may have fields of any type.
-        if self._type is None:
-            hints = get_type_hints(self._blackboard, include_extras=True)
-            fields: list[Any] = [
-                (name, hints[name]) if required else (name, hints[name], msgspec.UNSET)
-                for name, required in self._required.items()
-            ]
-            self._type = msgspec.defstruct(
-                "Arguments", fields, kw_only=True, forbid_unknown_fields=True
+    @cached_property
+    def _hints(self) -> dict[str, Any]:
+        # Read lazily, so a blackboard only ever passed to `run()` may have any annotations.
+        hints = get_type_hints(self._blackboard, include_extras=True)
+        return {name: hints[name] for name in self._required}
+
+    @cached_property
+    def _objects(self) -> dict[str, Any]:
+        """The inputs that JSON cannot carry. A caller in this process may still pass them."""
+        return {name: hint for name, hint in self._hints.items() if not _is_json(hint)}
+
+    @cached_property
+    def _arguments(self) -> Arguments:
+        parameters = [
+            Parameter(
+                name,
+                Parameter.KEYWORD_ONLY,
+                default=Parameter.empty if self._required[name] else msgspec.UNSET,
+                annotation=Any if name in self._objects else hint,
             )
-        return self._type
+            for name, hint in self._hints.items()
+        ]
+        return Arguments(parameters, {}, ())
 
     def schema(self) -> dict[str, Any]:
         """Return the JSON Schema of the arguments."""
-        definitions = msgspec.json.schema(self._arguments(), schema_hook=lambda _: {})["$defs"]
-        schema: dict[str, Any] = definitions.pop("Arguments")
-        del schema["title"]
-        for name, field in schema["properties"].items():
-            if not self._required[name]:
-                field.pop("default", None)
-        return schema | ({"$defs": definitions} if definitions else {})
+        return self._arguments.schema
 
     def make(self, arguments: dict[str, Any]) -> Any:
-        """Return a new blackboard. Raises `CallError` (`invalid_arguments`) if arguments are
-        invalid.
-        """
+        """Return a new blackboard. Raises `CallError` (`invalid_arguments`) for bad arguments."""
+        _, given = self._arguments.check(arguments)
         try:
-            given = msgspec.structs.asdict(msgspec.convert(arguments, self._arguments()))
-            return self._blackboard(**{k: v for k, v in given.items() if v is not msgspec.UNSET})
+            for name in self._objects.keys() & given.keys():
+                given[name] = msgspec.convert(given[name], self._objects[name])
+            return self._blackboard(**given)
         except ValueError as error:
             raise CallError("invalid_arguments", str(error)) from None
+
+
+def _is_json(hint: Any) -> bool:
+    try:
+        Shape[Any](hint)
+    except UsageError:
+        return False
+    return True

@@ -77,6 +77,7 @@ class HttpModel(Model):
         base = re.sub(f"(?<!/)(?:{self._path})?/*$", "", address)
         if not self._endpoint.key and base == self._default_url:
             raise UsageError(f"{model} needs a key in {prefix}_API_KEY, or another base URL")
+        self.provider, self.base_url = self._vendor, base  # For spans and prices.
         self._given_path = address.removeprefix(base).rstrip("/")
         self._transport = Transport(self._endpoint, base + mark + query, attempts)
         self._quirks: set[str] = set()

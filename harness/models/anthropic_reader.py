@@ -85,6 +85,7 @@ class MessageReader:
         if event.usage is not None:
             # The counts are totals so far, and one that is left out has not changed.
             self._usage |= {k: n for k, n in msgspec.structs.asdict(event.usage).items() if n}
+            self._draft.usage = _total(self._usage)
         await self._read_blocks(event)
         reason = event.stop_reason or (event.delta and event.delta.stop_reason)
         if reason or isinstance(data, bytes):
@@ -129,10 +130,8 @@ class MessageReader:
         await self._draft.write(delta.text)
 
     def finish(self) -> None:
-        """Give the draft its usage, its tool calls, and the blocks that must be resent."""
-        draft, usage = self._draft, self._usage
-        output = usage.pop("output_tokens", 0)
-        draft.usage = Usage(sum(usage.values()), output, usage.get("cache_read_input_tokens", 0))
+        """Give the draft its tool calls, and the blocks that must be resent."""
+        draft = self._draft
         blocks = [self._finish_block(block) for block in self._blocks.values()]
         blocks = [block for block in blocks if _can_be_resent(block)]
         if any(block.get("type") not in ("text", "tool_use") for block in blocks):
@@ -159,3 +158,10 @@ def _can_be_resent(block: dict[str, Any]) -> bool:
     if block.get("type") == "text":
         return bool((block.get("text") or "").strip())
     return block.get("type") != "thinking" or bool(block.get("signature"))
+
+
+def _total(counts: dict[str, int]) -> Usage:
+    """The API counts cached tokens apart from `input_tokens`."""
+    output = counts.get("output_tokens", 0)
+    read, written = (counts.get(f"cache_{kind}_input_tokens", 0) for kind in ("read", "creation"))
+    return Usage(sum(counts.values()) - output, output, read, written)

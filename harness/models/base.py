@@ -3,13 +3,14 @@
 import inspect
 from collections.abc import AsyncGenerator, AsyncIterable, Callable, Mapping
 from contextlib import aclosing, nullcontext
+from functools import partial
 from typing import Any, Literal, TypedDict, Unpack
 
 from anyio.to_thread import run_sync
 from msgspec.structs import replace
 
 from frameweave.combinators import Call, Duplex
-from frameweave.combinators.runtime.accounts import ACCOUNT
+from frameweave.combinators.runtime.accounts import ACCOUNT, Account
 from frameweave.frames import (
     CallError,
     Completion,
@@ -83,14 +84,14 @@ class Model(Duplex):
         check_request(request)
         params = {k: v for k, v in (self._params | request.params).items() if v is not None}
         draft = Draft(call)
-        try:
-            await self._generate(replace(request, params=params), draft, call)
-        except BaseException:
-            # What the server had counted by then is billed all the same.
-            if draft.usage.total_tokens and (account := ACCOUNT.get()) is not None:
-                account.settle(self, Completion(usage=draft.usage, model=draft.model))
-            raise
+        if (account := ACCOUNT.get()) is not None:
+            account.on_cut_off = partial(self._charge_so_far, account, draft)
+        await self._generate(replace(request, params=params), draft, call)
         return draft.completion()
+
+    def _charge_so_far(self, account: Account, draft: Draft) -> None:
+        if draft.usage.total_tokens:
+            account.settle(self, Completion(usage=draft.usage, model=draft.model))
 
     async def _generate(self, request: ModelCall, draft: Draft, call: Call) -> None:
         raise NotImplementedError

@@ -197,12 +197,31 @@ async def agents(store: Store) -> None:
     assert "kept for thirty days" in history.messages[2].content
 
 
+@dataclass
+class Shop:
+    stock: int
+
+
+@tool(approval=lambda count: count > 5)
+async def sell(count: int, call: Call[Shop]) -> int:
+    return assert_type(call.context, Shop).stock - count
+
+
+async def typed_agents() -> None:
+    agent = Agent(
+        ScriptedModel([ToolCall("sell", {"count": 1}), '{"stock": 2}']), [sell], output=Shop
+    )
+    answer = await agent.run("Sell one.", context=Shop(3), approve=lambda call: call.name == "sell")
+    assert assert_type(answer.output, Shop).stock == 2
+
+
 async def main() -> None:
     await flows()
     await custom_frames()
     await duplexes()
     await tools()
     await trees()
+    await typed_agents()
     async with open_store(":memory:") as store:
         await search(store)
         await agents(store)

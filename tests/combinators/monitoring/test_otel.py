@@ -20,13 +20,15 @@ from frameweave.combinators import otel
 
 
 class Backend:
-    def __init__(self):
+    def __init__(self, **options):
         self.exporter, self.reader = InMemorySpanExporter(), InMemoryMetricReader()
         tracers = TracerProvider(shutdown_on_exit=False)
         tracers.add_span_processor(SimpleSpanProcessor(self.exporter))
         self.tracer = tracers.get_tracer("host")
         meters = MeterProvider(metric_readers=[self.reader], shutdown_on_exit=False)
-        self.observe = otel.Telemetry(tracer_provider=tracers, meter_provider=meters).observe
+        self.observe = otel.Telemetry(
+            tracer_provider=tracers, meter_provider=meters, **options
+        ).observe
 
     def spans(self):
         return {span.name: span for span in self.exporter.get_finished_spans()}
@@ -54,7 +56,7 @@ async def test_spans_nest_from_the_host_through_used_duplexes():
             await conn.call(fw.ToolCall("add", {"a": "secret"}))
     spans = backend.spans()
     work, inner, outer, host = (
-        spans[name] for name in ("work", "inner TOOL_CALL", "outer TOOL_CALL", "host")
+        spans[name] for name in ("work", "inner TOOL_CALL", "execute_tool add", "host")
     )
     assert [work.parent, inner.parent, outer.parent] == [inner.context, outer.context, host.context]
     assert outer.attributes["gen_ai.tool.name"] == "add"

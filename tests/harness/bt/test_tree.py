@@ -1,5 +1,5 @@
 import asyncio
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, make_dataclass
 
 import anyio
 import msgspec
@@ -82,6 +82,27 @@ async def test_the_schema_holds_only_the_inputs():
         "required": ["a"],
         "additionalProperties": False,
     }
+
+
+class Client:
+    pass
+
+
+async def test_inputs_take_a_tools_types_and_a_local_callers_objects():
+    pydantic = pytest.importorskip("pydantic")
+    order = pydantic.create_model("Order", cents=(int, ...))
+    board = make_dataclass("Board", [("order", order), ("client", Client)])
+    tree = bt.BehaviourTree(
+        bt.Action(lambda _: None), blackboard=board, name="t", result=lambda b: (b.order, b.client)
+    )
+    assert tree.describe().tools[0].parameters["properties"]["order"]["required"] == ["cents"]
+    client = Client()
+    async with tree.open() as conn:
+        for given in {"cents": 5}, order(cents=5):
+            reply = await conn.call(ToolCall("t", {"order": given, "client": client}))
+            assert reply.unwrap() == (order(cents=5), client)
+        reply = await conn.call(ToolCall("t", {"order": {"cents": 5}, "client": "text"}))
+    assert reply.error.code == "invalid_arguments"
 
 
 async def test_transitions_are_frames_of_the_call():
