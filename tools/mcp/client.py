@@ -70,7 +70,7 @@ class McpTools(Duplex):
         server: a URL; a command as a list, to run and talk to over stdio; or the SDK's
             `StdioServerParameters`, `Server` or `MCPServer`.
         prefix: put before each tool's name. Characters that model APIs refuse become `_`.
-        only: the server's names for the tools to offer; by default all.
+        only: the server's names for the tools to offer; by default all that need no MCP task.
         env: for a command, variables to add. It inherits only a few, such as `PATH` and `HOME`.
         headers: for a URL, HTTP headers to send.
         open_timeout: seconds for the server to start and list its tools.
@@ -113,7 +113,9 @@ class McpTools(Duplex):
         over `open_timeout`, and `UsageError` if `only` names a missing tool or two tools would
         get the same name.
         """
-        sessions = Sessions(self._server, self.name, self._headers, self._open_timeout, TOOL_LIMIT)
+        sessions = Sessions(
+            self._server, self.name, self._headers, self._open_timeout, TOOL_LIMIT, self._restart
+        )
         async with aclosing(sessions):
             try:
                 async with sessions.use() as session:
@@ -193,12 +195,18 @@ class McpTools(Duplex):
         keys = [value for name, value in self._headers.items() if _KEY_HEADER.search(name)]
         return CallError(error.code, redact(error.message, *keys), error.retryable)
 
+    def _offers(self, tool: types.Tool) -> bool:
+        if self._only is not None:
+            return tool.name in self._only
+        # We start no tasks, so each call to such a tool would fail.
+        return tool.execution is None or tool.execution.task_support != "required"
+
     def _mount(self, sessions: Sessions, listed: list[types.Tool]) -> _Mount:
         if missing := (self._only or frozenset()) - {tool.name for tool in listed}:
             raise UsageError(f"{self.name!r} has no tool named {', '.join(sorted(missing))}")
         mount = _Mount(sessions, {}, {})
         for tool in listed:
-            if self._only is not None and tool.name not in self._only:
+            if not self._offers(tool):
                 continue
             name = re.sub(r"[^A-Za-z0-9_-]", "_", self._prefix + tool.name)[:64]
             if mount.server_names.setdefault(name, tool.name) != tool.name:

@@ -62,10 +62,10 @@ async def _start_of_body(response: httpx2.Response) -> bytes:
 def call_error(name: str, error: MCPError, attempt: Attempt, can_return: bool) -> CallError:
     """The error for a call to the server `name`. `can_return` says that it may come back."""
     if isinstance(error, ConnectionClosedError):
-        unsent = isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout)
-        outcome = "did not run" if unsent else "may have run"
-        message = f"the MCP server {name!r} has gone, and the call {outcome}"
-        return CallError("unavailable", message, can_return)
+        unreached = isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout)
+        # The SDK also connects to resume the broken reply to a call that the server has taken.
+        unsent = unreached and not attempt.accepted
+        return gone_error(name, "did not run" if unsent else "may have run", can_return)
     if attempt.was_forgotten(error):
         return CallError("unavailable", f"the MCP server {name!r} keeps ending our session", True)
     # The newer protocol sends its own errors, such as bad arguments, with 400 and 404.
@@ -80,6 +80,12 @@ def call_error(name: str, error: MCPError, attempt: Attempt, can_return: bool) -
     return CallError(code, message, code in RETRYABLE_CODES)
 
 
+def gone_error(name: str, outcome: str, can_return: bool) -> CallError:
+    """The error for a call to a server that is no longer there."""
+    message = f"the MCP server {name!r} has gone, and the call {outcome}"
+    return CallError("unavailable", message, can_return)
+
+
 def open_error(name: str, error: BaseException, attempt: Attempt, seconds: float) -> CallError:
     """The error for a server that could not be started, reached or asked for its tools."""
     error, code = unwrap_first(error), "unavailable"
@@ -87,6 +93,8 @@ def open_error(name: str, error: BaseException, attempt: Attempt, seconds: float
         reason = f"no answer within {seconds:g} s"
     elif isinstance(error, ConnectionClosedError) and error.__cause__ is not None:
         reason = str(error.__cause__) or type(error.__cause__).__name__
+    elif isinstance(error, ConnectionClosedError) and attempt.status is None:
+        reason = "it ended before it had listed its tools"
     elif isinstance(error, MCPError) and attempt.status is not None:
         reason = f"it {_answered(error, attempt)}"
         code = code_for_status(attempt.status) if attempt.status in (401, 403, 429) else code

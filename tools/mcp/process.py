@@ -10,7 +10,7 @@ import logging
 import os
 import signal
 from asyncio.subprocess import SubprocessStreamProtocol
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from typing import Any
 
@@ -43,8 +43,13 @@ class _ServerProcess(SubprocessStreamProtocol):
 
 
 @asynccontextmanager
-async def run_server(server: StdioServerParameters) -> AsyncIterator[tuple[Any, Any]]:
-    """A transport for the SDK's `Client`. Raises `OSError` if the command cannot be started."""
+async def run_server(
+    server: StdioServerParameters, on_end: Callable[[], None]
+) -> AsyncIterator[tuple[Any, Any]]:
+    """A transport for the SDK's `Client`, which calls `on_end` once no more replies can come.
+
+    Raises `OSError` if the command cannot be started.
+    """
     transport, process = await asyncio.get_running_loop().subprocess_exec(
         _ServerProcess,
         server.command,
@@ -58,7 +63,7 @@ async def run_server(server: StdioServerParameters) -> AsyncIterator[tuple[Any, 
     requests, from_client = anyio.create_memory_object_stream[SessionMessage]()
     with to_client, replies, requests, from_client:
         async with anyio.create_task_group() as group:
-            group.start_soon(_read, process.stdout, to_client, server.encoding)
+            group.start_soon(_read, process.stdout, to_client, server.encoding, on_end)
             group.start_soon(_write, process.stdin, from_client, to_client, server.encoding)
             group.start_soon(_close_after_exit, transport, process)
             try:
@@ -71,7 +76,10 @@ async def run_server(server: StdioServerParameters) -> AsyncIterator[tuple[Any, 
 
 
 async def _read(
-    stdout: asyncio.StreamReader, to_client: MemoryObjectSendStream[SessionMessage], encoding: str
+    stdout: asyncio.StreamReader,
+    to_client: MemoryObjectSendStream[SessionMessage],
+    encoding: str,
+    on_end: Callable[[], None],
 ) -> None:
     with to_client, suppress(OSError, anyio.BrokenResourceError, anyio.ClosedResourceError):
         try:
@@ -80,6 +88,7 @@ async def _read(
                     await to_client.send(message)
         except ValueError:
             log.error("an MCP server sent a message of more than %d bytes", MAX_MCP_MESSAGE)
+    on_end()
     # A server that is blocked on a full pipe would never see that its input has closed.
     with suppress(OSError):
         while await stdout.read(65536):

@@ -99,15 +99,14 @@ def from_mcp(result: CallToolResult, call_id: str) -> ToolResult:
         return ToolResult(call_id, text)
     shown = [_part(block) for block in result.content]
     if (structured := result.structured_content) is None:
-        value = [
-            b.model_dump(mode="json", by_alias=True, exclude_none=True) for b in result.content
-        ]
+        value = _as_dicts(result.content)
     else:
         value = _unwrap_result(structured, text)
         repeated = _repeats(texts, value, structured)
         if only_text and (repeated or not text):
             return ToolResult(call_id, value)
-        if value != {} and not (repeated or any(_repeats([t], value, structured) for t in texts)):
+        repeated = repeated or any(_repeats([t], value, structured) for t in texts)
+        if value != {} and not (repeated or _wraps(value, text, result.content)):
             shown.append(result_text(ToolResult(call_id, value)))
     payloads = [payload for block in result.content if (payload := _base64_of(block))]
     return ToolResult(call_id, value, shown=tuple(_without(payloads, part) for part in shown))
@@ -125,9 +124,19 @@ def _part(block: ContentBlock) -> str | Media:
     if isinstance(source, types.TextResourceContents):
         return f"[{source.uri}]\n{source.text}"
     try:
-        return Media(source.mime_type or _ANY_BYTES, b64decode(_base64_of(block)))
+        return _binary(source.mime_type or _ANY_BYTES, b64decode(_base64_of(block)))
     except ValueError:
         return f"[{block.type} content that could not be read]"
+
+
+def _binary(kind: str, data: bytes) -> str | Media:
+    """A blob in the form in which a model can read it, if it has one."""
+    if kind.startswith("text/"):
+        with suppress(UnicodeDecodeError):
+            return data.decode()
+    # The filesystem server names the type only of images and audio.
+    is_pdf = kind == _ANY_BYTES and data.startswith(b"%PDF-")
+    return Media("application/pdf" if is_pdf else kind, data)
 
 
 def _base64_of(block: ContentBlock) -> str:
@@ -151,6 +160,18 @@ def _repeats(texts: list[str], value: Any, structured: Any) -> bool:
     return items is not None and all(
         item in (text, _loaded(text)) for item, text in zip(items, texts, strict=True)
     )
+
+
+def _wraps(value: Any, text: str, blocks: list[ContentBlock]) -> bool:
+    """Whether `value` is only the content again, under one key, as the filesystem server sends."""
+    if not isinstance(value, dict) or len(value) != 1 or not blocks:
+        return False
+    (inner,) = value.values()
+    return bool(inner == text or inner == _as_dicts(blocks))
+
+
+def _as_dicts(blocks: list[ContentBlock]) -> list[dict[str, Any]]:
+    return [block.model_dump(mode="json", by_alias=True, exclude_none=True) for block in blocks]
 
 
 def _loaded(text: str) -> Any:

@@ -15,7 +15,7 @@ from mcp.client.streamable_http import streamable_http_client
 
 from frameweave.frames import CallError, UsageError
 
-from .failures import ATTEMPT, Attempt, note_response, open_error
+from .failures import ATTEMPT, Attempt, gone_error, note_response, open_error
 from .process import MAX_MCP_MESSAGE, run_server
 
 log = logging.getLogger("frameweave")
@@ -29,13 +29,21 @@ class Session:
     client: Client
     tools: dict[str, types.Tool]
 
-    def __init__(self) -> None:
+    def __init__(self, replaceable: bool) -> None:
+        self._replaceable = replaceable
         self.error: CallError | None = None
         self.settled = asyncio.Event()
         self.unused = asyncio.Event()
         self.scope = anyio.CancelScope()
         self.retired = False
+        self.gone = False
         self.calls = 0
+
+    def lose(self) -> None:
+        """Note that its process has died, so that no later call is sent to it."""
+        self.gone = True
+        if self._replaceable:
+            self.retire()
 
     def retire(self) -> None:
         """Send no more calls this way. Those in flight go on to their own answers."""
@@ -54,10 +62,11 @@ class Sessions:
         headers: Mapping[str, str],
         open_timeout: float,
         max_tools: int,
+        restart: bool,
     ) -> None:
         self._server, self._name = server, name
         self._headers, self._open_timeout = headers, open_timeout
-        self._max_tools = max_tools
+        self._max_tools, self._restart = max_tools, restart
         self._current: Session | None = None
         self._tasks: dict[asyncio.Task[None], Session] = {}
         # A session outlives the call that happened to open it, so it must not join that call.
@@ -67,7 +76,7 @@ class Sessions:
     async def use(self) -> AsyncIterator[Session]:
         """Hold the current session for one call. Callers that find none share one new handshake.
 
-        Raises `CallError` if that fails or takes over `open_timeout`.
+        Raises `CallError` if that fails or takes over `open_timeout`, or if the process has died.
         """
         if self._current is None or self._current.retired:
             self._current = self._start()
@@ -77,6 +86,8 @@ class Sessions:
             await session.settled.wait()
             if (error := session.error) is not None:
                 raise CallError(error.code, error.message, error.retryable)
+            if session.gone:
+                raise gone_error(self._name, "did not run", self._restart)
             yield session
         finally:
             session.calls -= 1
@@ -95,7 +106,7 @@ class Sessions:
 
     def _start(self) -> Session:
         # A task for each, since the SDK's client must be entered and left by the same one.
-        session = Session()
+        session = Session(self._restart)
         task = asyncio.create_task(self._hold(session), context=self._context.copy())
         self._tasks[task] = session
         task.add_done_callback(self._tasks.pop)
@@ -108,7 +119,7 @@ class Sessions:
             with session.scope as scope:
                 scope.deadline = anyio.current_time() + self._open_timeout
                 async with AsyncExitStack() as stack:
-                    session.client = await self._connect(stack)
+                    session.client = await self._connect(stack, session)
                     session.tools = await self._list_tools(session.client)
                     scope.deadline = float("inf")
                     session.settled.set()
@@ -123,7 +134,7 @@ class Sessions:
                 session.error = open_error(self._name, failure, attempt, self._open_timeout)
                 session.settled.set()
 
-    async def _connect(self, stack: AsyncExitStack) -> Client:
+    async def _connect(self, stack: AsyncExitStack, session: Session) -> Client:
         server = self._server
         if isinstance(server, str):
             # No read timeout: the call's deadline limits how long a tool may take.
@@ -138,7 +149,8 @@ class Sessions:
                 keep_open_on_network_error=True,
             )
         elif isinstance(server, StdioServerParameters) and sys.platform != "win32":
-            server = run_server(server)  # Windows needs the SDK's job objects to end a process.
+            # Windows needs the SDK's job objects to end a process.
+            server = run_server(server, session.lose)
         return await stack.enter_async_context(Client(server))
 
     async def _list_tools(self, client: Client) -> dict[str, types.Tool]:

@@ -16,6 +16,7 @@ pytest.importorskip("mcp")
 from frameweave.frames import CallError, Describe, ToolCall
 from frameweave.tools import ToolRouter
 from frameweave.tools.mcp import McpTools, serve_http
+from frameweave.tools.mcp.sessions import Session
 
 HELLO = {
     "protocolVersion": "2025-06-18",
@@ -59,6 +60,7 @@ class Scripted(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.handshakes, self.session, self.ran = 0, None, []
         self.tool, self.to_strangers, self.to_all, self.to_calls = "t", (404,), None, None
+        self.other_tools = []
         self.holding, self.release = threading.Event(), threading.Event()
 
     def answer(self, asked, session):
@@ -72,9 +74,8 @@ class Scripted(ThreadingHTTPServer):
         if session is None or session != self.session:
             return self.to_strangers
         if method == "tools/list":
-            return 200, envelope | {
-                "result": {"tools": [{"name": self.tool, "inputSchema": SCHEMA}]}
-            }
+            tools = [{"name": self.tool, "inputSchema": SCHEMA}, *self.other_tools]
+            return 200, envelope | {"result": {"tools": tools}}
         if method != "tools/call":
             return (202,)
         self.ran.append(arguments := asked["params"]["arguments"])
@@ -181,6 +182,35 @@ async def test_a_mounted_schema_is_completed_and_guides_repairs(server):
     assert server.ran == [{"tags": [1], "note": "[1]"}]
 
 
+async def test_a_tool_that_runs_only_as_a_task_is_not_offered(server):
+    server.other_tools = [
+        {"name": support, "inputSchema": SCHEMA, "execution": {"taskSupport": support}}
+        for support in ("optional", "required")
+    ]
+    async with McpTools(server.url).open() as conn:
+        specs = (await conn.call(Describe())).unwrap().tools
+    assert [spec.name for spec in specs] == ["t", "optional"]
+
+
+@pytest.mark.parametrize("stays_down", [True, False])
+async def test_a_call_whose_reply_cannot_be_resumed_may_have_run(server, monkeypatch, stays_down):
+    answer = server.answer
+
+    def die_in_a_call(asked, session):
+        if asked["method"] == "tools/call" and stays_down:
+            server.shutdown()
+            server.socket.close()
+        return answer(asked, session)
+
+    monkeypatch.setattr(Handler, "do_GET", lambda handler: handler.reply(404))
+    server.answer = die_in_a_call
+    server.to_calls = (200, "id: 1\nretry: 1\ndata:\n\n", {"Content-Type": "text/event-stream"})
+    async with McpTools(server.url).open() as conn:
+        error = (await conn.call(ToolCall("t"), timeout=60)).error
+    assert (error.code, len(server.ran)) == ("unavailable", 1)
+    assert "may have run" in error.message
+
+
 async def test_calls_work_again_once_a_server_is_back():
     router = ToolRouter({"t": lambda: "ok"})
     first = serve_http(router)
@@ -240,6 +270,27 @@ async def test_restart_runs_the_command_again_but_not_the_call():
         error = (await do(conn, "os._exit(1)")).error
         assert (error.code, error.retryable) == ("unavailable", True)
         assert (await do(conn, "say(str(os.getpid()))")).unwrap() != first
+
+
+@pytest.mark.parametrize("restart", [True, False])
+async def test_no_call_is_sent_to_a_process_that_died_while_idle(monkeypatch, restart):
+    noticed, lose = asyncio.Event(), Session.lose
+    monkeypatch.setattr(Session, "lose", lambda session: (lose(session), noticed.set()))
+    async with process(restart=restart) as conn:
+        os.kill(int((await do(conn, "say(str(os.getpid()))")).value), signal.SIGKILL)
+        await asyncio.wait_for(noticed.wait(), 60)
+        result = await do(conn, "say('back')")
+    if restart:
+        assert result.unwrap() == "back"
+    else:
+        assert "did not run" in result.error.message
+        assert not result.error.retryable
+
+
+async def test_a_command_that_ends_at_once_is_said_to_have_ended():
+    with pytest.raises(CallError, match="ended before it had listed its tools"):
+        async with McpTools([sys.executable, "-c", "pass"]).open():
+            pass
 
 
 async def test_a_process_that_will_not_end_is_killed(monkeypatch):

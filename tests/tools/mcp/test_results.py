@@ -48,6 +48,11 @@ def resource(**contents):
         ),
         ([IMAGE, '{"data": "cG5n"}'], {"data": "cG5n"}, LABEL + '\n{"data": "[binary data]"}'),
         ([IMAGE | {"data": "c"}, "Saved."], None, "[image content that could not be read]\nSaved."),
+        (["a\nb"], {"content": "a\nb"}, "a\nb"),
+        ([IMAGE], {"content": [IMAGE]}, LABEL),
+        ([resource(blob="JVBERi0x")], None, "[application/pdf, 6 bytes]"),
+        ([resource(blob="cG5n", mimeType="text/plain")], None, "png"),
+        ([resource(blob="/w==", mimeType="text/plain")], None, "[text/plain, 1 bytes]"),
         ([resource(text="Notes")], None, "[file:///a]\nNotes"),
         ([resource(blob="cG5n")], None, "[application/octet-stream, 3 bytes]"),
         (
