@@ -89,5 +89,6 @@ def _evaluate(parameter: Parameter, names: dict[str, Any]) -> Any:
     except NameError as error:
         raise UsageError(
             f"the annotation of {parameter.name!r} cannot be evaluated ({error}): "
-            "import or define the type at the top level of the module"
+            "import or define the type at the top level of the module, "
+            "or give the parameter a value with functools.partial"
         ) from None

@@ -5,6 +5,7 @@ import copy
 import ipaddress
 import subprocess
 import sys
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time
 from pathlib import Path
@@ -212,6 +213,9 @@ NOON = datetime(2026, 3, 1, 12, tzinfo=UTC)
         (collections.deque[int], [1], collections.deque([1])),
         (ipaddress.IPv4Address, "127.0.0.1", ipaddress.IPv4Address("127.0.0.1")),
         (Literal[0.5, 1.5], 0.5, 0.5),
+        (Iterable[date], ["2026-03-01"], [NOON.date()]),
+        (str | subprocess.Popen | None, "a", "a"),
+        (list[str | bytes | bytearray], ["a"], ["a"]),
         (pydantic.SecretStr, "a", pydantic.SecretStr("a")),
         (Annotated[date, BeforeValidator(str.strip)], " 2026-03-01", NOON.date()),
         (list[Tidied], [{"on": "2026-03-01"}], [Tidied(on=NOON.date())]),
@@ -221,6 +225,17 @@ NOON = datetime(2026, 3, 1, 12, tzinfo=UTC)
 )
 def test_what_pydantic_takes_is_taken(hint, value, expected):
     assert parse(hint, value) == expected
+
+
+def test_an_iterable_is_checked_before_the_tool_runs():
+    with pytest.raises(CallError, match=r"\$\.value\.1"):
+        parse(Iterable[int], [1, "2"])
+
+
+def test_a_union_offers_only_the_members_that_json_can_carry():
+    assert schema(str | subprocess.Popen) == {"type": "string"}
+    with pytest.raises(UsageError, match="Popen"):
+        taking(subprocess.Popen | None)
 
 
 def test_a_union_gives_each_members_reason():
@@ -357,22 +372,25 @@ def test_arrays_have_items_and_objects_have_properties():
 
 WITHOUT_PYDANTIC = """
 import dataclasses, sys
+from typing import Literal
 from frameweave.harness import ask_json
 from frameweave.tools import tool
 
 @dataclasses.dataclass
 class Point: x: int
 def plain(points: list[Point], anything, n: int = 1): ...
+def overlapping(value: Literal[5] | float): ...
 def either(value: Point | dict): ...
 
 tool(plain)._arguments.check({"points": '[{"x": 1}]', "anything": {}})
 print("pydantic" in sys.modules)
 sys.modules["pydantic"] = None
+print(tool(overlapping)._arguments.check({"value": 2.5})[1])
 tool(either)
 """
 
 
 def test_pydantic_is_imported_only_when_needed_and_named_when_missing():
     done = subprocess.run([sys.executable, "-c", WITHOUT_PYDANTIC], capture_output=True, text=True)
-    assert done.stdout == "False\n"
+    assert done.stdout == "False\n{'value': 2.5}\n"
     assert "'pydantic' extra" in done.stderr.splitlines()[-1]

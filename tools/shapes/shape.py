@@ -1,5 +1,6 @@
 """`Shape`: one type's JSON Schema, and the parser that enforces it."""
 
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import msgspec
@@ -39,14 +40,18 @@ class Shape(Generic[T]):
         self.open_ended = is_open_ended(self.schema)
 
     def _choose_library(self) -> Schema:
+        native = None
         if not needs_pydantic(self.hint):
-            try:
-                return with_msgspec.schema_of(self.hint)
-            except (TypeError, NameError):
-                pass  # Such as a union of dataclasses, which pydantic can tell apart.
+            # Such as for a union of dataclasses, which pydantic can tell apart.
+            with suppress(TypeError, NameError):
+                native = with_msgspec.schema_of(self.hint)
+        if native is not None and not with_msgspec.is_too_strict(self.hint):
+            return native
         try:
             from .with_pydantic import PydanticCheck
         except ModuleNotFoundError:
+            if native is not None:
+                return native  # A check that is too strict is better than no tool.
             raise TypeError("more types work with frameweave's 'pydantic' extra") from None
         self._pydantic = PydanticCheck(self.hint)
         return self._pydantic.schema

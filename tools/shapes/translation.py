@@ -1,6 +1,7 @@
 """Restates for pydantic the parts of a type that it would refuse, or would silently skip.
 
 Those are msgspec's structs and `Meta`, attrs classes, and before Python 3.12 `typing.TypedDict`.
+`Iterable` becomes a list, since pydantic would check its items only while the tool reads them.
 """
 
 import dataclasses
@@ -8,8 +9,8 @@ import inspect
 import re
 import sys
 import typing
-from collections.abc import Callable, Iterator
-from types import UnionType
+from collections.abc import Callable, Iterable, Iterator
+from types import GenericAlias, NoneType, UnionType
 from typing import Annotated, Any, Literal, TypeVar, Union, cast, get_args, get_origin
 
 import msgspec
@@ -42,6 +43,8 @@ def translate(hint: Any) -> Any:
 
 
 def _is_foreign(part: Any) -> bool:
+    if part is Iterable:
+        return True
     if typing.is_typeddict(part):
         return sys.version_info < (3, 12)
     is_class = isinstance(part, type)
@@ -65,8 +68,10 @@ class _Translator:
             return hint
         inner = tuple(self.translate(a, variables) for a in args if a is not msgspec.UnsetType)
         if origin in (Union, UnionType):
-            return Union[inner]  # noqa: UP007 - the members are computed
+            return Union[_with_json_form(inner)]  # noqa: UP007 - the members are computed
         base = origin or hint
+        if base is Iterable:
+            return GenericAlias(list, inner or Any)
         if any(map(_is_foreign, parts(base))):
             names = getattr(base, "__parameters__", ())
             if is_record(base):
@@ -93,6 +98,25 @@ class _Translator:
         stand_in.__annotations__ = {f.key: self.translate(f.hint, variables) for f in fields}
         stand_in.__required_keys__ = frozenset(f.key for f in fields if f.required)
         return self._records[key]
+
+
+def _with_json_form(members: tuple[Any, ...]) -> tuple[Any, ...]:
+    """The members that a caller can send: of `Version | str`, only `str`.
+
+    If that leaves only None, all are kept, so that the error names the type.
+    """
+    usable = tuple(member for member in members if not _is_opaque(member))
+    return usable if any(member is not NoneType for member in usable) else members
+
+
+def _is_opaque(hint: Any) -> bool:
+    # A record with one such field is more likely a mistake, and is reported.
+    if isinstance(hint, type) and not is_record(hint):
+        try:
+            pydantic.TypeAdapter(hint)
+        except pydantic.PydanticSchemaGenerationError:
+            return True
+    return False
 
 
 def _translate_note(note: Any) -> list[Any]:

@@ -25,26 +25,37 @@ def _decode(kind: type, value: Any) -> Any:
 
 def schema_of(hint: Any) -> Schema:
     """The JSON Schema of `hint`. Raises `TypeError` if msgspec cannot check that type."""
-    for part in parts(hint):
-        _check_union(part)
+    if any(map(_crashes, parts(hint))):
+        raise TypeError("msgspec cannot check this union")
     schema = msgspec.json.schema(hint, schema_hook=_custom_schema)
     _add_time_formats(info.type_info(hint), schema)
     return schema
 
 
-def _check_union(hint: Any) -> None:
-    """Refuse the unions that msgspec 0.23 accepts and gets wrong.
+def _crashes(hint: Any) -> bool:
+    """In msgspec 0.23, a union of a constrained member and a fixed tuple crashes the process."""
+    members = list(_members(hint, constrained=False))
+    has_tuple = any(get_origin(m) is tuple and ... not in get_args(m) for m, _ in members)
+    return has_tuple and any(constrained for _, constrained in members)
 
-    A constrained member beside a fixed tuple crashes the process. And it tries only one member for
-    each JSON type, so `Literal[5] | float` refuses 2, and one `int`'s constraint binds another.
+
+def is_too_strict(hint: Any) -> bool:
+    """Whether msgspec would refuse some values of `hint`.
+
+    It tries only one member of a union for each JSON type, so `Literal[5] | float` refuses 2, and
+    one `int`'s constraint binds another.
     """
+    return any(map(_has_overlap, parts(hint)))
+
+
+def _has_overlap(hint: Any) -> bool:
     members = list(_members(hint, constrained=False))
     kinds = [get_origin(member) or member for member, _ in members]
-    has_tuple = any(get_origin(m) is tuple and ... not in get_args(m) for m, _ in members)
     for kind, (member, constrained) in zip(kinds, members, strict=True):
         some_ints = (constrained and kind is int) or int in map(type, get_args(member))
-        if (some_ints and float in kinds) or (constrained and (has_tuple or kinds.count(kind) > 1)):
-            raise TypeError("msgspec cannot check this union")
+        if (some_ints and float in kinds) or (constrained and kinds.count(kind) > 1):
+            return True
+    return False
 
 
 def _members(hint: Any, constrained: bool) -> Iterator[tuple[Any, bool]]:
