@@ -180,7 +180,7 @@ async def test_a_list_past_the_limit_is_refused():
     ("command", "seconds", "reason"),
     [
         (["./no-such-program"], 30, "No such file"),
-        ([sys.executable, "-c", ""], 30, "Connection closed"),
+        ([sys.executable, "-c", ""], 30, "ended before it had listed its tools"),
         ([sys.executable, "-c", "import sys; sys.stdin.read()"], 0.2, "no answer within 0.2 s"),
     ],
 )

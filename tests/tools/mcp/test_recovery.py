@@ -287,12 +287,6 @@ async def test_no_call_is_sent_to_a_process_that_died_while_idle(monkeypatch, re
         assert not result.error.retryable
 
 
-async def test_a_command_that_ends_at_once_is_said_to_have_ended():
-    with pytest.raises(CallError, match="ended before it had listed its tools"):
-        async with McpTools([sys.executable, "-c", "pass"]).open():
-            pass
-
-
 async def test_a_process_that_will_not_end_is_killed(monkeypatch):
     monkeypatch.setattr("frameweave.tools.mcp.process._EXIT_SECONDS", 0.5)
     stubborn = (
