@@ -85,7 +85,7 @@ async def measure(folder, keep, embedder):
     for name, found in rankings.items():
         pairs = zip(found, judged, strict=True)
         mean = statistics.fmean(ndcg(ranking, grades[query["_id"]]) for ranking, query in pairs)
-        figures.append(f"{name} {mean:.3f}")
+        figures.append(f"{name} {mean:.4f}")
     print(f"{folder.name:<12} {len(queries):>5} queries  {'  '.join(figures)}", flush=True)
 
 

@@ -1,10 +1,10 @@
 """Filtered text search on 100,000 passages, beside a bare FTS5 query, tantivy and LanceDB.
 
-    python -m benchmarks.search_speed DATA [--passages N] [--keep FOLDER]
+    python -m benchmarks.search_speed DATA [--passages N] [--peers NAME ...] [--keep FOLDER]
 
 Passages are sentences drawn from each corpus.jsonl in DATA, and queries are a few words from each
 queries.jsonl. Every passage is a document of its own, which gives a filter the most to do.
-The engines take turns on each query. The bare query has no filter: it is the cost of ranking alone.
+The engines take turns on each query, and no query is asked twice. The bare query has no filter.
 """
 
 import argparse
@@ -102,7 +102,12 @@ def bare_fts5(folder, rows):
             db.executemany("INSERT INTO t VALUES (?)", ((text,) for text, _ in rows))
     # Of the two usual spellings this is the faster, and it fetches no text.
     sql = "SELECT rowid FROM t WHERE t MATCH ? ORDER BY bm25(t) LIMIT ?"
-    return lambda words: db.execute(sql, (" OR ".join(words), LIMIT)).fetchall()
+
+    def search(words, lots):
+        db.execute(sql, (" OR ".join(words), LIMIT)).fetchall()
+        return []
+
+    return search
 
 
 def tantivy_engine(folder, rows):
@@ -154,60 +159,77 @@ def lancedb_engine(folder, rows):
     return search
 
 
-async def time_case(store, bare, peers, queries, filter, lots):
-    """Seconds for each query, by engine."""
-    times = defaultdict(list)
+PEERS = {"sqlite3": bare_fts5, "tantivy": tantivy_engine, "lancedb": lancedb_engine}
+
+
+async def time_case(store, peers, queries, filter, lots):
+    """Milliseconds for each query, by engine."""
+    times, results = defaultdict(list), []
     for words in queries:
         start = time.perf_counter()
-        bare(words)
-        times["bare FTS5"].append(time.perf_counter() - start)
-        results = []
-        for name, planner in (("frameweave", True), ("planner off", False)):
-            start = time.perf_counter()
-            result = await store.search(" ".join(words), filter=filter, planner=planner)
-            times[name].append(time.perf_counter() - start)
-            results.append(result.hits)
-        assert results[0] == results[1], "the planner changed the hits"
-        assert all(hit.metadata["lot"] in lots for hit in results[0]), "a hit fails the filter"
+        results.append(await store.search(" ".join(words), filter=filter))
+        times["frameweave"].append((time.perf_counter() - start) * 1000)
         for name, search in peers.items():
             start = time.perf_counter()
             found = search(words, lots)
-            times[name].append(time.perf_counter() - start)
+            times[name].append((time.perf_counter() - start) * 1000)
             assert all(lot in lots for lot in found), f"a hit from {name} fails the filter"
+    for result in results:
+        assert all(hit.metadata["lot"] in lots for hit in result.hits), "a hit fails the filter"
     return times
 
 
-async def measure(folder, rows, queries):
-    bare = bare_fts5(folder, rows)
-    makers = {"tantivy": tantivy_engine, "lancedb": lancedb_engine}
-    peers = {name: make(folder, rows) for name, make in makers.items() if find_spec(name)}
+async def time_replacing(store, rows, queries):
+    """Milliseconds to replace one document, and for the search that follows."""
+    puts, searches = [], []
+    rng = random.Random(2)
+    for words in queries:
+        number = rng.randrange(len(rows))
+        start = time.perf_counter()
+        await store.put([document(number, *rows[number])])
+        puts.append((time.perf_counter() - start) * 1000)
+        searches += (await time_case(store, {}, [words], *CASES["field, 2%"]))["frameweave"]
+    return statistics.median(puts), statistics.median(searches)
+
+
+async def measure(folder, rows, queries, peer_names):
+    peers = {name: PEERS[name](folder, rows) for name in peer_names if find_spec(name)}
+    sets = len(CASES) + 2
+    warming, replacing, *unseen = (queries[start::sets] for start in range(sets))
     async with open_store(folder / "frameweave.db") as store:
         await fill(store, rows)
-        await time_case(store, bare, peers, queries, *CASES["no filter"])  # to warm the caches
-        names = ["bare FTS5", "frameweave", "planner off", *peers]
-        print(f"{'median ms':<24}", *(f"{name:>11}" for name in names), " ours / bare")
-        for case, (filter, lots) in CASES.items():
-            times = await time_case(store, bare, peers, queries, filter, lots)
-            medians = {name: statistics.median(times[name]) * 1000 for name in names}
-            ratio = medians["frameweave"] / medians["bare FTS5"]
-            columns = (f"{median:>11.2f}" for median in medians.values())
-            print(f"{case:<24}", *columns, f"{ratio:>12.2f}", flush=True)
+        await time_case(store, peers, warming, *CASES["no filter"])
+        names = ["frameweave", *peers, "our slowest"]
+        print(f"{'median ms':<24}", *(f"{name:>11}" for name in names))
+        ratios = defaultdict(list)
+        for (case, (filter, lots)), asked in zip(CASES.items(), unseen, strict=True):
+            times = await time_case(store, peers, asked, filter, lots)
+            medians = {name: statistics.median(each) for name, each in times.items()}
+            figures = (*medians.values(), max(times["frameweave"]))
+            print(f"{case:<24}", *(f"{figure:>11.2f}" for figure in figures), flush=True)
+            for name in peers:
+                ratios[name].append(medians["frameweave"] / medians[name])
+        for name, each in ratios.items():
+            print(f"ours / {name}: median row {statistics.median(each):.2f}, worst {max(each):.2f}")
+        put, search = await time_replacing(store, rows, replacing)
+        print(f"replacing one document: {put:.2f} ms, and the next search: {search:.2f} ms")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path, help="a folder of collections in the BEIR layout")
     parser.add_argument("--passages", type=int, default=100_000)
-    parser.add_argument("--queries", type=int, default=30)
+    parser.add_argument("--queries", type=int, default=30, help="for each row")
+    parser.add_argument("--peers", nargs="*", choices=PEERS, default=list(PEERS))
     parser.add_argument("--keep", type=Path, help="a folder that keeps the indexes between runs")
     options = parser.parse_args()
     if not any(options.data.glob("**/corpus.jsonl")):
         parser.error(f"there is no corpus.jsonl under {options.data}")
-    rows, queries = make_work(options.data, options.passages, options.queries)
+    rows, queries = make_work(options.data, options.passages, options.queries * (len(CASES) + 2))
     with tempfile.TemporaryDirectory() as scratch:
         folder = (options.keep or Path(scratch)) / str(options.passages)
         folder.mkdir(parents=True, exist_ok=True)
-        asyncio.run(measure(folder, rows, queries))
+        asyncio.run(measure(folder, rows, queries, options.peers))
 
 
 if __name__ == "__main__":

@@ -73,14 +73,18 @@ def command(
                 )
                 if query_id is not None:
                     print_json({"query_id": query_id, **_as_json(result)})
-                elif json:
-                    print_json(_as_json(result))
+                    continue
+                meant = await store.suggest(text)
+                if json:
+                    print_json(_as_json(result) | ({"did_you_mean": meant} if meant else {}))
                 else:
                     from ._hits import show
 
                     show(result, text)
                     if not result.hits:
                         warn(await _why_no_hits(store, parsed))
+                    if meant:
+                        warn(f"did you mean: {meant}")
 
     asyncio.run(run())
 

@@ -13,7 +13,7 @@ BARE = """
 import runpy, sys
 
 sys.modules.update(dict.fromkeys('''
-    agents anthropic fastapi httpx2 langchain_core langgraph lxml mcp nats numpy onnxruntime openai
+    agents anthropic fastapi httpx2 langchain_core langgraph lxml mcp nats onnxruntime openai
     opentelemetry psycopg pydantic_ai pypdfium2 redis trafilatura uvicorn
     genai_prices mammoth pptx python_calamine
 '''.split()))

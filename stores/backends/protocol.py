@@ -12,7 +12,7 @@ it is damaged.
 
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, runtime_checkable
 
 from frameweave.frames import TreeNode
 
@@ -85,6 +85,9 @@ class PassageReader(Protocol):
         """Rank the passages that contain any term by BM25. A repeated term counts each time.
 
         Titles count `rows.TITLE_REPEATS` times. A score is above 0, whatever `where` is.
+
+        A reader that is quick with any `where` may set `plans_text_filters = True`, and is then
+        given each filter whole.
         """
 
     async def rank_vector(self, vector: Vector, where: Where, limit: int) -> list[Scored]:
@@ -137,6 +140,14 @@ class Snapshot(PassageReader, TreeReader, Protocol):
 
     async def fingerprints_of(self, where: Where, doc_ids: Collection[str]) -> list[Fingerprint]:
         """Return the fingerprints of those of these documents that have a passage in `where`."""
+
+
+@runtime_checkable
+class VocabularyReader(Protocol):
+    """What a snapshot needs for `Store.suggest`. Without it, nothing is suggested."""
+
+    async def vocabulary(self, prefixes: Collection[str]) -> set[str]:
+        """Return the terms that start with any of these. Some may be of deleted passages."""
 
 
 class Backend(Protocol):

@@ -1,5 +1,7 @@
 """From an address to an open store."""
 
+import asyncio
+import importlib
 import os
 import re
 from collections.abc import AsyncIterator
@@ -10,7 +12,6 @@ from frameweave.frames.errors import needs_extra
 
 from ..backends.addresses import is_postgres, scheme_of
 from ..backends.protocol import Backend
-from ..backends.sqlite.backend import SqliteBackend
 from ..filters import FilterLike
 from ..filters.reading import read_filter
 from ..model.embedder import Embedder
@@ -70,4 +71,8 @@ async def _connect(address: str | os.PathLike[str], create: bool) -> Backend:
         )
     if re.match("postgres(ql)?:/", address):
         raise UsageError("a postgresql:// address needs both slashes: give it as a str, not a Path")
+    # It takes a tenth of a second, which neither an import nor the event loop should pay.
+    await asyncio.to_thread(importlib.import_module, "numpy")
+    from ..backends.sqlite.backend import SqliteBackend
+
     return await SqliteBackend.open(address, create=create)

@@ -1,8 +1,9 @@
 """The store: text, vectors, facts and trees behind one search."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Iterable, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
+from contextlib import asynccontextmanager, suppress
+from typing import TypeVar
 
 from frameweave.combinators import Call, Duplex
 from frameweave.frames import CallError, InputError, UsageError, WrongTypeError
@@ -17,15 +18,20 @@ from ..filters.reading import read_filter
 from ..memory.records import Memory
 from ..model.documents import Document, Fingerprint
 from ..model.embedder import Embedder, embed_query
+from ..model.errors import SnapshotLostError
 from ..model.results import Mode, Plan, SearchQuery, SearchResult, StoreInfo
-from ..model.terms import query_terms
+from ..model.terms import check_query, query_terms
 from ..model.vectors import EMBED_BATCH, Space, Vector, check_space, embed, to_vector
 from ..search.fusion import RANKERS, Search, check_search
 from ..search.planner import Planner
 from ..search.resolver import Predicates, Resolver, check_predicates
+from ..search.spelling import suggest
 from ..trees.tree_store import TreeStore
 
+T = TypeVar("T")
+
 FINGERPRINT_PAGE = 1000
+READ_ATTEMPTS = 5
 
 
 class Store(Duplex):
@@ -153,14 +159,41 @@ class Store(Duplex):
         else:
             plan = Plan(request.mode or "text", (), ()) if request.explain else None
             return SearchResult((), plan=plan)
-        async with self._backend.snapshot() as snapshot:
+
+        async def search(snapshot: Snapshot, resolver: Resolver) -> SearchResult:
             if space is not None:
                 check_space((await snapshot.state()).space, *space)
-            resolver = Resolver(snapshot, self._predicates, self._scope)
             planner = Planner(snapshot, resolver, filter, enabled=request.planner)
             await planner.prepare()
-            search = Search(snapshot, planner, request, mode=mode, terms=terms, vector=vector)
-            return await search.run()
+            return await Search(
+                snapshot, resolver, planner, request, mode=mode, terms=terms, vector=vector
+            ).run()
+
+        return await self._in_snapshot(search)
+
+    async def suggest(self, query: str) -> str | None:
+        """Return the query with its misspelt words corrected, or None if there is none to correct.
+
+        A word that no passage in scope has is replaced by the nearest that one has, if that is a
+        slip or two away. Raises `InputError` for an overlong query.
+        """
+        check_search(SearchQuery(query))
+        check_query(query)
+        return await self._in_snapshot(
+            lambda snapshot, resolver: suggest(snapshot, resolver, query)
+        )
+
+    async def _in_snapshot(self, read: Callable[[Snapshot, Resolver], Awaitable[T]]) -> T:
+        """Call `read`, and again if a process without write permission loses its snapshot."""
+
+        async def attempt() -> T:
+            async with self._backend.snapshot() as snapshot:
+                return await read(snapshot, Resolver(snapshot, self._predicates, self._scope))
+
+        for _ in range(READ_ATTEMPTS - 1):
+            with suppress(SnapshotLostError):
+                return await attempt()
+        return await attempt()
 
     async def _choose_mode(self, request: SearchQuery) -> tuple[str, Space | None, Vector | None]:
         """Return the mode and any query vector. No snapshot is held while embedding."""
@@ -248,14 +281,7 @@ class Store(Duplex):
 
     async def info(self) -> StoreInfo:
         """Count the documents and passages in scope, and name the trees and the embedding model."""
-        async with self._read() as (snapshot, scope):
-            space = (await snapshot.state()).space
-            totals = await snapshot.totals(scope)
-            embedded = await snapshot.count_embedded(space, scope) if space else 0
-            trees = tuple(await snapshot.tree_ids(scope))
-        model, dimensions = space or (None, None)
-        unembedded = totals.passages - embedded
-        return StoreInfo(totals.documents, totals.passages, trees, model, dimensions, unembedded)
+        return await self._in_snapshot(_read_info)
 
     async def fingerprints(self, origin: str | None = None) -> AsyncIterator[Fingerprint]:
         """Yield the fingerprint of each document in scope, or of one `origin`, by `doc_id`.
@@ -320,6 +346,16 @@ def journal_of(store: Store) -> JournalBackend:
             "keep them in a SQLite or PostgreSQL store"
         )
     return journal
+
+
+async def _read_info(snapshot: Snapshot, resolver: Resolver) -> StoreInfo:
+    scope, space = await resolver.scope(), (await snapshot.state()).space
+    totals = await snapshot.totals(scope)
+    embedded = await snapshot.count_embedded(space, scope) if space else 0
+    trees = tuple(await snapshot.tree_ids(scope))
+    model, dimensions = space or (None, None)
+    unembedded = totals.passages - embedded
+    return StoreInfo(totals.documents, totals.passages, trees, model, dimensions, unembedded)
 
 
 def _latest_rows(documents: list[Document]) -> list[DocumentRows]:

@@ -25,6 +25,10 @@ class StoreUnavailableError(CallError):
         return self.message
 
 
+class SnapshotLostError(StoreUnavailableError):
+    """The file changed under a read that could not lock it. Reading again sees the new commit."""
+
+
 def closed_error(address: str) -> StoreUnavailableError:
     """The error for using a store after it was closed."""
     return StoreUnavailableError(f"the store {address} is closed")

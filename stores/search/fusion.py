@@ -11,10 +11,10 @@ from frameweave.frames.checks import check_choice, check_count
 
 from ..backends.protocol import PassageReader, Scored
 from ..model.results import Plan, PlanStep, SearchQuery, SearchResult
-from ..model.terms import name_terms
 from ..model.vectors import Vector
+from .literals import TextRanker
 from .planner import Planner, RankFunction
-from .resolver import keys_of
+from .resolver import Resolver, keys_of
 
 MAX_LIMIT = 100_000
 HYBRID_CANDIDATES = 100
@@ -47,6 +47,7 @@ class Search:
     def __init__(
         self,
         reader: PassageReader,
+        resolver: Resolver,
         planner: Planner,
         request: SearchQuery,
         *,
@@ -59,9 +60,10 @@ class Search:
         self._request = request
         self._mode = mode
         self._terms = terms
+        self._text = TextRanker(reader, resolver, request.query, terms)
         self._rankers: dict[str, RankFunction] = {
             "filter": reader.select,
-            "text": partial(reader.rank_text, [*terms, *name_terms([request.query])]),
+            "text": self._text.rank,
         }
         if vector is not None:
             self._rankers["vector"] = partial(reader.rank_vector, vector)
@@ -96,7 +98,9 @@ class Search:
         found: dict[str, list[Scored]] = {}
         cut = []
         for name in self._sources:
-            rows, how = await self._planner.best(self._rankers[name], depth + 1)
+            rows, how = await self._planner.best(
+                self._rankers[name], depth + 1, by_text=name == "text"
+            )
             found[name] = rows[:depth]
             if len(rows) > depth:
                 cut.append(name)
@@ -114,7 +118,7 @@ class Search:
         if len(rankings) == 1:
             return rankings[self._ranked_by[0]], tuple(cut)
         self._steps.append(PlanStep("fuse", "by reciprocal rank", len(pool.keys)))
-        return fuse(rankings), tuple(cut)
+        return fuse(rankings, self._text.held), tuple(cut)
 
     async def _plan(self, hits: int) -> Plan:
         cap = self._request.per_document
@@ -125,13 +129,19 @@ class Search:
         return Plan(self._mode, tuple(self._terms), steps)
 
 
-def fuse(rankings: Mapping[str, Sequence[Scored]]) -> list[Scored]:
-    """Reciprocal rank fusion, which needs no common scale for BM25 and cosine."""
+def fuse(rankings: Mapping[str, Sequence[Scored]], bonuses: Mapping[int, int]) -> list[Scored]:
+    """Reciprocal rank fusion, which needs no common scale for BM25 and cosine.
+
+    A fused score is below 1, so a bonus puts a passage ahead of all with a smaller one.
+    """
     scores: dict[tuple[int, int], float] = {}
     for ranking in rankings.values():
         for place, row in enumerate(ranking, FUSION_K + 1):
             scores[row.key, row.document] = scores.get((row.key, row.document), 0) + 1 / place
-    fused = [Scored(key, document, score) for (key, document), score in scores.items()]
+    fused = [
+        Scored(key, document, score + bonuses.get(key, 0))
+        for (key, document), score in scores.items()
+    ]
     return sorted(fused, key=lambda row: (-row.score, row.key))
 
 

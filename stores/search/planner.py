@@ -3,6 +3,8 @@
 A narrow filter is evaluated first, starting from its narrowest condition, and only its passages
 are ranked. A broad one would cost more to evaluate than the ranking itself, so it is checked on a
 shortlist of the best passages. If too few of those pass, the first way is taken after all.
+
+A backend may plan the filters of text searches by itself, as SQLite's does.
 """
 
 from collections.abc import Awaitable, Callable
@@ -38,18 +40,20 @@ class Planner:
         self._share = 0.0
         self._start: tuple[Filter | None, Where] | None = None
         self._where: Where | None = None
+        self._estimated = False
 
     async def prepare(self) -> None:
-        """Resolve the scope and filter, and estimate their selectivity. Call this first."""
+        """Resolve the scope and filter. Call this first."""
         self._scope = await self._resolver.scope()
         for part in self._filters:
             if not has_predicate(part):
                 self._early.append((part, await self._resolver.resolve(part, self._scope)))
-        if self._enabled and (self._filters or self._scope != EVERYTHING):
-            await self._estimate()
 
     async def _estimate(self) -> None:
         """Try each condition on a sample. Only the scope is tried on passages outside it."""
+        if self._estimated or not self._enabled or not (self._filters or self._scope != EVERYTHING):
+            return
+        self._estimated = True
         sample = Keys(frozenset(await self._reader.sample(SAMPLE_SIZE)))
         few = BROAD * len(sample.keys)
         passing = in_scope = await self._within(sample, self._scope)
@@ -71,10 +75,17 @@ class Planner:
             return keys
         return keys_of(await self._reader.select(all_of(keys, where)))
 
-    async def best(self, rank: RankFunction, limit: int) -> tuple[list[Scored], str]:
+    async def best(
+        self, rank: RankFunction, limit: int, *, by_text: bool = False
+    ) -> tuple[list[Scored], str]:
         """Return the top `limit` passages that pass, and a description of the strategy used."""
         if not self._filters and self._scope == EVERYTHING:
             return await rank(EVERYTHING, limit), "all passages"
+        delegated = by_text and getattr(self._reader, "plans_text_filters", False)
+        if delegated and self._enabled and not self._late:
+            how = "a shortlist checked against the filter, or else the passages that pass it"
+            return await rank(await self._narrow(EVERYTHING), limit), how
+        await self._estimate()
         if self._share >= BROAD and self._where is None:
             size = round((1.5 * limit + 8) / self._share) * (4 if self._late else 1)
             shortlist = await rank(EVERYTHING, size)
@@ -111,6 +122,7 @@ class Planner:
         async def count(where: Where) -> int:
             return (await self._reader.totals(where)).passages
 
+        await self._estimate()
         steps = [PlanStep("search", "every passage in reach", await count(self._scope))]
         first = self._start[0] if self._start else None
         for part, where in sorted(self._early, key=lambda pair: pair[0] is not first):

@@ -1,6 +1,6 @@
 """Ranking on the server: BM25 over a table of postings, and pgvector's inner product."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import TypeVar
 
 from ...model.bm25 import K1, SCALE, B, query_weights
@@ -17,6 +17,14 @@ T = TypeVar("T")
 
 _HOLDING = """SELECT word, (SELECT count(*) FROM postings WHERE term = word), passages, length
     FROM unnest($1::bytea[]) word, state"""
+
+# Steps from each term to the next, since DISTINCT would read every posting. No text has a byte FF.
+_VOCABULARY = r"""WITH RECURSIVE found (word, stop) AS (
+        SELECT (SELECT min(term) FROM postings WHERE term >= prefix), prefix || '\xff'::bytea
+        FROM unnest($1::bytea[]) prefix
+        UNION ALL
+        SELECT (SELECT min(term) FROM postings WHERE term > word), stop FROM found WHERE word < stop
+    ) SELECT word FROM found WHERE word < stop"""
 
 
 def bm25(words: str, weights: str, times: str, mean_length: str) -> str:
@@ -79,3 +87,6 @@ class PostgresSnapshot(SqlSnapshot):
             JOIN branches section ON section.key = p.parent
             WHERE term = {sql.value(term)} AND {sql} ORDER BY p.key"""
         return await self._fetch(sql, query, Posting)
+
+    async def vocabulary(self, prefixes: Collection[str]) -> set[str]:
+        return set(await self._transaction.fetch_as(str, _VOCABULARY, list(prefixes)))

@@ -52,9 +52,7 @@ class SqlSnapshot(ABC):
 
     async def sample(self, limit: int) -> list[int]:
         sql = self.dialect()
-        query = f"""SELECT key FROM passages WHERE key % 17 = 3
-            ORDER BY key * 40503 % 65521 LIMIT {sql.value(limit)}"""
-        return await self._fetch(sql, query, int)
+        return await self._fetch(sql, sample_query(sql, limit), int)
 
     async def hits(self, keys: Collection[int]) -> dict[int, Hit]:
         sql = self.dialect()
@@ -145,6 +143,12 @@ class SqlSnapshot(ABC):
             ) children WHERE NOT {sql.among("key", skip)}
             ORDER BY position, title, node_id LIMIT {sql.value(limit)} OFFSET {sql.value(offset)}"""
         return await self._fetch(sql, query, int)
+
+
+def sample_query(sql: SqlBuilder, limit: int) -> str:
+    """A query for keys spread over the store, which the index `passages_sample` answers."""
+    return f"""SELECT key FROM passages WHERE key % 17 = 3
+        ORDER BY key * 40503 % 65521 LIMIT {sql.value(limit)}"""
 
 
 def to_state(version: int, model: str | None, dimensions: int) -> State:

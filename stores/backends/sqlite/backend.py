@@ -2,23 +2,29 @@
 
 from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
 from contextlib import asynccontextmanager
+from functools import lru_cache
 from itertools import starmap
-from typing import Self, TypeVar
+from sqlite3 import Connection
+from typing import Self, TypeVar, TypeVarTuple
 
 from ...model.vectors import Space, Vector
 from ..protocol import Posting, Scored, Snapshot
 from ..rows import DocumentRows
 from ..sql.conditions import SqlBuilder
 from ..sql.snapshot import SqlSnapshot
-from ..where import Where
-from . import full_text, writes
+from ..where import Terms, Where
+from . import writes
 from .conditions import SqliteBuilder
 from .database import ConnectionThread, SqliteDatabase
+from .full_text import FullText, TextReader
 from .journal import SqliteJournal
 from .memory import SqliteMemory
+from .read_only import Edition
 from .vectors import VectorIndex
 
+Args = TypeVarTuple("Args")
 T = TypeVar("T")
+_Caches = tuple[FullText, VectorIndex]
 
 
 class SqliteBackend:
@@ -26,7 +32,7 @@ class SqliteBackend:
 
     def __init__(self, database: SqliteDatabase) -> None:
         self._database = database
-        self._vectors = VectorIndex()
+        self._caches = lru_cache(maxsize=1)(_new_caches)
         self.memory = SqliteMemory(database)
         self.journal = SqliteJournal(database)
 
@@ -38,7 +44,7 @@ class SqliteBackend:
     @asynccontextmanager
     async def snapshot(self) -> AsyncIterator[Snapshot]:
         async with self._database.snapshot() as session:
-            yield SqliteSnapshot(session, self._vectors)
+            yield SqliteSnapshot(session, self._caches)
 
     async def put(
         self, documents: Sequence[DocumentRows], space: Space | None, vectors: Sequence[Vector]
@@ -58,23 +64,47 @@ class SqliteBackend:
         await self._database.aclose()
 
 
+def _new_caches(edition: Edition | None) -> _Caches:
+    return FullText(), VectorIndex()
+
+
 class SqliteSnapshot(SqlSnapshot):
     """A `Snapshot` that is one SQLite read transaction."""
 
     dialect = SqliteBuilder
+    plans_text_filters = True
 
-    def __init__(self, session: ConnectionThread, vectors: VectorIndex) -> None:
-        self._read = session.read
-        self._vectors = vectors
+    def __init__(
+        self, session: ConnectionThread, caches: Callable[[Edition | None], _Caches]
+    ) -> None:
+        self._session = session
+        self._caches = caches
+
+    async def _read(self, job: Callable[[TextReader, *Args], T], *args: *Args) -> T:
+        def run(db: Connection) -> T:
+            return job(TextReader(db, self._caches(self._session.edition)[0]), *args)
+
+        return await self._session.read(run)
 
     async def _fetch(self, sql: SqlBuilder, query: str, make: Callable[..., T]) -> list[T]:
-        return await self._read(lambda db: list(starmap(make, db.execute(query, sql.values))))
+        return await self._read(lambda reader: list(starmap(make, reader.execute(sql, query))))
+
+    async def select(self, where: Where, limit: int | None = None) -> list[Scored]:
+        if isinstance(where, Terms):
+            return await self._read(TextReader.first_holding, where.terms, limit)
+        return await super().select(where, limit)
 
     async def rank_text(self, terms: Sequence[str], where: Where, limit: int) -> list[Scored]:
-        return await self._read(full_text.rank_text, terms, where, limit)
+        return await self._read(TextReader.rank, terms, where, limit)
 
     async def rank_vector(self, vector: Vector, where: Where, limit: int) -> list[Scored]:
-        return await self._read(self._vectors.rank, vector, where, limit)
+        def rank(reader: TextReader) -> list[Scored]:
+            return self._caches(self._session.edition)[1].rank(reader, vector, where, limit)
+
+        return await self._read(rank)
 
     async def postings(self, term: str, where: Where) -> list[Posting]:
-        return await self._read(full_text.postings, term, where)
+        return await self._read(TextReader.postings, term, where)
+
+    async def vocabulary(self, prefixes: Collection[str]) -> set[str]:
+        return await self._read(TextReader.vocabulary, prefixes)

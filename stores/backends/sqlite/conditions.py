@@ -6,6 +6,7 @@ probes one passage, and is used when the passages of interest are already known.
 
 import json
 from collections.abc import Collection, Iterable, Sequence
+from typing import NamedTuple
 
 import msgspec
 
@@ -15,11 +16,22 @@ from ..where import AllOf, AnyOf, Keys, Not, Where
 
 _CHAIN = 64
 """SQLite limits the depth of an expression, and a chain of ANDs is as deep as it is long."""
-_PROBED_TERMS = 8
+
+
+class Holding(NamedTuple):
+    """A bound value that stands for the keys of the passages with all of these terms.
+
+    `TextReader.execute` fills it in. If `among` is given, other keys may be left out.
+    """
+
+    terms: tuple[str, ...]
+    among: frozenset[int] | None
 
 
 class SqliteBuilder(SqlBuilder):
     """Builds SQLite conditions, in the lookup form or the probe form."""
+
+    _known: frozenset[int] | None = None
 
     def among(self, column: str, keys: Collection[int]) -> str:
         return f"{column} IN {self._each(sorted(keys))}"
@@ -45,7 +57,7 @@ class SqliteBuilder(SqlBuilder):
         if self._probe or not known:
             return self._condition(where)
         self._probe = True
-        start = frozenset.intersection(*(part.keys for part in known))
+        self._known = start = frozenset.intersection(*(part.keys for part in known))
         rest = AllOf(tuple(part for part in parts if not isinstance(part, Keys)))
         return f"{self._condition(rest)} AND {self.among('p.key', start)}"
 
@@ -66,12 +78,8 @@ class SqliteBuilder(SqlBuilder):
         return f"p.{equals} IN (SELECT {column} FROM {table} WHERE {test})"
 
     def _terms(self, terms: tuple[str, ...]) -> str:
-        if self._probe and len(terms) <= _PROBED_TERMS:
-            # Reading the stored terms is far quicker than starting a full-text query.
-            tests = [f"instr(titles || body, {self.value(f' {term} ')})" for term in terms]
-            return self._has("terms", "rowid", "key", " AND ".join(tests))
-        query = self.value(match_query(terms, " "))
-        return f"{self._unindexed('p.key')} IN (SELECT rowid FROM terms WHERE terms MATCH {query})"
+        keys = self.value(Holding(terms, self._known))
+        return f"{self._unindexed('p.key')} IN (SELECT value FROM json_each({keys}))"
 
     def _field(self, filter: FieldFilter) -> str:
         value = filter.value
@@ -104,11 +112,6 @@ class SqliteBuilder(SqlBuilder):
         if box.min_x <= box.max_x:
             near += f" AND min_x <= {self.value(box.max_x)} AND max_x >= {self.value(box.min_x)}"
         return f"key IN (SELECT fact FROM places WHERE {near}) AND {test}"
-
-
-def match_query(terms: Iterable[str], joiner: str) -> str:
-    """Build an FTS5 query: `" "` needs all terms, and `" OR "` any. No term contains a quote."""
-    return joiner.join(f'"{term}"' for term in terms)
 
 
 def can_look_up(where: Where) -> bool:

@@ -13,8 +13,9 @@ import anyio
 
 from frameweave.frames import InputError
 
-from ...model.errors import StoreFormatError, StoreUnavailableError, closed_error
+from ...model.errors import SnapshotLostError, StoreFormatError, StoreUnavailableError, closed_error
 from . import files
+from .read_only import Edition, current_edition
 
 Args = TypeVarTuple("Args")
 T = TypeVar("T")
@@ -29,10 +30,13 @@ STEPS_BETWEEN_CHECKS = 20_000
 class ConnectionThread:
     """One connection and its thread. Jobs run in order, so a cancelled job ends before the next."""
 
-    def __init__(self, address: str, uri: str, cache_mib: int) -> None:
+    def __init__(self, address: str, location: files.Location, cache_mib: int) -> None:
+        self.edition: Edition | None = None
+        """What a connection without write permission is reading. Only jobs may look at it."""
         self._address = address
         self._cache_mib = cache_mib
-        self._uri = uri
+        self._location = location
+        self._log = files.LogTrimmer(location.path) if location.path else None
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="frameweave-sqlite")
         self._connection: sqlite3.Connection | None = None
         self._stop = threading.Event()
@@ -58,6 +62,8 @@ class ConnectionThread:
                 if self._should_stop():
                     raise closed_error(self._address)
                 connection.execute("COMMIT")
+                if self._log is not None:
+                    self._log.trim(connection, self._should_stop)
                 return result
             finally:
                 self._roll_back()
@@ -80,15 +86,39 @@ class ConnectionThread:
         with translate_errors(self._address):
             while True:
                 try:
-                    if self._connection is None:
-                        self._connection = files.connect(self._uri, self._cache_mib)
-                    self._connection.set_progress_handler(self._should_stop, STEPS_BETWEEN_CHECKS)
-                    return job(self._connection)
+                    return self._call(job) if self._location.writable else self._follow(job)
                 except sqlite3.OperationalError as error:
                     give_up = self._should_stop() or time.monotonic() > deadline
                     if give_up or not files.is_busy(error):
                         raise
                     stop.wait(0.001)
+
+    def _call(self, job: Callable[[sqlite3.Connection], T]) -> T:
+        if self._connection is None:
+            uri = (self.edition or self._location).uri
+            self._connection = files.connect(uri, self._cache_mib)
+        self._connection.set_progress_handler(self._should_stop, STEPS_BETWEEN_CHECKS)
+        return job(self._connection)
+
+    def _follow(self, job: Callable[[sqlite3.Connection], T]) -> T:
+        """Run a job without write permission. A snapshot's first job starts over if it must."""
+        assert self._location.path is not None
+        first = self._connection is None or not self._connection.in_transaction
+        edition = current_edition(self._location.path) if first else self.edition
+        while edition is not None:
+            if edition != self.edition:
+                self._disconnect()
+                self.edition = edition
+            try:
+                result = self._call(job)
+                if not edition.was_overwritten():
+                    return result
+            except Exception:
+                # A mixture of two editions can fail in any way, and so can a log that has gone.
+                if edition == current_edition(edition.path):
+                    raise
+            edition = current_edition(edition.path) if first and not self._should_stop() else None
+        raise SnapshotLostError(f"{self._address} changed while it was being read", True)
 
     def _should_stop(self) -> bool:
         return self._closed or self._stop.is_set()
@@ -113,6 +143,7 @@ class ConnectionThread:
     def _disconnect(self) -> None:
         if self._connection is not None:
             self._connection.close()
+            self._connection = None
 
 
 class SqliteDatabase:
@@ -123,8 +154,8 @@ class SqliteDatabase:
     Database failures are raised as `translate_errors` describes.
     """
 
-    def __init__(self, address: str, uri: str) -> None:
-        writer = ConnectionThread(address, uri, WRITER_CACHE_MIB)
+    def __init__(self, address: str, location: files.Location) -> None:
+        writer = ConnectionThread(address, location, WRITER_CACHE_MIB)
         self._sessions = [writer]
         self._writers: asyncio.LifoQueue[ConnectionThread] = asyncio.LifoQueue()
         self._writers.put_nowait(writer)
@@ -134,7 +165,7 @@ class SqliteDatabase:
             # Last in, first out: a lone caller keeps to one warm cache, and starts one thread.
             self._readers = asyncio.LifoQueue()
             for _ in range(READERS):
-                self._sessions.append(ConnectionThread(address, uri, READER_CACHE_MIB))
+                self._sessions.append(ConnectionThread(address, location, READER_CACHE_MIB))
                 self._readers.put_nowait(self._sessions[-1])
 
     @classmethod

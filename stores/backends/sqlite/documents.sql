@@ -60,12 +60,6 @@ CREATE TABLE texts (
     text TEXT NOT NULL
 );
 
--- Terms arrive ready made, with a space on each side; the tokenizer only splits them. They are
--- kept so that deleting never depends on analysing a text the same way twice. The titles are
--- written out more than once, since a column weight would not add to the length.
-CREATE VIRTUAL TABLE terms USING fts5 (titles, body, tokenize = "ascii tokenchars '+#'");
-CREATE VIRTUAL TABLE term_instances USING fts5vocab (terms, instance);
-
 -- `value` has no type, so numbers sort before text. An empty blob is a value that only exists.
 CREATE TABLE fields (
     document INTEGER NOT NULL,

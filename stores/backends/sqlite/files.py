@@ -4,12 +4,15 @@ import json
 import os
 import sqlite3
 import time
-from contextlib import closing
+from collections.abc import Callable
+from contextlib import closing, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from frameweave.frames import InputError
 
 from ...model.errors import StoreFormatError, check_format
+from .read_only import current_edition, log_size
 from .schema import APPLICATION_ID, FORMAT_VERSION, bring_up_to_date
 
 MEMORY = ":memory:"
@@ -18,15 +21,28 @@ LOCK_TIMEOUT = 60.0
 """Seconds to wait for another process's write."""
 LOCK_POLL = 0.05
 
+LOG_BYTES = 16 * 2**20
+"""A write that leaves the write-ahead log larger than this empties it."""
+LOG_WAIT = 2.0
+"""Seconds for which that write waits for older reads to end."""
 
-def locate(address: str, *, create: bool) -> str:
-    """Check what is at this address, make or upgrade the index if need be, and return its URI.
+
+class Location(NamedTuple):
+    """Where an index is. `path` is resolved, and None for an index in memory."""
+
+    uri: str
+    path: Path | None = None
+    writable: bool = True
+
+
+def locate(address: str, *, create: bool) -> Location:
+    """Check what is at this address, make or upgrade the index if need be, and say where it is.
 
     Raises `StoreFormatError` for anything but an index of a known format, and `InputError` if the
     index is missing and cannot or may not be created.
     """
     if address == MEMORY:
-        return "file::memory:"
+        return Location("file::memory:")
     path = Path(address).expanduser().absolute()
     if path.is_dir():
         raise StoreFormatError(f"{address or '.'} is a folder, not an index file")
@@ -39,15 +55,15 @@ def locate(address: str, *, create: bool) -> str:
         raise _not_an_index(address)
     uri = path.as_uri()
     has_log = Path(f"{path.resolve()}-wal").exists()
-    if path.exists() and not (os.access(path, os.W_OK) and os.access(path.parent, os.W_OK)):
-        # Reading a write-ahead log needs files beside the index, which cannot be made here.
-        uri += "?mode=ro" if has_log else "?immutable=1"
+    writable = not path.exists() or (os.access(path, os.W_OK) and os.access(path.parent, os.W_OK))
+    if not writable:
+        uri = current_edition(path).uri
     found = _format_of(address, path, uri, has_log) if path.exists() else None
     if found is None and not create:
         raise _not_an_index(address)
-    if found is None or (found < FORMAT_VERSION and "?" not in uri):
+    if found is None or (found < FORMAT_VERSION and writable):
         check_format(address, _write_tables(uri), FORMAT_VERSION, "a new file")
-    return uri
+    return Location(uri, path.resolve(), writable)
 
 
 def connect(uri: str, cache_mib: int) -> sqlite3.Connection:
@@ -65,6 +81,34 @@ def connect(uri: str, cache_mib: int) -> sqlite3.Connection:
         connection.close()
         raise
     return connection
+
+
+class LogTrimmer:
+    """Bounds the write-ahead log.
+
+    SQLite starts its log afresh only at a moment when no read is using it, and under steady
+    searching there is none. A writer that pauses makes one, as new reads then skip the log.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._limit = LOG_BYTES
+
+    def trim(self, connection: sqlite3.Connection, stopped: Callable[[], bool]) -> None:
+        """Call this after a commit."""
+        if (size := log_size(self._path)) <= LOG_BYTES:
+            self._limit = LOG_BYTES
+        if size <= self._limit:
+            return
+        deadline = time.monotonic() + LOG_WAIT
+        # The commit has succeeded, and must not be reported as failed.
+        with suppress(sqlite3.OperationalError):
+            while connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+                if stopped() or time.monotonic() > deadline:
+                    # One long read must not delay every write.
+                    self._limit = size + LOG_BYTES
+                    return
+                time.sleep(0.001)
 
 
 def is_busy(error: sqlite3.Error) -> bool:

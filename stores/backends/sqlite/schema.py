@@ -9,6 +9,8 @@ from collections.abc import Callable
 from functools import partial
 from importlib import resources
 
+from .format_1 import move_terms
+
 APPLICATION_ID = int.from_bytes(b"fwv1")
 
 Step = Callable[[sqlite3.Connection], None]
@@ -34,7 +36,12 @@ _ADD_ALIASES_AND_KEYWORDS = """
 """
 
 UPGRADES: dict[int, list[Step]] = {
-    2: [partial(_run_script, _ADD_ALIASES_AND_KEYWORDS), partial(_run_file, "journal.sql")],
+    2: [
+        partial(_run_script, _ADD_ALIASES_AND_KEYWORDS),
+        partial(_run_file, "journal.sql"),
+        partial(_run_file, "text.sql"),
+        move_terms,
+    ],
 }
 """The steps that lead to each format from the one before. They must not commit.
 

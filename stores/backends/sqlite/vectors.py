@@ -1,19 +1,18 @@
-"""Exact nearest neighbours, by a scan. With numpy, the vectors are kept in memory between scans."""
+"""Exact nearest neighbours, by a scan. The vectors are kept in memory between scans."""
 
-import heapq
-import operator
 import threading
-from array import array
 from collections.abc import Iterator
-from importlib.util import find_spec
 from sqlite3 import Connection
 from typing import Any
+
+import numpy as np
 
 from ...model.vectors import Space, Vector
 from ..protocol import Scored, State
 from ..sql.snapshot import STATE, to_state
 from ..where import EVERYTHING, Where
 from .conditions import SqliteBuilder
+from .full_text import TextReader
 
 CACHE_BYTES = 512 * 2**20
 """More vectors than this are read from the file for each search."""
@@ -30,17 +29,13 @@ class VectorIndex:
         self._loading = threading.Lock()
         self._cached: tuple[int, list[_VectorBlock] | None] = (-1, None)
 
-    def rank(self, db: Connection, vector: Vector, where: Where, limit: int) -> list[Scored]:
+    def rank(self, reader: TextReader, vector: Vector, where: Where, limit: int) -> list[Scored]:
         """Implement `Snapshot.rank_vector`. Safe to call from several threads at once."""
-        if find_spec("numpy") is None:
-            return _rank_without_numpy(db, vector, where, limit)
-        import numpy as np
-
-        version, space = state(db)
+        version, space = reader.state()
         if space is None:
             return []
-        cached = self._blocks(db, version, space, load=where == EVERYTHING)
-        blocks = _read_blocks(db, where) if cached is None else _within(db, cached, where)
+        cached = self._blocks(reader, version, space, load=where == EVERYTHING)
+        blocks = _read_blocks(reader, where) if cached is None else _within(reader, cached, where)
         query = np.frombuffer(vector, np.float32)
         # A matrix product may round a row differently in another batch; einsum does not.
         scored = [(keys, docs, np.einsum("ij,j->i", rows, query)) for keys, docs, rows in blocks]
@@ -54,7 +49,7 @@ class VectorIndex:
         return list(map(Scored, *(column[best].tolist() for column in (keys, documents, scores))))
 
     def _blocks(
-        self, db: Connection, version: int, space: Space, *, load: bool
+        self, reader: TextReader, version: int, space: Space, *, load: bool
     ) -> list[_VectorBlock] | None:
         """A filtered search uses the cache if it is there, but does not pay to fill it."""
         # A reader that finds another loading reads the file, where it can be cancelled.
@@ -62,53 +57,40 @@ class VectorIndex:
             try:
                 self._cached = (-1, None)
                 counting = "SELECT count(*) FROM vectors WHERE space = (SELECT space FROM state)"
-                fits = db.execute(counting).fetchone()[0] * space.dimensions * 4 <= CACHE_BYTES
-                self._cached = (version, list(_read_blocks(db, EVERYTHING)) if fits else None)
+                (count,) = reader.execute(SqliteBuilder(), counting).fetchone()
+                fits = count * space.dimensions * 4 <= CACHE_BYTES
+                self._cached = (version, list(_read_blocks(reader, EVERYTHING)) if fits else None)
             finally:
                 self._loading.release()
         cached_version, blocks = self._cached
         return blocks if cached_version == version else None
 
 
-def _rows(db: Connection, where: Where) -> Any:
+def _rows(reader: TextReader, where: Where) -> Any:
     sql = SqliteBuilder(where)
-    return db.execute(
+    return reader.execute(
+        sql,
         f"""SELECT p.key, p.document, vector FROM passages p CROSS JOIN vectors
             ON passage = p.key AND space = (SELECT space FROM state) WHERE {sql}""",
-        sql.values,
     )
 
 
-def _read_blocks(db: Connection, where: Where) -> Iterator[_VectorBlock]:
-    import numpy as np
-
-    rows = _rows(db, where)
+def _read_blocks(reader: TextReader, where: Where) -> Iterator[_VectorBlock]:
+    rows = _rows(reader, where)
     while block := rows.fetchmany(BLOCK):
         keys, documents, blobs = zip(*block, strict=True)
         matrix = np.frombuffer(b"".join(blobs), np.float32).reshape(len(block), -1)
         yield np.array(keys), np.array(documents), matrix
 
 
-def _within(db: Connection, blocks: list[_VectorBlock], where: Where) -> Iterator[_VectorBlock]:
-    import numpy as np
-
+def _within(reader: TextReader, blocks: list[_VectorBlock], where: Where) -> Iterator[_VectorBlock]:
     if where == EVERYTHING:
         yield from blocks
         return
-    sql = SqliteBuilder(where)
-    rows = db.execute(f"SELECT p.key FROM passages p WHERE {sql}", sql.values)
-    passing = np.fromiter((key for (key,) in rows), np.int64)
+    passing = reader.keys_in(where)
     for keys, documents, matrix in blocks:
         kept = np.isin(keys, passing)
         yield keys[kept], documents[kept], matrix[kept]
-
-
-def _rank_without_numpy(db: Connection, vector: Vector, where: Where, limit: int) -> list[Scored]:
-    scored = (
-        Scored(key, document, sum(map(operator.mul, array("f", blob), vector)))
-        for key, document, blob in _rows(db, where)
-    )
-    return heapq.nsmallest(limit, scored, key=lambda row: (-row.score, row.key))
 
 
 def state(db: Connection) -> State:

@@ -4,16 +4,14 @@ The public functions implement the `Backend` methods of the same names.
 """
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from itertools import chain
 from sqlite3 import Connection
 
 from ...model.vectors import Space, Vector, check_space
-from ..rows import TITLE_REPEATS, DocumentRows
+from ..rows import DocumentRows
 from ..sql.batch import RowBatch, TableRow, folders_of
+from . import segments
+from .inserts import insert_rows
 from .vectors import state
-
-_ROWS_AT_ONCE = 1024
-"""SQLite allows 32,766 values in a statement."""
 
 
 def put(
@@ -35,6 +33,7 @@ def put(
 def delete(db: Connection, doc_ids: Collection[str]) -> int:
     if folders := _remove(db, doc_ids):
         _prune(db, folders)
+        segments.compact(db)
         db.execute("UPDATE state SET version = version + 1")
     return len(folders)
 
@@ -67,10 +66,8 @@ def _remove(db: Connection, doc_ids: Iterable[str]) -> list[int]:
     found = sorted(row for doc_id in doc_ids for row in db.execute(find, (doc_id,)))
     spans = [row[:2] for row in found]
     keys = [row[:1] for row in found]
-    # FTS5 flushes at every statement that could change several rows, so name each row.
     passages = "SELECT key FROM passages WHERE document = ?"
-    rows = [row for key in keys for row in db.execute(passages, key)]
-    db.executemany("DELETE FROM terms WHERE rowid = ?", rows)
+    segments.remove(db, [own for key in keys for (own,) in db.execute(passages, key)])
     db.executemany("DELETE FROM vectors WHERE passage BETWEEN ? AND ?", spans)
     for table in ("texts", "passages", "branches", "documents"):
         db.executemany(f"DELETE FROM {table} WHERE key BETWEEN ? AND ?", spans)
@@ -106,30 +103,12 @@ def _insert(db: Connection, documents: Sequence[DocumentRows]) -> Collection[int
         "fields": [(key, name, b"" if v is None else v) for key, name, v in batch.fields],
         "facts": facts,
         "places": [(fact[0], *_edges(*fact[-4:])) for fact in facts if fact[-1] is not None],
-        "terms (rowid, titles, body)": [
-            (key, f" {' '.join(row.titles * TITLE_REPEATS)} ", f" {' '.join(row.body)} ")
-            for key, row in batch.passages.items()
-        ],
     }
     for table, rows in tables.items():
-        _insert_rows(db, table, rows)
+        insert_rows(db, table, rows)
+    segments.add(db, ((key, (row.titles, row.body)) for key, row in batch.passages.items()))
     db.execute("UPDATE state SET version = version + 1, last_key = ?", (batch.last_key,))
     return batch.passages.keys()
-
-
-def _insert_rows(db: Connection, table: str, rows: Sequence[TableRow]) -> None:
-    """Insert many rows with each statement.
-
-    `executemany` takes the GIL again after every row, and so waits on the thread that is parsing.
-    Sizes are powers of two, so that few statements have to be compiled.
-    """
-    start = 0
-    while left := len(rows) - start:
-        count = min(1 << (left.bit_length() - 1), _ROWS_AT_ONCE)
-        marks = ", ".join([f"({', '.join('?' * len(rows[0]))})"] * count)
-        values = list(chain.from_iterable(rows[start : start + count]))
-        db.execute(f"INSERT INTO {table} VALUES {marks}", values)
-        start += count
 
 
 def _edges(min_x: float, min_y: float, max_x: float, max_y: float) -> tuple[float, ...]:

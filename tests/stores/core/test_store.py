@@ -195,13 +195,13 @@ async def test_a_bad_tree_query_is_answered(store, options):
 
 async def test_a_walk_ranks_once_and_the_cache_is_bounded(store, monkeypatch):
     asked = []
-    postings = full_text.postings
+    postings = full_text.TextReader.postings
 
     def counted(db, term, where):
         asked.append(term)
         return postings(db, term, where)
 
-    monkeypatch.setattr(full_text, "postings", counted)
+    monkeypatch.setattr(full_text.TextReader, "postings", counted)
     async with store.trees.open() as conn:
         for node_id in (None, "7#0", "8#0"):
             (await conn.call(TreeQuery("main", "children", node_id, "tape"))).unwrap()

@@ -14,12 +14,6 @@ async def test_sqlite(name, tmp_path):
 
 
 @pytest.mark.parametrize("name", VECTOR_CHECKS)
-async def test_sqlite_without_numpy(name, tmp_path, monkeypatch):
-    monkeypatch.setattr(vectors, "find_spec", lambda name: None)
-    await check_store(tmp_path / "index.db", name)
-
-
-@pytest.mark.parametrize("name", VECTOR_CHECKS)
 async def test_sqlite_with_more_vectors_than_it_caches(name, tmp_path, monkeypatch):
     monkeypatch.setattr(vectors, "CACHE_BYTES", 100)
     monkeypatch.setattr(vectors, "BLOCK", 50)

@@ -25,7 +25,7 @@ class Endless:
     def __call__(self, db, *args):
         self._tell(self.started.set)
         try:
-            db.execute(FOREVER).fetchall()
+            getattr(db, "_db", db).execute(FOREVER).fetchall()
         finally:
             self._tell(self.stopped.set)
 
@@ -48,7 +48,7 @@ async def test_a_cancelled_search_stops_and_frees_its_connection(address, monkey
         await store.put([note("a", "tape")])
         with monkeypatch.context() as patch:
             for _ in range(READERS + 1):
-                patch.setattr(full_text, "rank_text", endless := Endless())
+                patch.setattr(full_text.TextReader, "rank", endless := Endless())
                 await endless.cancel(store.search("tape"))
         assert await found(store, "tape") == ["a"]
 
@@ -67,7 +67,7 @@ async def test_a_cancelled_write_is_undone(address):
 
 async def test_closing_ends_a_running_search_and_every_thread(address, monkeypatch):
     before = set(threading.enumerate())
-    monkeypatch.setattr(full_text, "rank_text", endless := Endless())
+    monkeypatch.setattr(full_text.TextReader, "rank", endless := Endless())
     async with open_store(address) as store:
         search = asyncio.create_task(store.search("tape"))
         await endless.started.wait()
@@ -81,7 +81,7 @@ async def test_closing_ends_a_running_search_and_every_thread(address, monkeypat
 
 
 async def test_a_slow_search_holds_up_neither_searches_nor_writes(tmp_path, monkeypatch):
-    monkeypatch.setattr(full_text, "rank_text", endless := Endless())
+    monkeypatch.setattr(full_text.TextReader, "rank", endless := Endless())
     async with open_store(tmp_path / "x.db") as store:
         slow = asyncio.create_task(store.search("tape"))
         await endless.started.wait()

@@ -159,4 +159,3 @@ async def test_search_during_another_process_writes_and_after_it_is_killed(tmp_p
         await store.put([note("f", "drum")])
     with closing(sqlite3.connect(path)) as db:
         assert db.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
-        db.execute("INSERT INTO terms (terms) VALUES ('integrity-check')")

@@ -1,0 +1,44 @@
+"""The FTS5 table that held the terms in format 1: searching it as it is, and upgrading it."""
+
+from collections.abc import Iterator, Sequence
+from sqlite3 import Connection
+
+import numpy as np
+
+from ..rows import TITLE_REPEATS
+from . import segments
+from .blocks import Analysed, Array
+from .term_index import Occurrences, TermIndex
+
+
+class Fts5Index(TermIndex):
+    """For a process that may not upgrade the file."""
+
+    def score(self, db: Connection, terms: Sequence[str]) -> tuple[Array, Array]:
+        # FTS5 would split a term at a colon. No term of format 1 has one, and none has a quote.
+        match = " OR ".join(f'"{term}"' for term in terms if ":" not in term) or '""'
+        query = "SELECT rowid, -bm25(terms) FROM terms WHERE terms MATCH ? ORDER BY rowid"
+        found = np.fromiter(db.execute(query, (match,)), [("key", np.int64), ("score", float)])
+        return found["key"], found["score"]
+
+    def occurrences(self, db: Connection, term: str) -> Occurrences:
+        query = f"""SELECT doc, sum(col = 'titles') / {TITLE_REPEATS}, sum(col = 'body')
+            FROM term_instances WHERE term = ? GROUP BY doc"""
+        return Occurrences(*np.fromiter(db.execute(query, (term,)), (np.int64, 3)).T)
+
+    def vocabulary(self, db: Connection, prefix: str) -> Iterator[str]:
+        query = "SELECT DISTINCT term FROM term_instances WHERE term >= ? AND term < ?"
+        return (term for (term,) in db.execute(query, (prefix, prefix + "\U0010ffff")))
+
+
+def move_terms(db: Connection) -> None:
+    """Move the stored terms into segments, and drop the FTS5 tables."""
+    rows = db.execute("SELECT rowid, titles, body FROM terms ORDER BY rowid")
+    segments.add(db, ((key, _analysed(titles, body)) for key, titles, body in rows))
+    db.execute("DROP TABLE term_instances")
+    db.execute("DROP TABLE terms")
+
+
+def _analysed(titles: str, body: str) -> Analysed:
+    repeated = titles.split()
+    return repeated[: len(repeated) // TITLE_REPEATS], body.split()
