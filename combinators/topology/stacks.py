@@ -157,7 +157,7 @@ class Stacks:
                 handoff = frame
             elif name in CALLEES:
                 caller = frame
-            elif name == "Call.emit":
+            elif name == "Call._wait_for_caller":
                 emit = frame
             elif name == "Buffer.room":
                 sending = True
@@ -167,8 +167,8 @@ class Stacks:
         elif place.line is None and caller is not None and not (sending or place.holders):
             self._point_at(CALLEES[caller.f_code.co_qualname](caller.f_locals), place)
         place.sending |= sending
-        if place.hook_of is None:
-            place.hook_of = local_of_type(hooked, PendingCall)
+        if place.hook_of is None and hooked is not None:
+            place.hook_of = hooked.f_locals["self"]._pending
         return place
 
     def _follow(self, handoff: FrameType | None, task: object) -> Place:
