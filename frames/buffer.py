@@ -10,7 +10,7 @@ has handed to a reader who is then cancelled, but here that loses only a wake-up
 """
 
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, MutableSequence
 from typing import Literal, get_args
 
 from anyio.lowlevel import checkpoint, checkpoint_if_cancelled
@@ -33,7 +33,7 @@ class Buffer:
     __slots__ = (
         "_taken_at_overflow", "blocked", "capacity", "closed", "dropped", "ended", "error",
         "frames", "handover", "name", "on_detach", "overflow", "ready", "senders", "taken",
-        "writers",
+        "waiting", "writers",
     )  # fmt: skip
 
     def __init__(self, capacity: int = CAPACITY, overflow: Overflow = "block") -> None:
@@ -49,6 +49,8 @@ class Buffer:
         self.blocked = 0
         # The tasks that wait in a channel's `send`, so that a scan can find cycles through it.
         self.senders: set[object] = set()
+        # The frame of each writer that waits in `put`, in a list so that `purge` can remove it.
+        self.waiting: dict[int, list[Frame]] = {}
         self.taken = 0
         self.dropped = 0
         self.ended = False
@@ -89,13 +91,25 @@ class Buffer:
             return True
         return self.overflow != "block" and self._overflow(frame)
 
-    async def put(self, frame: Frame) -> None:
-        """Add a frame under the overflow policy. If this raises, the frame was not added."""
-        if self.overflow != "block":
-            await self._let_reader_catch_up()
-        if not self.put_nowait(frame):
-            await self.room()
-            self.push(frame)
+    async def put(self, frame: Frame, *, pause: bool = False) -> Frame | None:
+        """Add a frame under the overflow policy. If this raises, the frame was not added.
+
+        With `pause`, the event loop runs first. Returns the frame as `purge` has left it.
+        """
+        held = [frame]
+        self.waiting[id(held)] = held
+        try:
+            if pause:
+                await checkpoint()
+            if self.overflow != "block":
+                await self._let_reader_catch_up()
+            if held and not self.put_nowait(held[0]):
+                await self.room()
+                if held:
+                    self.push(held[0])
+        finally:
+            del self.waiting[id(held)]
+        return held[0] if held else None
 
     @property
     def writable(self) -> bool:
@@ -127,6 +141,18 @@ class Buffer:
         if not self.frames:
             self._notify_reader()
         self._release_writers()
+
+    def purge(self, purge: Callable[[MutableSequence[Frame]], None]) -> None:
+        """Let a function remove frames: those in the buffer, and those that wait to enter it."""
+        for held in self.waiting.values():
+            purge(held)
+        if not self.frames:
+            return
+        purge(self.frames)
+        if self.ready is not None and not self.frames and not self.ended:
+            self.ready.remove(self)
+        if self.writers:
+            self.writers.popleft().set()
 
     def _has_room(self) -> bool:
         return len(self.frames) < self.capacity or self.detached

@@ -64,19 +64,21 @@ class Sender(ObjectSendStream[T_contra | Control]):
         the policy `"fail"` overflows.
         """
         buffer = self._buffer
+        pause = False
         if clock() > self._due:
             # If the reader has moved on, this task has been waiting anyway.
-            if buffer.taken == self._seen_taken:
-                await checkpoint()
+            pause = buffer.taken == self._seen_taken
             self._due, self._seen_taken = clock() + SLICE, buffer.taken
         if type(item) is not self._checked or self._closed or buffer.closed or buffer.ended:
             self._check(item)
-        if not buffer.offer(item):
+        if pause or not buffer.offer(item):
             buffer.senders.add(task := current_task())
             try:
-                await buffer.put(item)
+                await buffer.put(item, pause=pause)
             finally:
                 buffer.senders.discard(task)
+            if pause:
+                self._due, self._seen_taken = clock() + SLICE, buffer.taken
             if buffer.detached:
                 self._check(item)
 

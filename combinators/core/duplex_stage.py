@@ -1,12 +1,14 @@
 """A duplex as a stage of a flow."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from frameweave.frames import Abort, Frame, Request
 from frameweave.frames.errors import wrap_stop_exception
 
 from ..engine.inputs import read_buffer
+from ..engine.interruption import Interruption
 from ..engine.nodes import GraphNode
 from ..engine.worker import Ports
 from ..runtime.dispatcher import ABORTED, Dispatcher
@@ -28,9 +30,16 @@ async def serve_as_stage(open_duplex: Callable[..., Any], ports: Ports) -> None:
     ports.node.holding = lambda: bool(
         dispatcher.calls or outbox.frames or not outbox.handover.parked
     )
+    ports.node.on_interrupt = partial(_abort_calls, dispatcher)
     intake = ports.spawn(lambda: _take_in(ports, dispatcher))
     ports.cleanup.callback(intake.cancel)
     await read_buffer(outbox, ports.chain)
+
+
+def _abort_calls(dispatcher: Dispatcher, interruption: Interruption) -> None:
+    for call in list(dispatcher.calls.values()):
+        if call.reply_stream_id == interruption.stream_id:
+            dispatcher.stop(call, ABORTED)
 
 
 async def _take_in(ports: Ports, dispatcher: Dispatcher) -> None:
@@ -40,11 +49,12 @@ async def _take_in(ports: Ports, dispatcher: Dispatcher) -> None:
     try:
         while await buffer.wait():
             # Looked at before it is taken, so that a scan shows it waiting on the edge.
-            if isinstance(buffer.frames[0], Request):
+            first = buffer.frames[0]
+            if isinstance(first, Request):
                 await dispatcher.room()
-            elif not buffer.frames[0].is_control:
+            elif not first.is_control:
                 await outbox.room()
-            if buffer.frames:
+            if buffer.frames and buffer.frames[0] is first:
                 await _accept(buffer.take(), ports.node, dispatcher, aborts)
             await ports.pace()
     except Exception as error:

@@ -12,6 +12,7 @@ from frameweave.frames.checks import check_seconds
 from frameweave.frames.waiting import current_task
 
 from ..engine.graph import GRAPH_OBSERVER, Graph
+from ..engine.interruption import Interruption
 from ..engine.nodes import GraphNode, ReaderStats
 from ..engine.specs import Outlet
 from ..runtime.tasks import Tasks
@@ -49,9 +50,23 @@ class Output(Receiver[F_co]):
 
         Raises `WrongTypeError` if `stream_id` is not a string or None.
         """
-        if not isinstance(stream_id, str | None):
-            raise WrongTypeError(f"abort() takes a stream_id, not {type(stream_id).__name__}")
-        self._graph.abort(stream_id)
+        self._graph.abort(_check_stream_id("abort", stream_id))
+
+    def interrupt(self, stream_id: str | None) -> None:
+        """Drop one stream's data from the whole graph, cancel its work and reset its state.
+
+        Once this returns, no output gives an older data frame of that stream, except final replies
+        and what a stage of your own holds: a generator, or a class with no `reset(stream_id)`.
+        Calls that a duplex has taken are answered `aborted`. Turns stay well formed. Control
+        frames, other streams and later frames flow as usual. None is the stream of the frames that
+        have no `stream_id`.
+
+        It never waits, and a stage's function may call it: the frame being handled then goes on.
+
+        Raises `WrongTypeError` if `stream_id` is not a string or None. If a stage's `reset` raises,
+        so does this, after it has done everything else.
+        """
+        self._graph.interrupt(Interruption(_check_stream_id("interrupt", stream_id)))
 
     async def _wait(self) -> bool:
         """Also note who reads and how fast, which is how a scan tells slow from deadlocked."""
@@ -67,6 +82,12 @@ class Output(Receiver[F_co]):
             reading.since = now()
         reading.gave_up = False
         return more
+
+
+def _check_stream_id(method: str, stream_id: object) -> str | None:
+    if not isinstance(stream_id, str | None):
+        raise WrongTypeError(f"{method}() takes a stream_id, not {type(stream_id).__name__}")
+    return stream_id
 
 
 async def read_all(output: Output) -> list[Any]:

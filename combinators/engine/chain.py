@@ -1,7 +1,8 @@
 """Handles control frames, errors and shutdown for one fused loop."""
 
 import inspect
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -33,7 +34,7 @@ class Chain(Meter):
 
     __slots__ = (
         "_frames_before", "_loops", "_slices", "buffers", "data_types", "failed_at", "failure",
-        "fork", "head", "nodes", "outgoing", "timed", "unexplained",
+        "fork", "head", "nodes", "timed", "unexplained", "unsent",
     )  # fmt: skip
 
     def __init__(self, head: GraphNode | None) -> None:
@@ -45,8 +46,8 @@ class Chain(Meter):
         self.buffers: list[Buffer] = []
         # The data frame classes seen so far. A set look-up is far cheaper than `isinstance`.
         self.data_types: set[type] = set()
-        self.outgoing: Frame | None = None
-        """The frame that is waiting for room in a buffer."""
+        self.unsent: dict[int, deque[Frame]] = {}
+        """The rest of each list of frames that is going through the steps."""
         self.failure: BaseException | None = None
         self.failed_at = -1
         self.timed = True
@@ -85,13 +86,27 @@ class Chain(Meter):
             return True
         return False
 
-    async def put(self, buffer: Buffer, frame: Frame) -> None:
-        """Wait for room. With no reader left, stop, even if user code has ignored a cancel."""
-        self.outgoing = frame
-        await buffer.put(frame)
-        self.outgoing = None
+    async def put(self, buffer: Buffer, frame: Frame) -> Frame | None:
+        """Wait for room, and return what an interruption has left of the frame meanwhile.
+
+        With no reader left, stop, even if user code has ignored a cancel.
+        """
+        left = await buffer.put(frame)
         if buffer.detached and self.unread():
             raise StopUpstream(len(self.nodes))
+        return left
+
+    def in_reach(self, frames: Sequence[Frame]) -> Iterable[Frame]:
+        """Wrap frames that are about to be fed to a loop, so that an interruption can drop them."""
+        return frames if len(frames) < 2 else self._one_by_one(deque(frames))
+
+    def _one_by_one(self, rest: deque[Frame]) -> Iterator[Frame]:
+        self.unsent[id(rest)] = rest
+        try:
+            while rest:
+                yield rest.popleft()
+        finally:
+            del self.unsent[id(rest)]
 
     def unread(self) -> bool:
         """Whether every output has lost its reader."""
@@ -100,7 +115,7 @@ class Chain(Meter):
 
     async def expand(self, position: int, result: object) -> None:
         """Pass what a step returned for one data frame to the later steps, waiting for room."""
-        await self.loop(position + 1)(as_frames(result))
+        await self.loop(position + 1)(self.in_reach(as_frames(result)))
         if type(result) is FinalFrames:
             raise StopUpstream(position)
 

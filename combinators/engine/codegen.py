@@ -112,7 +112,9 @@ for buffer in buffers:
     if 0 < len(run) < buffer.capacity and not buffer.ended:
         run.append(frame)
     elif not buffer.offer(frame):
-        await chain.put(buffer, frame)
+        frame = await chain.put(buffer, frame)
+        if frame is None:
+            break
 """,
     "chosen": """\
 buffer = chain.choose(frame)

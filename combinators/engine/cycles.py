@@ -31,13 +31,14 @@ class FeedbackCycle:
         self._outside = [worker for worker in upstream if worker not in downstream]
         for worker in upstream:
             for meter in (worker.chain, worker.chain.head.meter):
-                meter.on_suspend = (*(meter.on_suspend or ()), self._end_if_empty)
+                meter.on_suspend = (*(meter.on_suspend or ()), self.end_if_empty)
         back = buffer_of(self._sender)
         if back.error is None:
             back.ended = False  # A close before the run means only that no more come from outside.
-        intercept_close(self._sender, self._end_if_empty)
+        intercept_close(self._sender, self.end_if_empty)
 
-    def _end_if_empty(self) -> None:
+    def end_if_empty(self) -> None:
+        """End the channel if no frame is left in the loop, and none can enter."""
         back = buffer_of(self._sender)
         if back.ended or not (self._outside or is_closed(self._sender)):
             return

@@ -1,5 +1,6 @@
 """Turns the outlets of flows into nodes, links and workers, without starting anything."""
 
+from collections import deque
 from collections.abc import Iterator, Sequence
 from contextvars import ContextVar
 from typing import Protocol
@@ -8,6 +9,7 @@ from frameweave.frames import Abort, Frame, Request, UsageError
 from frameweave.frames.buffer import Buffer
 
 from .cycles import find_cycles
+from .interruption import Interruption
 from .nodes import GraphNode, Link, UniqueNames
 from .specs import ForkSpec, FusedSpec, NodeSpec, Outlet, Site, SourceSpec
 from .worker import ChainWorker
@@ -57,12 +59,44 @@ class Graph:
             if node.dispatcher is not None:
                 node.dispatcher.apply_control(Abort(stream_id=stream_id))
 
-    def _waiting_frames(self) -> Iterator[Frame]:
+    def interrupt(self, interruption: Interruption) -> None:
+        """Drop a stream's waiting frames, then have each stage drop its work and state.
+
+        If a user's `reset` raises, the first error is raised once every stage has had its turn.
+        """
+        for buffer in self._buffers():
+            buffer.purge(interruption.purge)
+        for frames in self._unsent():
+            interruption.purge(frames)
+        failure: Exception | None = None
         for worker in self.workers:
-            for buffer in worker.input_buffers:
-                yield from buffer.frames
-            if worker.chain.outgoing is not None:
-                yield worker.chain.outgoing
+            for hook in worker.hooks():
+                try:
+                    hook(interruption)
+                except Exception as error:
+                    failure = failure or error
+        for cycle in self.cycles:
+            cycle.end_if_empty()
+        if failure is not None:
+            raise failure
+
+    def _buffers(self) -> Iterator[Buffer]:
+        for worker in self.workers:
+            if not worker.inlets:
+                yield from worker.input_buffers
+            if worker.chain.head.dispatcher is not None:
+                yield worker.chain.head.dispatcher.outbox
+            yield from worker.chain.buffers
+
+    def _unsent(self) -> list[deque[Frame]]:
+        return [frames for worker in self.workers for frames in worker.chain.unsent.values()]
+
+    def _waiting_frames(self) -> Iterator[Frame]:
+        for buffer in self._buffers():
+            for frames in (buffer.frames, *buffer.waiting.values()):
+                yield from frames
+        for frames in self._unsent():
+            yield from frames
 
     def prepare(self) -> None:
         """Create every stage's state, before any task starts.

@@ -125,17 +125,17 @@ class Merge:
         while self._open:
             while not self._ready:
                 await self.handover.wait()
-            await loop(self._drain())
+            await loop(self._drain(chain))
         if self._failure is not None:
             raise self._failure
 
-    def _drain(self) -> Iterator[Frame]:
+    def _drain(self, chain: Chain) -> Iterator[Frame]:
         ready, gatherers = self._ready, self.gatherers
         while ready:
             buffer = ready.popleft()
             frames = buffer.frames
             if not frames:
-                yield from self._ending(buffer)
+                yield from chain.in_reach(self._ending(buffer))
                 continue
             # Buffer.take, inlined: this runs once for every frame.
             buffer.taken += 1
@@ -148,7 +148,8 @@ class Merge:
                 continue
             if gatherers:
                 step = gatherers[buffer]
-                yield from as_frames(step.control(frame) if frame.is_control else step.call(frame))
+                result = step.control(frame) if frame.is_control else step.call(frame)
+                yield from chain.in_reach(as_frames(result))
             else:
                 yield frame
 

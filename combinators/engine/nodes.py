@@ -11,6 +11,7 @@ from frameweave.frames.waiting import current_task
 from ..runtime.details import Details
 from ..runtime.dispatcher import Dispatcher
 from ..runtime.tasks import Meter, Tasks
+from .interruption import Interruption
 from .specs import NodeSpec, SourceSpec, StepState
 
 
@@ -57,6 +58,8 @@ class GraphNode:
     limit: int = 1
     # Whether an operator has frames that it will emit without any more input.
     holding: Callable[[], bool] | None = None
+    # Drops an operator's frames, work and state for one stream, as `Interruption` describes.
+    on_interrupt: Callable[[Interruption], None] | None = None
     # The ids of requests that `Output.abort` ended before they had reached this duplex.
     aborted: frozenset[str] = frozenset()
 

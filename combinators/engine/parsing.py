@@ -25,7 +25,7 @@ async def parse_all(values: Iterator[Any], parse: Parse, chain: Chain) -> None:
             if isinstance(result, Frame):
                 yield result
                 continue
-            yield from as_frames(result)
+            yield from chain.in_reach(as_frames(result))
             # The chain checks the time after each frame, so it cannot while values are skipped.
             if clock() > chain.due:
                 return
@@ -40,6 +40,7 @@ async def parse_async(values: AsyncIterable[Any], parse: Parse, chain: Chain) ->
     """The same for an async iterable."""
     loop = chain.loop()
     async for value in values:
-        await loop(as_frames(value if isinstance(value, Control) else parse(value)))
+        result = value if isinstance(value, Control) else parse(value)
+        await loop(chain.in_reach(as_frames(result)))
         if clock() > chain.due:
             await checkpoint()

@@ -9,6 +9,8 @@ from frameweave.frames import Frame, Receiver, WrongTypeError
 from frameweave.frames.buffer import Overflow
 from frameweave.frames.channel import buffer_of
 
+from .interruption import Interruption
+
 Result = Frame | list[Frame] | None
 
 
@@ -110,6 +112,9 @@ class StepState:
     def flush_on_error(self) -> list[Frame]:
         """Return the frames to emit before an upstream failure is passed on."""
         return []
+
+    def interrupt(self, interruption: Interruption) -> None:
+        """Drop one stream's held frames and state, as `Interruption` describes. Emits nothing."""
 
 
 class FinalFrames(list[Frame]):

@@ -1,6 +1,6 @@
 """One task of a flow: it feeds its input to its chain, and ends each output exactly once."""
 
-from collections.abc import AsyncIterable, Awaitable, Callable, Iterable
+from collections.abc import AsyncIterable, Awaitable, Callable, Iterable, Iterator
 from contextlib import AsyncExitStack
 from time import perf_counter as clock
 from typing import Any, Literal
@@ -10,12 +10,13 @@ from anyio.lowlevel import checkpoint
 
 from frameweave.frames import Frame, Receiver, Sender
 from frameweave.frames.buffer import Buffer
-from frameweave.frames.channel import hold_open, release
+from frameweave.frames.channel import buffer_of, hold_open, release
 from frameweave.frames.errors import unwrap_single
 
 from ..runtime.tasks import GRACE, Job, Task, Tasks, log
 from .chain import Chain, StopUpstream
 from .inputs import Merge, close_on_exit, read_buffer, read_source
+from .interruption import Interruption
 from .nodes import GraphNode, channel_of
 from .specs import JoinSpec, NodeSpec, SourceSpec
 
@@ -29,6 +30,8 @@ class ChainWorker:
         self.chain = Chain(head)
         self.inlets = inlets
         self.merge: Merge | None = None
+        self.channel: Buffer | None = None
+        """The buffer of the channel that a source function has returned."""
         self.phase: Phase = "ready"
         self.grace = GRACE
         self._stray_cancel = False
@@ -37,7 +40,7 @@ class ChainWorker:
     @property
     def input_buffers(self) -> list[Buffer]:
         """The buffers that it reads: its inlets or, for a source, the source's channel."""
-        channel = channel_of(self.chain.head)
+        channel = self.channel or channel_of(self.chain.head)
         return self.inlets if channel is None else [channel]
 
     def start(self, tasks: Tasks) -> None:
@@ -54,6 +57,16 @@ class ChainWorker:
         self.chain.slice *= max(1, len(self.chain.buffers) / 64)
         self.phase, self.grace = "running", tasks.grace
         self.task = tasks.spawn(self._run, next(self.chain.members()).name, meter=self.chain)
+
+    def hooks(self) -> Iterator[Callable[[Interruption], None]]:
+        """The functions through which its stages take an interruption."""
+        if self.merge is not None:
+            yield from (step.interrupt for step in self.merge.gatherers.values())
+        for node in self.chain.members():
+            if node.step is not None:
+                yield node.step.interrupt
+            elif node.on_interrupt is not None:
+                yield node.on_interrupt
 
     def _stop_if_unread(self) -> None:
         if self.chain.unread():
@@ -106,6 +119,8 @@ class ChainWorker:
             frames = spec.frames
             if not isinstance(frames, Iterable | AsyncIterable):
                 frames = frames()
+                if isinstance(frames, Receiver):
+                    self.channel = buffer_of(frames)
                 close_on_exit(frames, cleanup)
             chain.head.details = getattr(frames, "scan_details", None)
             if hasattr(frames, "placed_at"):
@@ -182,13 +197,21 @@ class Ports:
         self.cleanup = cleanup
         self.grace = worker.grace
         self.tasks = self.node.tasks = Tasks(worker.grace)
-        self.feed = worker.chain.loop()
-        """Send an iterable of frames downstream, waiting for room as needed."""
+        self._loop = worker.chain.loop()
         cleanup.push_async_callback(self.tasks.close)
 
-    async def emit(self, frame: Frame) -> None:
+    def feed(self, frames: Iterable[Frame]) -> Awaitable[None]:
+        """Send frames downstream, waiting for room as needed.
+
+        An interruption drops from what is left of a list or a tuple, but not of an iterator.
+        """
+        if isinstance(frames, (list, tuple)) and len(frames) > 1:
+            frames = self.chain.in_reach(frames)
+        return self._loop(frames)
+
+    def emit(self, frame: Frame) -> Awaitable[None]:
         """Send one frame downstream, waiting for room."""
-        await self.feed((frame,))
+        return self._loop((frame,))
 
     def raise_input_error(self) -> None:
         """Once the input has ended, raise the error that ended it, if there was one."""
