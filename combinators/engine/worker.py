@@ -116,16 +116,7 @@ class ChainWorker:
         if self.task.stopping:
             await anyio.sleep_forever()  # The block was left before this task had started.
         if isinstance(spec, SourceSpec):
-            frames = spec.frames
-            if not isinstance(frames, Iterable | AsyncIterable):
-                frames = frames()
-                if isinstance(frames, Receiver):
-                    self.channel = buffer_of(frames)
-                close_on_exit(frames, cleanup)
-            chain.head.details = getattr(frames, "scan_details", None)
-            if hasattr(frames, "placed_at"):
-                frames.placed_at(self)  # A durable source follows its frames downstream.
-            await read_source(frames, chain, cleanup, spec.parse)
+            await read_source(self._open(spec, cleanup), chain, cleanup, spec.parse)
         elif isinstance(spec, TaskSpec):
             await spec.run(Ports(self, cleanup))
         elif self.merge is not None:
@@ -134,6 +125,18 @@ class ChainWorker:
             await read_buffer(self.inlets[0], chain)
         if chain.failure is not None:
             raise chain.failure  # User code caught it on its way here.
+
+    def _open(self, spec: SourceSpec, cleanup: AsyncExitStack) -> object:
+        frames = spec.frames
+        if not isinstance(frames, Iterable | AsyncIterable):
+            frames = frames()
+            if isinstance(frames, Receiver):
+                self.channel = buffer_of(frames)
+            close_on_exit(frames, cleanup)
+        self.chain.head.details = getattr(frames, "scan_details", None)
+        if hasattr(frames, "placed_at"):
+            frames.placed_at(self)  # A durable source follows its frames downstream.
+        return frames
 
     def _blame(self, error: BaseException) -> BaseException:
         """The error as the reader should get it, blamed on the node that raised it."""
