@@ -92,7 +92,7 @@ class Interruption:
     def _without(
         self, frames: Iterable[Any], outer: str | None, fates: Iterator[Frame | None]
     ) -> list[Any]:
-        kept = []
+        kept: list[Any] = []
         for frame in frames:
             if isinstance(frame, Batch) and frame.frames:
                 if rest := self._without(frame.frames, _stream_of(frame, outer), fates):
