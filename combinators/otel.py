@@ -165,7 +165,7 @@ def _edge_metrics(graph: Graph) -> Iterator[tuple[Edge, dict[str, int]]]:
             values = {
                 "frames": buffer.taken if buffer else counted[link.source][1],
                 "dropped": buffer.dropped if buffer else 0,
-                "depth": len(buffer.frames) if buffer else 0,
+                "depth": buffer.depth if buffer else 0,
                 "capacity": buffer.capacity if buffer else 0,
             }
             yield (link.source.name, node.name), values

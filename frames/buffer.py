@@ -16,7 +16,9 @@ from typing import Literal, get_args
 from anyio.lowlevel import checkpoint, checkpoint_if_cancelled
 
 from .base import Frame
+from .checks import check_count
 from .errors import BufferOverflowError
+from .sizes import Scale, count_bytes, count_frames
 from .waiting import Chunk, Handover, Wakeup
 
 Overflow = Literal["block", "drop_oldest", "drop_newest", "fail"]
@@ -27,20 +29,34 @@ SLICE = 0.001
 """Seconds a task may work without letting the event loop run."""
 
 
+def check_max_bytes(max_bytes: int | None) -> int | None:
+    """Return it. Raises `UsageError` or `WrongTypeError` unless it is None or at least 1."""
+    return None if max_bytes is None else check_count("max_bytes", max_bytes)
+
+
 class Buffer:
-    """A FIFO of at most `capacity` frames. Ending it never waits, even when it is full."""
+    """A FIFO of at most `capacity` frames. Ending it never waits, even when it is full.
+
+    It may have a `scale` too, for `max_bytes` or to count a batch as its frames. A writer may
+    append to `frames` directly while there are fewer than `unweighed`, which is then 0.
+    """
 
     __slots__ = (
         "_taken_at_overflow", "blocked", "capacity", "closed", "dropped", "ended", "error",
-        "frames", "handover", "name", "on_detach", "overflow", "ready", "senders", "taken",
-        "waiting", "writers",
+        "frames", "handover", "max_bytes", "name", "on_detach", "overflow", "ready", "scale",
+        "senders", "taken", "unweighed", "waiting", "writers",
     )  # fmt: skip
 
-    def __init__(self, capacity: int = CAPACITY, overflow: Overflow = "block") -> None:
+    def __init__(
+        self, capacity: int = CAPACITY, overflow: Overflow = "block", max_bytes: int | None = None
+    ) -> None:
         self.name = "a channel"
         self.capacity = capacity
         self.overflow = overflow
         self.frames: Chunk = deque()
+        self.max_bytes = max_bytes
+        self.scale = None if max_bytes is None else Scale(self.frames, count_bytes, max_bytes)
+        self.unweighed = capacity if max_bytes is None else 0
         self.handover = Handover()
         # Set by a join: the queue that this buffer joins when it gets a frame or ends.
         self.ready: deque[Buffer] | None = None
@@ -64,12 +80,32 @@ class Buffer:
         """Whether frames written from now on would reach nobody."""
         return self.closed or self.ended
 
+    @property
+    def full(self) -> bool:
+        """Whether there is no room for the frame that was last refused, or else for any."""
+        return not self._fits(1 if self.scale is None else self.scale.refused or 1)
+
+    @property
+    def depth(self) -> int:
+        """How much of `capacity` is in use."""
+        if self.scale is None or self.max_bytes is not None:
+            return len(self.frames)
+        return self.scale.load
+
+    def count_batches(self) -> None:
+        """From now on, count a batch as its frames. One that is too large fills the buffer."""
+        if self.scale is None:
+            capacity, self.unweighed = self.capacity, 0
+            self.scale = Scale(self.frames, lambda f: min(count_frames(f), capacity), capacity)
+
     # The writer's side.
 
     def push(self, frame: Frame) -> None:
         """Add a frame without checking the capacity. A detached buffer discards it."""
         if self.closed or self.ended:
             return
+        if self.scale is not None:
+            self.scale.add(self.scale.weigh(frame))
         frames = self.frames
         frames.append(frame)
         if len(frames) == 1:
@@ -78,7 +114,9 @@ class Buffer:
     def offer(self, frame: Frame) -> bool:
         """Add a frame and return True if there is room, a reader, and no writer waiting."""
         frames = self.frames
-        if self.blocked or self.closed or self.ended or len(frames) >= self.capacity:
+        if self.blocked or self.closed or self.ended:
+            return False
+        if len(frames) >= self.unweighed and not self._add_weight(frame):
             return False
         frames.append(frame)
         if len(frames) == 1:
@@ -102,9 +140,9 @@ class Buffer:
             if pause:
                 await checkpoint()
             if self.overflow != "block":
-                await self._let_reader_catch_up()
+                await self._let_reader_catch_up(self._weigh(frame))
             if held and not self.put_nowait(held[0]):
-                await self.room()
+                await self.room(self._weigh(held[0]))
                 if held:
                     self.push(held[0])
         finally:
@@ -114,23 +152,23 @@ class Buffer:
     @property
     def writable(self) -> bool:
         """Whether `room` would return at once."""
-        return not self.blocked and self._has_room()
+        return not self.blocked and self._has_room(1)
 
-    async def room(self) -> None:
+    async def room(self, weight: int = 1) -> None:
         """Wait until one frame may be pushed. Writers are served in the order they came."""
-        if not self.blocked and self._has_room():
+        if not self.blocked and self._has_room(weight):
             return
         enqueue = self.writers.append
         self.blocked += 1
         try:
             while not self.detached:
                 await self._wait_for_turn(enqueue)
-                if self._has_room():
+                if self._has_room(weight):
                     return
                 enqueue = self.writers.appendleft
         finally:
             self.blocked -= 1
-            if self.writers and self._has_room():
+            if self.writers and self._has_room(0):
                 self.writers.popleft().set()
 
     def end(self, error: BaseException | None = None) -> None:
@@ -149,13 +187,38 @@ class Buffer:
         if not self.frames:
             return
         purge(self.frames)
+        if self.scale is not None:
+            self.scale.weigh_again()
         if self.ready is not None and not self.frames and not self.ended:
             self.ready.remove(self)
         if self.writers:
             self.writers.popleft().set()
 
-    def _has_room(self) -> bool:
-        return len(self.frames) < self.capacity or self.detached
+    def _weigh(self, frame: Frame) -> int:
+        return 1 if self.scale is None else self.scale.weigh(frame)
+
+    def _add_weight(self, frame: Frame) -> bool:
+        """Put a frame on the scale, if there is one and the frame fits."""
+        if self.scale is None:
+            return False
+        weight = self.scale.weigh(frame)
+        if not self._fits(weight):
+            self.scale.refused = weight
+            return False
+        self.scale.add(weight)
+        return True
+
+    def _fits(self, weight: int) -> bool:
+        return len(self.frames) < self.capacity and (self.scale is None or self.scale.fits(weight))
+
+    def _has_room(self, weight: int) -> bool:
+        return self._fits(weight) or self.detached
+
+    def describe_limit(self) -> str:
+        """The limit that a full buffer has reached, for an error message."""
+        if self.max_bytes is None or len(self.frames) >= self.capacity:
+            return f"{self.capacity} frames"
+        return f"{self.max_bytes:,} bytes"
 
     async def _wait_for_turn(self, enqueue: Callable[[Wakeup], None]) -> None:
         await checkpoint_if_cancelled()  # For the same reason as in `Receiver._wait`.
@@ -167,7 +230,7 @@ class Buffer:
             if not turn.is_set:
                 self.writers.remove(turn)
 
-    async def _let_reader_catch_up(self) -> None:
+    async def _let_reader_catch_up(self, weight: int) -> None:
         """Yield to the reader before dropping frames: a source that never waits fills any buffer.
 
         A reader that has taken nothing since the last overflow is not waited for again.
@@ -175,7 +238,7 @@ class Buffer:
         if self.taken == self._taken_at_overflow:
             return
         for _ in range(4):  # A waiting reader needs up to three loop iterations to run.
-            if self._has_room():
+            if self._has_room(weight):
                 return
             await checkpoint()
         self._taken_at_overflow = self.taken
@@ -185,8 +248,8 @@ class Buffer:
         if self.overflow == "fail":
             self.end(
                 BufferOverflowError(
-                    f"{self.name} overflowed at {self.capacity} frames: read it faster, raise its "
-                    "capacity, or choose another overflow policy"
+                    f"{self.name} overflowed at {self.describe_limit()}: read it faster, raise "
+                    "its capacity, or choose another overflow policy"
                 )
             )
             if self.on_detach is not None:
@@ -195,11 +258,23 @@ class Buffer:
         if self.overflow == "drop_newest" and not frame.is_control:
             self.dropped += 1
             return True
+        weight = self._weigh(frame)
+        while self._drop_one():
+            if self._fits(weight):
+                if self.scale is not None:
+                    self.scale.add(weight)
+                # Not `push`: the reader was told of the frames that this one replaces.
+                self.frames.append(frame)
+                return True
+        return False
+
+    def _drop_one(self) -> bool:
         places = range(len(self.frames))
         for place in places if self.overflow == "drop_oldest" else reversed(places):
             if not self.frames[place].is_control:
+                if self.scale is not None:
+                    self.scale.remove(place)
                 del self.frames[place]
-                self.frames.append(frame)
                 self.dropped += 1
                 return True
         return False

@@ -11,7 +11,7 @@ from anyio.lowlevel import checkpoint, checkpoint_if_cancelled
 from typing_extensions import TypeVar
 
 from .base import Frame
-from .buffer import CAPACITY, OVERFLOWS, SLICE, Buffer, Overflow
+from .buffer import CAPACITY, OVERFLOWS, SLICE, Buffer, Overflow, check_max_bytes
 from .checks import check_choice, check_count
 from .control import Control
 from .errors import ClosedError, ReaderGoneError, WrongTypeError, wrap_stop_exception
@@ -30,13 +30,18 @@ class channel(tuple["Sender[T]", "Receiver[T]"]):
     a send waits, drops a data frame, or fails the channel. `channel[Text]()` tells a type checker
     which data frames it carries.
 
-    Raises `UsageError` for a capacity below 1 or an unknown policy, and `WrongTypeError` for a
-    capacity that is not an integer.
+    With `max_bytes`, it is also full when the next frame would take its contents past that size.
+    A frame that is larger by itself passes alone.
+
+    Raises `UsageError` for a limit below 1 or an unknown policy, and `WrongTypeError` for a
+    limit that is not an integer.
     """
 
-    def __new__(cls, capacity: int = CAPACITY, *, overflow: Overflow = "block") -> Self:
+    def __new__(
+        cls, capacity: int = CAPACITY, *, overflow: Overflow = "block", max_bytes: int | None = None
+    ) -> Self:
         check_choice("overflow", overflow, OVERFLOWS)
-        buffer = Buffer(check_count("capacity", capacity), overflow)
+        buffer = Buffer(check_count("capacity", capacity), overflow, check_max_bytes(max_bytes))
         return cast(Self, (Sender(buffer), Receiver(buffer)))
 
 
@@ -86,7 +91,7 @@ class Sender(ObjectSendStream[T_contra | Control]):
         """Like `send`, but raises `anyio.WouldBlock` where that would wait."""
         self._check(item)
         if not self._buffer.put_nowait(item):
-            raise anyio.WouldBlock(f"the channel is full, with {self._buffer.capacity} frames")
+            raise anyio.WouldBlock(f"the channel is full, with {self._buffer.describe_limit()}")
         if self._buffer.detached:
             self._check(item)
 

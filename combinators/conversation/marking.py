@@ -33,7 +33,9 @@ def mark_system_prompt(
     `Start` or `End`, or when a limit is exceeded.
     """
     limits = check_limits(max_streams, max_held)
-    return Passing(FusedSpec("mark_system_prompt", name, partial(_MarkSystem, *limits)))
+    return Passing(
+        FusedSpec("mark_system_prompt", name, partial(_MarkSystem, *limits)).holding(max_held)
+    )
 
 
 class _SystemTurnCandidate(Held):
@@ -62,6 +64,10 @@ class _MarkSystem(TurnStep[_SystemTurnCandidate]):
         if turn.texts and not turn.ruled_out:
             frames.insert(1, Meta("type", SYSTEM_PROMPT_UPDATE, stream_id=frame.stream_id))
         return frames
+
+    def on_interrupt(self, stream_id: str | None) -> None:
+        if stream_id in self.turns.open:
+            self.turns.open[stream_id].texts = 0
 
     def flush_on_error(self) -> list[Frame]:
         frames = [frame for turn in self.turns.open.values() for frame in self.release(turn)]
@@ -137,7 +143,11 @@ def bumper(
     if prompt is not None and not (isinstance(prompt, str) and prompt.strip()):
         raise UsageError("prompt must be some text, or None for the stock one")
     limits = check_limits(max_streams, max_held)
-    return Passing(FusedSpec("bumper", name, partial(_Bumper, prompt or _BUMPER_PROMPT, *limits)))
+    return Passing(
+        FusedSpec("bumper", name, partial(_Bumper, prompt or _BUMPER_PROMPT, *limits)).holding(
+            max_held
+        )
+    )
 
 
 class _Bumper(TurnStep[Held]):

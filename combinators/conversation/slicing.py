@@ -1,6 +1,7 @@
 """Stages that choose among the turns of a conversation."""
 
 from collections import deque
+from collections.abc import Iterator
 from functools import partial
 
 from msgspec import Struct, field
@@ -42,7 +43,9 @@ def slice_turns(
     """
     check_range(start, end)
     limits = check_limits(max_streams, max_held)
-    return Passing(FusedSpec("slice_turns", name, partial(_SliceTurns, start, end, *limits)))
+    return Passing(
+        FusedSpec("slice_turns", name, partial(_SliceTurns, start, end, *limits)).holding(max_held)
+    )
 
 
 def check_range(start: object, end: object) -> None:
@@ -107,6 +110,26 @@ class _SliceTurns(TurnStep[_SlicedTurn]):
     def on_finish(self) -> list[Frame]:
         return self._decide_remaining(list(self._conversations.values()))
 
+    def holders(self, stream_id: str | None) -> Iterator[Held]:
+        undecided = self._conversations.get(stream_id, _Conversation()).undecided
+        return iter({*undecided, *super().holders(stream_id)})
+
+    def on_interrupt(self, stream_id: str | None) -> None:
+        """Count from 0 again. Turns from before take the index -1, which is never counted."""
+        if (conversation := self._conversations.get(stream_id)) is None:
+            return
+        current = self.turns.open.get(stream_id)
+        conversation.count = 0
+        # What is left in a turn that has ended is final replies, which must not be lost.
+        left = [turn for turn in conversation.undecided if turn.frames and turn is not current]
+        for turn in left:
+            turn.index = -1
+        conversation.undecided = deque(left)
+        if current is not None:
+            current.index = None if current.keep is None else -1
+        elif not left:
+            del self._conversations[stream_id]
+
     def _route(self, turn: _SlicedTurn, frame: Frame) -> list[Frame]:
         if turn.keep is None:
             self.hold(turn, frame)
@@ -137,7 +160,8 @@ class _SliceTurns(TurnStep[_SlicedTurn]):
         turns = [turn for conversation in conversations for turn in conversation.undecided]
         frames = []
         for turn in sorted(turns, key=lambda turn: turn.position):
-            turn.keep = turn.index in range(turn.conversation.count)[self._start : self._end]
+            kept = range(turn.conversation.count)[self._start : self._end]
+            turn.keep = turn.index == -1 or turn.index in kept
             frames += self._release_if_kept(turn)
         return frames
 
@@ -173,7 +197,9 @@ def last_turns(
     """
     limits = check_limits(max_streams, max_held)
     return Passing(
-        FusedSpec("last_turns", name, partial(_LastTurns, check_count("count", count), *limits))
+        FusedSpec(
+            "last_turns", name, partial(_LastTurns, check_count("count", count), *limits)
+        ).holding(max_held)
     )
 
 
@@ -229,7 +255,16 @@ class _LastTurns(TurnStep[_TurnTexts]):
         return [frame]
 
     def on_outside(self, frame: Frame) -> list[Frame]:
-        if ends_conversation(frame) and (recent := self._recent.pop(frame.stream_id, None)):
+        if ends_conversation(frame):
+            self._forget(frame.stream_id)
+        return [frame]
+
+    def on_interrupt(self, stream_id: str | None) -> None:
+        self._forget(stream_id)
+        if stream_id in self.turns.open:
+            self._recent[stream_id] = _RecentTexts()
+
+    def _forget(self, stream_id: str | None) -> None:
+        if recent := self._recent.pop(stream_id, None):
             for held in (recent.system, *recent.turns):
                 self.release(held)
-        return [frame]

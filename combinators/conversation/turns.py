@@ -1,11 +1,13 @@
 """What every conversation stage shares: tracking turns, and holding frames within limits."""
 
 from collections import deque
+from collections.abc import Iterator
 from typing import Generic, TypeVar, cast
 
 from frameweave.frames import Abort, Cancel, End, Frame, Meta, ProtocolError, Request, Start
 from frameweave.frames.checks import check_count
 
+from ..engine.interruption import Interruption
 from ..engine.specs import Result, StepState
 
 MAX_STREAMS = 10_000
@@ -122,6 +124,14 @@ class TurnStep(StepState, Generic[H]):
         """Handle the end of the input."""
         return []
 
+    def on_interrupt(self, stream_id: str | None) -> None:
+        """Forget a stream, whose held frames are purged. An open turn still gets its `End`."""
+
+    def holders(self, stream_id: str | None) -> Iterator[Held]:
+        """Whatever holds frames of this stream that may yet be emitted."""
+        if stream_id in self.turns.open:
+            yield self.turns.open[stream_id]
+
     def hold(self, holder: Held, frame: Frame) -> None:
         """Keep a frame in `holder`. Raises `ProtocolError` if `max_held` are already held."""
         self._reserve_one()
@@ -152,7 +162,9 @@ class TurnStep(StepState, Generic[H]):
 
     def control(self, frame: Frame) -> Result:
         if not (self._requests and isinstance(frame, Cancel | Abort)):
-            return frame
+            # An interruption may have dropped the requests that earlier ones were waiting for.
+            freed = self._freed_controls() if self._waiting else None
+            return [*freed, frame] if freed else frame
         self._reserve_one()
         self._waiting.append((self._position, frame))
         return None
@@ -160,6 +172,17 @@ class TurnStep(StepState, Generic[H]):
     def finish(self) -> list[Frame]:
         self.turns.finish()
         return self.on_finish() + self._freed_controls()
+
+    def interrupt(self, interruption: Interruption) -> None:
+        # A batch of several streams is held under None.
+        for stream_id in {interruption.stream_id, None}:
+            for holder in self.holders(stream_id):
+                self._held -= len(holder.frames)
+                interruption.purge(holder.frames)
+                self._held += len(holder.frames)
+                if not any(isinstance(frame, Request) for frame in holder.frames):
+                    self._requests.pop(holder, None)
+        self.on_interrupt(interruption.stream_id)
 
     def _freed_controls(self) -> list[Frame]:
         first_request = next(iter(self._requests.values()), self._position + 1)

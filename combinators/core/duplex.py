@@ -22,7 +22,7 @@ from frameweave.frames import (
     UsageError,
     WrongTypeError,
 )
-from frameweave.frames.buffer import Buffer
+from frameweave.frames.buffer import CAPACITY, Buffer
 from frameweave.frames.checks import check_choice, check_count, check_seconds
 
 from ..engine.worker import TaskSpec
@@ -251,6 +251,8 @@ class Duplex(Answering):
         self.max_queue = None if max_queue is None else check_count("max_queue", max_queue, least=0)
         self.uses = tuple(dict.fromkeys(uses))
         spec = TaskSpec(self.kind, name, partial(serve_as_stage, self.open), subject=self)
+        queue = CAPACITY if self.max_queue is None else self.max_queue
+        spec.holding(2, frames=self.max_concurrency + queue + CAPACITY)
         # Not `origin`, which a subclass may well use for a URL.
         self.made_at = spec.origin
         super().__init__(spec)

@@ -4,8 +4,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from frameweave.frames import Abort, Frame, Request
+from frameweave.frames import Abort, Batch, Frame, Request
 from frameweave.frames.errors import wrap_stop_exception
+from frameweave.frames.sizes import count_frames
 
 from ..engine.inputs import read_buffer
 from ..engine.interruption import Interruption
@@ -52,6 +53,9 @@ async def _take_in(ports: Ports, dispatcher: Dispatcher) -> None:
             first = buffer.frames[0]
             if isinstance(first, Request):
                 await dispatcher.room()
+            elif isinstance(first, Batch):
+                outbox.count_batches()
+                await outbox.room(count_frames(first))
             elif not first.is_control:
                 await outbox.room()
             if buffer.frames and buffer.frames[0] is first:

@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from frameweave.frames import Frame, TopologyScan, WrongTypeError
+from frameweave.frames import Batch, Frame, TopologyScan, WrongTypeError
 from frameweave.frames.buffer import Buffer
 from frameweave.frames.errors import wrap_stop_exception
 
@@ -34,7 +34,7 @@ class Chain(Meter):
 
     __slots__ = (
         "_frames_before", "_loops", "_slices", "buffers", "data_types", "failed_at", "failure",
-        "fork", "head", "nodes", "timed", "unexplained", "unsent",
+        "fork", "head", "nodes", "output_types", "timed", "unexplained", "unsent",
     )  # fmt: skip
 
     def __init__(self, head: GraphNode | None) -> None:
@@ -46,6 +46,7 @@ class Chain(Meter):
         self.buffers: list[Buffer] = []
         # The data frame classes seen so far. A set look-up is far cheaper than `isinstance`.
         self.data_types: set[type] = set()
+        self.output_types: set[type] = set()
         self.unsent: dict[int, deque[Frame]] = {}
         """The rest of each list of frames that is going through the steps."""
         self.failure: BaseException | None = None
@@ -85,6 +86,18 @@ class Chain(Meter):
             self.data_types.add(type(value))
             return True
         return False
+
+    def is_output_frame(self, value: object) -> bool:
+        """The same, for a frame that no later step can replace.
+
+        A buffer that the engine has sized starts to weigh its frames when the first batch comes.
+        """
+        if not self.is_data_frame(value):
+            return False
+        self.output_types.add(type(value))
+        if self.fork is None and isinstance(value, Batch):
+            self.buffers[0].count_batches()
+        return True
 
     async def put(self, buffer: Buffer, frame: Frame) -> Frame | None:
         """Wait for room, and return what an interruption has left of the frame meanwhile.

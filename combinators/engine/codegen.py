@@ -25,15 +25,16 @@ Tail = Literal["one", "every", "chosen"]
 _FRAME = """\
 def bind(chain, producer, first):
     data_types, is_data_frame, buffers = chain.data_types, chain.is_data_frame, chain.buffers
+    output_types, is_output_frame = chain.output_types, chain.is_output_frame
     only = buffers[0]
-    only_run, only_capacity = only.frames, only.capacity
+    only_run = only.frames
 $bindings
     async def loop(frames):
         $kinds = None
         $for frame in frames:
             producer.frames_added += 1
             if type(frame) is not kind:
-                if type(frame) not in data_types and not is_data_frame(frame):
+                if $not_data:
                     await chain.control(first, frame)
 $next
                 kind = type(frame)
@@ -43,6 +44,10 @@ $body
 
     return loop
 """
+
+_NOT_DATA = "type(frame) not in data_types and not is_data_frame(frame)"
+# The last check of a frame's class also tells the buffers when the first batch is on its way.
+_NOT_OUTPUT = "type(frame) not in output_types and not is_output_frame(frame)"
 
 _NEXT = """\
 if clock() > chain.due:
@@ -74,7 +79,7 @@ if chain.timed:
 
 _REPLACE = """\
 if type(frame) is not kind_$n:
-    if type(frame) not in data_types and not is_data_frame(frame):
+    if $not_data:
         node_$n.frames_removed += 1
         if frame is not None:
             await chain.expand(first + $n, $result)
@@ -101,7 +106,7 @@ $next
 # An empty buffer takes the slow path, `offer`, which wakes the reader.
 _TAILS: dict[Tail, str] = {
     "one": """\
-if 0 < len(only_run) < only_capacity:
+if 0 < len(only_run) < only.unweighed:
     only_run.append(frame)
 elif not only.offer(frame):
     await chain.put(only, frame)
@@ -109,7 +114,7 @@ elif not only.offer(frame):
     "every": """\
 for buffer in buffers:
     run = buffer.frames
-    if 0 < len(run) < buffer.capacity and not buffer.ended:
+    if 0 < len(run) < buffer.unweighed and not buffer.ended:
         run.append(frame)
     elif not buffer.offer(frame):
         frame = await chain.put(buffer, frame)
@@ -126,17 +131,19 @@ if not buffer.offer(frame):
 
 def source_code(steps: tuple[type[StepState], ...], tail: Tail, *, asynchronous: bool) -> str:
     """The Python source of the loop for these steps. `tail` says which buffers get its output."""
-    body = "".join(_step_code(n, step) for n, step in enumerate(steps)) + _TAILS[tail]
+    last = max((n for n, s in enumerate(steps) if s.effect in ("replace", "derive")), default=-1)
+    body = "".join(_step_code(n, step, n == last) for n, step in enumerate(steps)) + _TAILS[tail]
     return Template(_FRAME).substitute(
         {"for": "async for" if asynchronous else "for"},
         bindings=_block("".join(Template(_BINDING).substitute(n=n) for n in range(len(steps))), 1),
         kinds=" = ".join(["kind", *(f"kind_{n}" for n in range(len(steps)))]),
+        not_data=_NOT_OUTPUT if last < 0 else _NOT_DATA,
         next=_block(_NEXT, 5),
         body=_block(body, 3),
     )
 
 
-def _step_code(n: int, step: type[StepState]) -> str:
+def _step_code(n: int, step: type[StepState], checks_last: bool) -> str:
     code = Template(dedent(step.code)).substitute(step=f"step_{n}", call=f"call_{n}")
     code = Template(_GUARDED).substitute(n=n, code=_block(code, 1))
     if step.timed:
@@ -145,7 +152,11 @@ def _step_code(n: int, step: type[StepState]) -> str:
     if step.effect == "derive":
         code, result = f"stream_id = frame.stream_id\n{code}", "inherit_all(frame, stream_id)"
     return code + Template(_EFFECTS[step.effect]).substitute(
-        n=n, result=result, next=_block(_NEXT, 1), deeper_next=_block(_NEXT, 2)
+        n=n,
+        result=result,
+        not_data=_NOT_OUTPUT if checks_last else _NOT_DATA,
+        next=_block(_NEXT, 1),
+        deeper_next=_block(_NEXT, 2),
     )
 
 

@@ -2,11 +2,13 @@
 
 import inspect
 from collections.abc import AsyncIterable, AsyncIterator
+from time import perf_counter as clock
 from typing import Any, Self
 
-from anyio.lowlevel import checkpoint_if_cancelled
+from anyio.lowlevel import checkpoint, checkpoint_if_cancelled
 
 from frameweave.frames import Batch, Frame, UsageError, WrongTypeError
+from frameweave.frames.buffer import SLICE
 from frameweave.frames.waiting import current_task
 
 from ..runtime.tasks import on_asyncio
@@ -29,6 +31,7 @@ class _DataFrames:
     def __init__(self, ports: Ports) -> None:
         self._ports = ports
         self._stage_task = current_task()
+        self._due = 0.0
         self.stream_id: str | None = None
         """That of the frame which the operator is handling, if that is known."""
 
@@ -42,15 +45,18 @@ class _DataFrames:
             ports.node.record(ports.tasks.now() - began)
         if not buffer.frames:
             await checkpoint_if_cancelled()  # As `Receiver` does, for the generator's own scopes.
+        elif clock() > self._due:
+            await checkpoint()
+            self._due = clock() + SLICE
         # Taken only after it is emitted, in case the generator is waiting under a timeout.
         while await buffer.wait() and buffer.frames[0].is_control:
             await ports.emit(buffer.frames[0])
             if buffer.frames:
                 buffer.take()
-        if not buffer.frames:  # Whatever the operator does after its input has ended is work too.
-            ports.node.work[None] = ports.tasks.now()
-        frame = await anext(ports.inlet)
+        # Whatever the operator does after its input has ended is work too.
         ports.node.work[None] = ports.tasks.now()
+        # A wait here would let an interruption bring a control frame to the front.
+        frame = buffer.take() if buffer.frames else await anext(ports.inlet)
         # Another task reads ahead, so what the operator yields next may be from an earlier frame.
         if frame.stream_id is not None and current_task() is self._stage_task:
             self.stream_id = frame.stream_id

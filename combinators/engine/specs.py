@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, Self
 
 from frameweave.frames import Frame, Receiver, WrongTypeError
 from frameweave.frames.buffer import Overflow
@@ -23,6 +23,16 @@ class NodeSpec:
         self.kind = kind
         self.name = name or kind
         self.origin = _caller()
+        self.holds: Callable[[int], int] | None = None
+        self.groups = 1
+
+    def holding(self, items: int, *, frames: int = 0, groups: int = 1) -> Self:
+        """State for scans that it holds at most so many input items, and so many frames besides.
+
+        `groups` is the most input items that one of its output items can be made of.
+        """
+        self.holds, self.groups = lambda width: items * width + frames, groups
+        return self
 
 
 def _caller() -> str | None:
@@ -139,7 +149,7 @@ class ForkSpec(NodeSpec):
         self,
         kind: str,
         name: str | None,
-        buffers: Sequence[tuple[int, Overflow]],
+        buffers: Sequence[tuple[int, Overflow, int | None]],
         choose: Callable[[Frame], int] | None = None,
     ) -> None:
         super().__init__(kind, name)

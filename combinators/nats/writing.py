@@ -24,6 +24,7 @@ from msgspec.structs import replace
 
 from frameweave.frames import CallError, EncodeError, Frame, encode, new_id
 
+from ..engine.interruption import Interruption
 from ..engine.worker import Ports
 from ..runtime.backoff import Backoff, pause_after
 from ..runtime.details import Detail
@@ -86,8 +87,9 @@ class _StreamWriter:
         self._session = stream.session
         self._ports = ports
         self._inbox = stream.session.client.new_inbox()
-        self._pending: deque[tuple[Frame, str, bytes]] = deque()
-        self._stored: deque[Frame] = deque()
+        # A frame is None once interrupted: it is still written, but is not passed on.
+        self._pending: deque[tuple[Frame | None, str, bytes]] = deque()
+        self._stored: deque[Frame | None] = deque()
         self._taken = self._confirmed = 0
         # How many of the pending frames are in flight, and how many may be.
         self._unacked, self._window = 0, WINDOW
@@ -110,6 +112,7 @@ class _StreamWriter:
         ports, stored = self._ports, self._stored
         ports.node.details = self._details
         ports.node.holding = lambda: self._taken > self._confirmed or bool(stored)
+        ports.node.on_interrupt = self._interrupt
         await self._session.listen(f"{self._inbox}.>", self._receive)
         self._session.every(POLL, self._check)
         self._session.tasks.spawn(self._stream.watch, "nats backlog")
@@ -118,7 +121,7 @@ class _StreamWriter:
         while stored or self._pending or not self._input_ended:
             if stored:
                 chunk = list(stored)
-                await ports.feed(chunk)
+                await ports.feed([frame for frame in chunk if frame is not None])
                 for _ in chunk:
                     stored.popleft()
                 self._room.set()
@@ -129,6 +132,16 @@ class _StreamWriter:
                 await self._changed.wait()
         if failure := self._input_failure or ports.buffer.error:
             raise failure
+
+    def _interrupt(self, interruption: Interruption) -> None:
+        def left(frame: Frame | None) -> Frame | None:
+            return next(iter(interruption.survivors([frame])), None)
+
+        for _ in range(len(self._stored)):
+            self._stored.append(left(self._stored.popleft()))
+        for _ in range(len(self._pending)):
+            frame, identity, data = self._pending.popleft()
+            self._pending.append((left(frame), identity, data))
 
     def _details(self) -> Iterator[Detail]:
         stream = self._stream.detail(self._confirmed, 0)

@@ -11,6 +11,7 @@ from frameweave.frames import Frame, new_id
 from frameweave.frames.checks import check_count, check_plain_function
 
 from ..core.flow import A, B, In, Out, Passing, Results, Stage
+from ..engine.interruption import Interruption
 from ..engine.specs import FinalFrames, FusedSpec, Result, StepState, name_of
 from ..runtime.recent_keys import RecentKeys
 from .branching import as_predicate
@@ -145,6 +146,12 @@ class DeduplicateById(StepState):
 
     def control(self, frame: Frame) -> Result:
         return frame if self._controls.add(frame.id) else None
+
+    def interrupt(self, interruption: Interruption) -> None:
+        # A marker that has passed may have a copy on a slower branch, which now has a new id.
+        for old, new in interruption.renewed.items():
+            if old in self.seen:
+                self.seen.add(new)
 
 
 class _DeduplicateByKey(DeduplicateById):

@@ -6,7 +6,7 @@ from types import UnionType
 from typing import Any, TypeAlias, TypedDict, Unpack, overload
 
 from frameweave.frames import Frame, UsageError, WrongTypeError
-from frameweave.frames.buffer import CAPACITY, OVERFLOWS, Overflow
+from frameweave.frames.buffer import CAPACITY, OVERFLOWS, Overflow, check_max_bytes
 from frameweave.frames.checks import check_choice, check_count, check_plain_function
 
 from ..conversation.turns import MAX_HELD, MAX_STREAMS, WholeTurns, check_limits
@@ -23,6 +23,7 @@ def tee(
     capacity: int | Sequence[int] = CAPACITY,
     overflow: Overflow | Sequence[Overflow] = "block",
     name: str | None = None,
+    max_bytes: int | Sequence[int | None] | None = None,
 ) -> tuple[Flow[In], ...]:
     """Split a flow into `n` branches that each get every frame.
 
@@ -34,14 +35,15 @@ def tee(
         overflow: what a full buffer does, likewise. `"block"` makes the source wait,
             `"drop_oldest"` and `"drop_newest"` drop a data frame and count it, and `"fail"` ends
             that branch with `BufferOverflowError`.
+        max_bytes: the most that the contents of each buffer's frames may add up to, likewise.
+            A frame that is larger by itself passes alone.
 
     Raises:
         WrongTypeError, UsageError: an argument has the wrong type, or is out of range.
     """
     outlet = outlet_of("tee()", flow)
-    return _branches(
-        outlet, ForkSpec("tee", name, _buffers(check_count("n", n), capacity, overflow))
-    )
+    buffers = _buffers(check_count("n", n), capacity, overflow, max_bytes)
+    return _branches(outlet, ForkSpec("tee", name, buffers))
 
 
 class _RouteOptions(TypedDict, total=False):
@@ -50,6 +52,7 @@ class _RouteOptions(TypedDict, total=False):
     capacity: int | Sequence[int]
     overflow: Overflow | Sequence[Overflow]
     name: str | None
+    max_bytes: int | Sequence[int | None] | None
 
 
 @overload
@@ -82,6 +85,7 @@ def route(
     capacity: int | Sequence[int] = CAPACITY,
     overflow: Overflow | Sequence[Overflow] = "block",
     name: str | None = None,
+    max_bytes: int | Sequence[int | None] | None = None,
 ) -> tuple[Flow, ...]:
     """Split a flow into one branch for each condition, and a last one for the rest.
 
@@ -101,18 +105,24 @@ def route(
                 return branch
         return len(tests)
 
-    buffers = _buffers(len(tests) + 1, capacity, overflow)
+    buffers = _buffers(len(tests) + 1, capacity, overflow, max_bytes)
     return _branches(outlet, ForkSpec("route", name, buffers, choose))
 
 
 def buffer(
-    capacity: int = CAPACITY, *, overflow: Overflow = "block", name: str | None = None
+    capacity: int = CAPACITY,
+    *,
+    overflow: Overflow = "block",
+    name: str | None = None,
+    max_bytes: int | None = None,
 ) -> Passing[Frame]:
     """Put a buffer of your own size and policy here. The stages after it get their own task.
 
-    `overflow` is as in `tee`. Raises `WrongTypeError` or `UsageError` for a bad argument.
+    `overflow` and `max_bytes` are as in `tee`.
+
+    Raises `WrongTypeError` or `UsageError` for a bad argument.
     """
-    return Passing(ForkSpec("buffer", name, _buffers(1, capacity, overflow)))
+    return Passing(ForkSpec("buffer", name, _buffers(1, capacity, overflow, max_bytes)))
 
 
 def join(
@@ -136,7 +146,8 @@ def join(
     if not inputs:
         raise UsageError("join() needs at least one flow, and the list is empty")
     gather = partial(WholeTurns, *check_limits(max_streams, max_held)) if whole_turns else None
-    return Flow(Site(JoinSpec(name, gather), inputs))
+    held = max_held * len(inputs) if whole_turns else 0
+    return Flow(Site(JoinSpec(name, gather).holding(held + 1), inputs))
 
 
 def as_predicate(
@@ -159,14 +170,15 @@ def _branches(outlet: Outlet, fork: ForkSpec) -> tuple[Flow, ...]:
     return tuple(Flow(site, branch) for branch in range(len(fork.buffers)))
 
 
-def _buffers(count: int, capacity: Any, overflow: Any) -> list[tuple[int, Overflow]]:
-    settings = list(
-        zip(_each("capacity", capacity, count), _each("overflow", overflow, count), strict=True)
-    )
-    for size, policy in settings:
-        check_count("capacity", size)
+def _buffers(
+    count: int, capacity: Any, overflow: Any, max_bytes: Any
+) -> list[tuple[int, Overflow, int | None]]:
+    sizes = [check_count("capacity", size) for size in _each("capacity", capacity, count)]
+    policies = _each("overflow", overflow, count)
+    for policy in policies:
         check_choice("overflow", policy, OVERFLOWS)
-    return settings
+    limits = map(check_max_bytes, _each("max_bytes", max_bytes, count))
+    return list(zip(sizes, policies, limits, strict=True))
 
 
 def _each(name: str, value: Any, count: int) -> Sequence[Any]:

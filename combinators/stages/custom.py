@@ -10,6 +10,7 @@ from frameweave.frames.checks import check_callable, check_plain_function
 
 from ..core.flow import In, Out, Results, Stage, T_co, T_contra
 from ..engine.generators import run_generator
+from ..engine.interruption import Interruption
 from ..engine.specs import FusedSpec, StepState, as_frames, name_of
 from ..engine.worker import TaskSpec
 
@@ -51,7 +52,8 @@ def stage(
 
     - an async generator function that takes the incoming frames and yields frames;
     - a class, made afresh at each run with no arguments, whose `__call__(frame)` returns what a
-      `transform` may. Its `finish()`, if it has one, does the same when the input ends cleanly;
+      `transform` may. Its `finish()`, if it has one, does the same when the input ends cleanly.
+      Its `reset(stream_id)`, if it has one, is called by `Output.interrupt`;
     - an aiostream pipe operator, such as `aiostream.pipe.skip(2)`, on asyncio. A list or tuple that
       it gives becomes a `Batch`.
 
@@ -84,6 +86,13 @@ class _Stateful(StepState):
     def __init__(self, make: Callable[..., Any]) -> None:
         self.instance = make()
         self.call = self.instance.__call__  # type: ignore[method-assign]
+
+    def interrupt(self, interruption: Interruption) -> None:
+        # Checked only now, since a class that is never interrupted may mean something else by it.
+        if (reset := getattr(self.instance, "reset", None)) is not None:
+            label = f"{type(self.instance).__name__}.reset"
+            check_plain_function(label, reset, "interrupt() cannot wait for it")
+            reset(interruption.stream_id)
 
     def finish(self) -> Sequence[Frame]:
         return as_frames(self.instance.finish()) if hasattr(self.instance, "finish") else ()

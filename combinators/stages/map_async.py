@@ -3,7 +3,7 @@
 import inspect
 from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import anyio
 
@@ -11,16 +11,26 @@ from frameweave.frames import Frame, Sender, WrongTypeError
 from frameweave.frames.buffer import CAPACITY
 from frameweave.frames.checks import check_callable, check_count
 from frameweave.frames.errors import describe_error, wrap_stop_exception
+from frameweave.frames.sizes import count_frames
 from frameweave.frames.waiting import current_task
 
 from ..core.flow import In, Out, Results, Stage
-from ..engine.inheritance import inherit_all
+from ..engine.calling import Caller, Turn, awaitable
+from ..engine.interruption import Interruption
 from ..engine.specs import name_of
 from ..engine.worker import Ports, TaskSpec
 from ..runtime.backoff import Backoff, pause_after, should_retry
 
-T = TypeVar("T")
 Function = Callable[[Any], Awaitable[Frame | Sequence[Frame] | None]]
+_Result = tuple[Sequence[Any] | BaseException, int]
+"""What a call gave, and how many frames more than one that counts as."""
+
+
+class _Default(int):
+    """A number that the user did not give."""
+
+
+_CAPACITY = _Default(CAPACITY)
 
 
 def map_async(
@@ -28,7 +38,7 @@ def map_async(
     concurrency: int = 1,
     ordered: bool = True,
     *,
-    capacity: int = CAPACITY,
+    capacity: int = _CAPACITY,
     retry: Backoff | None = None,
     dead_letter: Sender[In] | None = None,
     name: str | None = None,
@@ -42,6 +52,7 @@ def map_async(
         concurrency: how many calls may overlap.
         ordered: whether results keep the order of their frames, or are emitted as they finish.
         capacity: how many finished results may wait behind a slow one before no new call starts.
+            Unless you give it, a list or a batch counts as its frames.
         retry: when and how often to retry a failed call.
         dead_letter: a channel for frames whose last try failed, which then do not fail the flow.
             Each has `error` and `attempts` in its metadata. It is closed when the last running
@@ -57,7 +68,8 @@ def map_async(
         raise WrongTypeError(f"retry takes a Backoff, as in Backoff(attempts=3), not {retry!r}")
     if dead_letter is not None and not isinstance(dead_letter, Sender):
         raise WrongTypeError("dead_letter takes the sender of a channel()")
-    bound = check_count("concurrency", concurrency) + check_count("capacity", capacity, least=0)
+    check_count("concurrency", concurrency)
+    check_count("capacity", capacity, least=0)
     call = fn if retry is None and dead_letter is None else _with_retries(fn, retry, dead_letter)
 
     async def run(ports: Ports) -> None:
@@ -65,9 +77,15 @@ def map_async(
         if concurrency == 1:
             await _one_by_one(ports, call)
         else:
-            await _ConcurrentMap(ports, call, concurrency, bound, ordered).run()
+            await _ConcurrentMap(ports, call, concurrency, capacity, ordered).run()
 
-    return Stage(TaskSpec("map_async", name or name_of(fn), run, writes_to=dead_letter))
+    spec = TaskSpec("map_async", name or name_of(fn), run, writes_to=dead_letter)
+    if concurrency == 1:
+        return Stage(spec.holding(1))
+    if capacity is _CAPACITY:
+        # Each result counts once for its place, and once more for the rest of its frames.
+        return Stage(spec.holding(concurrency + 1, frames=2 * CAPACITY))
+    return Stage(spec.holding(concurrency + capacity))
 
 
 def _with_retries(fn: Function, retry: Backoff | None, dead_letter: Sender | None) -> Function:
@@ -77,7 +95,8 @@ def _with_retries(fn: Function, retry: Backoff | None, dead_letter: Sender | Non
         attempt = 1
         while True:
             try:
-                return await _awaitable(fn(frame))
+                result: Frame | Sequence[Frame] | None = await awaitable(fn(frame))
+                return result
             except Exception as error:
                 if not should_retry(policy, error, attempt):
                     if dead_letter is None:
@@ -91,26 +110,11 @@ def _with_retries(fn: Function, retry: Backoff | None, dead_letter: Sender | Non
     return call
 
 
-def _awaitable(value: Awaitable[T]) -> Awaitable[T]:
-    if not hasattr(value, "__await__"):
-        raise WrongTypeError(
-            f"map_async() got {type(value).__name__} from its function, which cannot be awaited: "
-            "make it `async def`, or use transform()"
-        )
-    return value
-
-
 async def _one_by_one(ports: Ports, call: Function) -> None:
-    work, now = ports.node.work, ports.tasks.now
+    caller = Caller(ports, call, {}, key=None)
+    ports.node.on_interrupt = caller.interrupt
     async for frame in ports.inlet:
-        result: Any = frame
-        if not frame.is_control:
-            work[None] = now()
-            try:
-                result = await _awaitable(call(frame))
-            finally:
-                ports.node.record(now() - work.pop(None))
-        await ports.feed(inherit_all(result, frame.stream_id))
+        await ports.feed((frame,) if frame.is_control else await caller.call(frame))
 
 
 class _ResultGroup:
@@ -121,19 +125,24 @@ class _ResultGroup:
     def __init__(self, *, open: bool) -> None:
         self.open = open
         self.running = 0
-        self.results: deque[Sequence[Any] | BaseException] = deque()
+        self.results: deque[_Result] = deque()
 
 
 class _ConcurrentMap:
     """Runner tasks take frames and call the function; the operator's own task sends results on."""
 
     def __init__(
-        self, ports: Ports, call: Function, concurrency: int, bound: int, ordered: bool
+        self, ports: Ports, call: Function, concurrency: int, capacity: int, ordered: bool
     ) -> None:
         self._ports = ports
         self._call = call
         self._ordered = ordered
-        self._room = anyio.Semaphore(bound, fast_acquire=True)
+        self._room = anyio.Semaphore(concurrency + capacity, fast_acquire=True)
+        self._counts_frames = capacity is _CAPACITY
+        self._extra = 0
+        self._lighter = anyio.Event()
+        self._callers: set[Caller] = set()
+        self._turns: dict[str | None, Turn] = {}
         self._groups: deque[_ResultGroup] = deque()
         self._changed = anyio.Event()
         self._unspawned = concurrency
@@ -143,14 +152,19 @@ class _ConcurrentMap:
     async def run(self) -> None:
         groups = self._groups
         self._ports.node.holding = lambda: bool(groups)
+        self._ports.node.on_interrupt = self._interrupt
         self._spawn()
         while groups or self._runners:
             if groups and groups[0].results:
-                result = groups[0].results.popleft()
+                result, extra = groups[0].results.popleft()
                 if isinstance(result, BaseException):
                     raise result
                 await self._ports.feed(result)
                 self._room.release()
+                if extra:
+                    self._extra -= extra
+                    self._lighter.set()
+                    self._lighter = anyio.Event()
             elif groups and not groups[0].running:
                 groups.popleft()
             else:
@@ -164,9 +178,13 @@ class _ConcurrentMap:
         task = self._ports.spawn(lambda: self._runner(lambda: task.stopping))
 
     async def _runner(self, cancelled: Callable[[], bool]) -> None:
-        buffer, work, task = self._ports.buffer, self._ports.node.work, current_task()
+        buffer, work = self._ports.buffer, self._ports.node.work
+        caller = Caller(self._ports, self._call, self._turns, key=current_task())
+        self._callers.add(caller)
         try:
             while not cancelled():
+                while self._extra > CAPACITY:
+                    await self._lighter.wait()
                 await self._room.acquire()
                 if not await buffer.wait() or self._failed:
                     self._room.release()
@@ -176,12 +194,13 @@ class _ConcurrentMap:
                 if self._unspawned and self._runners == len(work) + 1:
                     self._spawn()  # Runners are made only as they are needed.
                 group.running += 1
-                group.results.append(await self._result(frame, task, cancelled))
+                group.results.append(await self._result(frame, caller, cancelled))
                 group.running -= 1
                 if group is self._groups[0]:
                     self._changed.set()
                 await self._ports.pace()
         finally:
+            self._callers.remove(caller)
             self._runners -= 1
             self._changed.set()
 
@@ -191,17 +210,26 @@ class _ConcurrentMap:
             self._groups.append(_ResultGroup(open=loose))
         return self._groups[-1]
 
-    async def _result(self, frame: Frame, task: object, cancelled: Callable[[], bool]) -> Any:
+    async def _result(self, frame: Frame, caller: Caller, cancelled: Callable[[], bool]) -> _Result:
         if frame.is_control:
-            return (frame,)
-        work = self._ports.node.work
-        work[task] = self._ports.tasks.now()
+            return (frame,), 0
         try:
-            return inherit_all(await _awaitable(self._call(frame)), frame.stream_id)
+            frames = await caller.call(frame)
         except BaseException as error:
             if cancelled():
                 raise
             self._failed = True
-            return wrap_stop_exception(error)
-        finally:
-            self._ports.node.record(self._ports.tasks.now() - work.pop(task))
+            return wrap_stop_exception(error), 0
+        extra = sum(map(count_frames, frames)) - 1 if frames and self._counts_frames else 0
+        self._extra += extra
+        return frames, extra
+
+    def _interrupt(self, interruption: Interruption) -> None:
+        for caller in self._callers:
+            caller.interrupt(interruption)
+        for group in self._groups:
+            for _ in range(len(group.results)):
+                result, extra = group.results.popleft()
+                if not isinstance(result, BaseException):
+                    result = interruption.survivors(result)
+                group.results.append((result, extra))

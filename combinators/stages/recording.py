@@ -68,9 +68,11 @@ async def _record(path: Path, redact: Redact | None, overwrite: bool, ports: Por
     # Opened here, not in a thread, so that a cancellation cannot leave it open with no owner.
     file = ports.cleanup.enter_context(_create(path, overwrite))
     began, buffer = ports.tasks.now(), ports.buffer
+    frames: list[Frame] = []
+    ports.node.on_interrupt = lambda interruption: interruption.purge(frames)
     while await buffer.wait():
         at = round(ports.tasks.now() - began, 6)
-        frames: list[Frame] = []
+        frames.clear()
         lines: list[bytes] = []
         try:
             for frame in buffer.drain():

@@ -2,6 +2,7 @@
 
 import math
 from collections import OrderedDict
+from functools import partial
 
 import anyio
 
@@ -20,9 +21,13 @@ from frameweave.frames.checks import check_count, check_seconds
 
 from ..conversation.turns import MAX_STREAMS
 from ..core.flow import Batching, Passing
+from ..engine.interruption import Interruption
 from ..engine.worker import Ports, TaskSpec
 
 _TIMER_SLACK = 0.002
+
+_Waiting = OrderedDict[str | None, tuple[float, Frame]]
+"""The frame that `debounce` holds for each stream, and when it is due."""
 
 
 async def _ready_by(ports: Ports, deadline: float) -> bool:
@@ -49,6 +54,7 @@ def batch(size: int, *, timeout: float | None = None, name: str | None = None) -
         buffer, deadline = ports.buffer, math.inf
         held: list[Frame] = []
         ports.node.holding = lambda: bool(held) and timeout is not None
+        ports.node.on_interrupt = lambda interruption: interruption.purge(held)
 
         async def flush() -> None:
             if held:
@@ -74,7 +80,7 @@ def batch(size: int, *, timeout: float | None = None, name: str | None = None) -
         await flush()
         ports.raise_input_error()
 
-    return Batching(TaskSpec("batch", name, run, subject=timeout))
+    return Batching(TaskSpec("batch", name, run, subject=timeout).holding(size, groups=size))
 
 
 def throttle(rate: float, *, burst: int = 1, name: str | None = None) -> Passing[Frame]:
@@ -92,14 +98,20 @@ def throttle(rate: float, *, burst: int = 1, name: str | None = None) -> Passing
     async def run(ports: Ports) -> None:
         work, now = ports.node.work, ports.tasks.now
         due, backlog = -math.inf, False
+        held: list[Frame] = []
+        ports.node.on_interrupt = lambda interruption: interruption.purge(held)
         async for frame in ports.inlet:
             if not frame.is_control:
                 # A timer that fired late must not slow the frames that were queued behind it.
                 due = max(due, now() - credit - (_TIMER_SLACK if backlog else 0))
                 if due > now():
                     work[None] = now()
+                    held.append(frame)
                     await anyio.sleep_until(due)
                     del work[None]
+                    if not held:
+                        continue  # It was interrupted, so the next frame takes its turn.
+                    frame = held.pop()
                 due, backlog = due + interval, bool(ports.buffer.frames)
             await ports.emit(frame)
 
@@ -120,8 +132,9 @@ def debounce(
     check_count("max_streams", max_streams)
 
     async def run(ports: Ports) -> None:
-        waiting: OrderedDict[str | None, tuple[float, Frame]] = OrderedDict()
+        waiting: _Waiting = OrderedDict()
         ports.node.holding = lambda: bool(waiting)
+        ports.node.on_interrupt = partial(_purge_waiting, waiting)
 
         async def release(count: int) -> None:
             await ports.feed([waiting.popitem(last=False)[1][1] for _ in range(count)])
@@ -139,9 +152,9 @@ def debounce(
                 await release(len(waiting) > max_streams)
 
         while True:
-            deadline = next(iter(waiting.values()))[0] if waiting else math.inf
+            deadline = _first_due(waiting)
             if deadline <= ports.tasks.now() or not await _ready_by(ports, deadline):
-                await release(1)
+                await release(_first_due(waiting) == deadline)  # Unless it was interrupted.
             elif ports.buffer.frames:
                 await accept(ports.buffer.take())
             else:
@@ -149,7 +162,21 @@ def debounce(
         await release(len(waiting))
         ports.raise_input_error()
 
-    return Passing(TaskSpec("debounce", name, run))
+    return Passing(TaskSpec("debounce", name, run).holding(max_streams + 1))
+
+
+def _first_due(waiting: _Waiting) -> float:
+    return next(iter(waiting.values()))[0] if waiting else math.inf
+
+
+def _purge_waiting(waiting: _Waiting, interruption: Interruption) -> None:
+    # A batch of several streams waits under None.
+    for stream_id in {interruption.stream_id, None} & waiting.keys():
+        due, frame = waiting[stream_id]
+        if left := interruption.survivors([frame]):
+            waiting[stream_id] = due, left[0]
+        else:
+            del waiting[stream_id]
 
 
 def idle_timeout(seconds: float, *, name: str | None = None) -> Passing[Frame]:

@@ -144,7 +144,7 @@ def _reader_suspects(actor: Actor, now: float) -> Iterator[_Suspect]:
     mean = _mean_seconds(node)
     age = 0 if node.reading.waiting else now - node.reading.since
     inlet = actor.inlets[0]
-    stopped = not node.reading.waiting and len(inlet.frames) >= inlet.capacity
+    stopped = not node.reading.waiting and inlet.full
     holds_up = actor.holds_up_a_writer and (stopped or mean >= SLOW)
     if actor.state == "busy" and (holds_up or age >= ABANDONED):
         yield _Suspect(node, actor, age, mean, max(age, mean))
@@ -160,6 +160,8 @@ def _mean_seconds(node: GraphNode) -> float:
 def _has_been_full(buffer: Buffer) -> bool:
     """Whether a writer may have been waiting for room in it a moment ago."""
     depth = len(buffer.frames)
+    if buffer.scale is not None and buffer.scale.refused:
+        return True
     return depth >= max(1, buffer.capacity - 1) and buffer.taken + depth > buffer.capacity
 
 

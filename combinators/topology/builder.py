@@ -26,6 +26,7 @@ class TopologyBuilder:
         self.nodes: list[NodeInfo] = []
         self.edges: list[EdgeInfo] = []
         self.findings: list[Finding] = []
+        self.max_frames: int | None = None
         self._now = now
         self._names = UniqueNames(taken)
         self._name_of: dict[Dispatcher, str] = {}
@@ -35,7 +36,9 @@ class TopologyBuilder:
         urgent = [f for f in self.findings if f.kind in ("failed", *STUCK)]
         notes = [f for f in self.findings if f.kind not in ("failed", *STUCK)]
         if not self._name_of:
-            return Topology(tuple(self.nodes), tuple(self.edges), (*urgent, *notes))
+            return Topology(
+                tuple(self.nodes), tuple(self.edges), (*urgent, *notes), (), self.max_frames
+            )
         tree, watching = self._tree, WATCHING.get()
         held_up = {node.name for node in self.nodes if node.state == "blocked"}
         stalls = [] if watching is None else watching.new_stalls(tree, held_up)
@@ -54,7 +57,7 @@ class TopologyBuilder:
         nodes = (self._with_calls(node, pending, causes.get(node.name)) for node in self.nodes)
         # Listing reads a stack for each call, which a watchdog needs only when it reports.
         calls = tree.listed() if watching is None else ()
-        return Topology(tuple(nodes), tuple(self.edges), findings, calls)
+        return Topology(tuple(nodes), tuple(self.edges), findings, calls, self.max_frames)
 
     def add_unopened(self, caller: str, duplex: Callee) -> None:
         """Add a duplex that is not open, and those that it uses, below `caller`."""

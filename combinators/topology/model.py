@@ -22,6 +22,8 @@ class Topology(Struct, frozen=True):
     edges: tuple[EdgeInfo, ...]
     findings: tuple[Finding, ...] = ()
     calls: tuple[CallInfo, ...] = ()
+    max_frames: int | None = None
+    """The most that a flow's buffers and stock stages can hold. None if that is not known."""
 
     # Renderers are imported on use: most programs never draw, and should not pay to load them.
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from ..engine.capacity import max_frames
 from ..engine.graph import Graph
 from ..engine.nodes import GraphNode, Link
 from ..engine.specs import ForkSpec, FusedSpec
@@ -66,6 +67,7 @@ def _has_a_queue(dispatcher: Dispatcher) -> bool:
 def describe_graph(graph: Graph, actors: dict[GraphNode, Actor], now: float) -> TopologyBuilder:
     """A builder that holds a graph's nodes and edges, and what is inside its duplexes."""
     builder = TopologyBuilder((node.name for node in graph.nodes), now)
+    builder.max_frames = max_frames(graph)
     counted = count_frames(graph)
     for node in graph.nodes:
         spec = node.spec
@@ -117,5 +119,14 @@ def _edge(link: Link) -> EdgeInfo:
     source, target, buffer = link.source.name, link.target.name, link.buffer
     if buffer is None:
         return EdgeInfo(source, target, kind="fused")
-    fill = buffer.capacity, len(buffer.frames), buffer.dropped
-    return EdgeInfo(source, target, *fill, "back" if link.back else "buffer", jammed(buffer))
+    fill = buffer.capacity, buffer.depth, buffer.dropped
+    size = buffer.scale.load if buffer.scale and buffer.max_bytes else None
+    return EdgeInfo(
+        source,
+        target,
+        *fill,
+        "back" if link.back else "buffer",
+        jammed(buffer),
+        buffer.max_bytes,
+        size,
+    )

@@ -74,7 +74,7 @@ def find_actors(graph: Graph) -> dict[GraphNode, Actor]:
 
 def jammed(buffer: Buffer) -> bool:
     """Whether a writer is waiting for room in this buffer."""
-    return bool(buffer.blocked) and len(buffer.frames) >= buffer.capacity and not buffer.detached
+    return bool(buffer.blocked) and buffer.full and not buffer.detached
 
 
 def gave_way(meter: Meter) -> bool:

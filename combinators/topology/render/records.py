@@ -42,6 +42,7 @@ class EdgeInfo(Struct, frozen=True):
             closes a loop; `calls` for a connection, where `depth` handlers run of at most
             `capacity`; or `part` from a node to something inside it.
         blocked: whether something is waiting for room.
+        bytes: the size of the waiting frames, which is measured only if there is a `max_bytes`.
     """
 
     source: str
@@ -51,6 +52,8 @@ class EdgeInfo(Struct, frozen=True):
     dropped: int = 0
     kind: EdgeKind = "buffer"
     blocked: bool = False
+    max_bytes: int | None = None
+    bytes: int | None = None
 
 
 class CallInfo(Struct, frozen=True):

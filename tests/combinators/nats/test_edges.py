@@ -79,6 +79,18 @@ class Cost(Frame, frozen=True):
     cents: int
 
 
+async def test_an_interruption_stops_frames_that_are_being_stored_from_going_on(edge):
+    frames = [Text(str(n), stream_id="ab"[n % 2]) for n in range(700)]
+    sender, receiver = channel(700)
+    with sender:
+        for frame in frames:
+            sender.send_nowait(frame)
+    async with (source(receiver) | edge.sink()).stream() as out:
+        await until(lambda: any(e.blocked and e.target == "reader" for e in out.scan().edges))
+        out.interrupt("a")
+        assert [frame async for frame in out] == frames[1::2]
+
+
 async def test_the_sink_keeps_the_stage_laws(edge):
     await check_stage(edge.sink())
 
