@@ -1,5 +1,7 @@
 """`Filter`, and the three ways to combine filters."""
 
+import sys
+import warnings
 from collections.abc import Iterable, Iterator
 from typing import TypeAlias
 
@@ -9,6 +11,7 @@ from msgspec.structs import force_setattr
 from frameweave.frames import UsageError, WrongTypeError
 
 from .arguments import MAX_CONDITIONS, MAX_DEPTH, ArgumentError, brief
+from .misuse import is_discarded_by_and
 from .printer import format_call
 
 
@@ -21,6 +24,13 @@ class Filter(Struct, frozen=True, repr_omit_defaults=True):
     `str(filter)` is its DSL text. Building one raises `UsageError` for an invalid argument or past
     a size limit, and `WrongTypeError` for an operand that is not a filter.
     """
+
+    def __bool__(self) -> bool:
+        """Always true. Warns if this is `a` in `a and b`, which would search by `b` alone."""
+        caller = sys._getframe().f_back
+        if caller is not None and is_discarded_by_and(caller.f_code, caller.f_lasti):
+            warnings.warn("`a and b` ignores the filter a: write `a & b`", stacklevel=2)
+        return True
 
     def __and__(self, other: "Filter | None") -> "Filter":
         return and_filters(self, other)
