@@ -38,7 +38,7 @@ async def main():
     allowed, refused = route(source(calls), Allowance(1000).book, name="gate")
     for frame in await join([allowed | model, refused | transform(refuse)]).collect():
         if isinstance(frame, ModelResult):
-            print(frame.call_id, frame.error.code if frame.error else frame.value.content)
+            print(frame.call_id, frame.error.code if frame.error else frame.unwrap().content)
 
 
 anyio.run(main)

@@ -1,6 +1,6 @@
 """A cost meter: a stage with state, which adds a frame type of the host's own."""
 
-from collections import Counter
+from collections import defaultdict
 
 import anyio
 
@@ -18,7 +18,7 @@ class Meter:
     """Follows each model result with what its conversation has cost so far."""
 
     def __init__(self):
-        self.cents = Counter()
+        self.cents = defaultdict(float)
 
     def __call__(self, frame):
         if not isinstance(frame, ModelResult) or frame.value is None:

@@ -41,7 +41,8 @@ def create_app(agent: Agent, *, max_conversations: int = 10_000) -> FastAPI:
     app = FastAPI(lifespan=lifespan)
 
     def history_of(conversation: str) -> History:
-        history = histories[conversation] = histories.pop(conversation, None) or History(limit=100)
+        history = histories.setdefault(conversation, History(limit=100))
+        histories.move_to_end(conversation)
         if len(histories) > max_conversations:
             histories.popitem(last=False)
         return history

@@ -14,7 +14,7 @@ from frameweave.stores.ingest import index_paths
 from frameweave.tools import ToolRouter, multistore_query_tool, result_text
 
 try:
-    from langchain_core.messages import AIMessage
+    from langchain_core.messages import AIMessage, HumanMessage
     from langchain_core.tools import StructuredTool, ToolException
     from langgraph.graph import START, MessagesState, StateGraph
     from langgraph.prebuilt import ToolNode, tools_condition
@@ -58,7 +58,9 @@ async def main():
         async with ToolRouter([multistore_query_tool(store)]).open() as conn:
             specs = (await conn.call(Describe())).unwrap().tools
             graph = agent_graph(search_then_quote, [as_langchain_tool(conn, s) for s in specs])
-            state = await graph.ainvoke({"messages": ["What do the docs say of MCP?"]})
+            state = await graph.ainvoke(
+                {"messages": [HumanMessage("What do the docs say of MCP?")]}
+            )
             print(state["messages"][-1].content)
 
 

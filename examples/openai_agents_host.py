@@ -46,7 +46,7 @@ async def main():
         async with ToolRouter([multistore_query_tool(store)]).open() as conn:
             specs = (await conn.call(Describe())).unwrap().tools
             tools = [as_agents_tool(conn, spec) for spec in specs]
-            agent = Agent("librarian", model=search_then_quote(), tools=tools)
+            agent = Agent("librarian", model=search_then_quote(), tools=[*tools])
             offline = RunConfig(tracing_disabled=True)  # Or the SDK uploads a trace of the run.
             run = await Runner.run(agent, "What do the docs say of MCP?", run_config=offline)
             print(run.final_output)

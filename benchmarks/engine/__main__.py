@@ -18,7 +18,7 @@ from time import perf_counter
 
 from frameweave import Text
 
-from . import latency, throughput, work
+from . import latency, operators, throughput, work
 
 # Each workload's contenders, and how many frames each is given.
 RACES = {
@@ -26,6 +26,9 @@ RACES = {
     "diamond": (throughput.DIAMOND, 100_000),
     "32-stages": (throughput.LONG_CHAIN, 20_000),
     "fan-out-64": (throughput.FAN_OUT, 5000),
+    "flat-map": (operators.FLAT_MAP, 2000),
+    "tumbling-windows": (operators.TUMBLING, 50_000),
+    "gap-windows": (operators.GAPS, 50_000),
     "lone-frame": (latency.LONE_FRAME, 200),
     "call": (latency.CALL, 3000),
     "start": (latency.START, 500),
@@ -35,7 +38,9 @@ REPORTS = ("token-streams", "scaling", "memory")
 
 def installed(contenders):
     missing = [
-        name for name in ("pipecat", "langgraph") if name in contenders and not find_spec(name)
+        name
+        for name in ("pipecat", "langgraph", "bytewax")
+        if name in contenders and not find_spec(name)
     ]
     for name in missing:
         print(f"  {name} is not installed, so it is left out")

@@ -43,7 +43,7 @@ class FeedbackCycle:
         if back.ended or not (self._outside or is_closed(self._sender)):
             return
         if all(worker.phase != "running" for worker in self._outside) and all(
-            _is_idle(worker) for worker in self._inside
+            is_idle(worker) for worker in self._inside
         ):
             back.end()
 
@@ -69,11 +69,13 @@ def find_cycles(nodes: Sequence[GraphNode]) -> list[FeedbackCycle]:
     ]
 
 
-def _is_idle(worker: ChainWorker) -> bool:
+def is_idle(worker: ChainWorker) -> bool:
+    """Whether it will give no frame until it gets one."""
     if worker.phase != "running":
         return True
     head = worker.chain.head
     inlets = worker.input_buffers
     waiting = inlets[0].handover.parked and not all(buffer.ended for buffer in inlets)
     busy = head.work or (head.holding is not None and head.holding())
-    return bool(waiting) and not busy and not any(buffer.frames for buffer in inlets)
+    stuck = head.needs is not None and head.needs() is not None
+    return bool(waiting) and not busy and (stuck or not any(buffer.frames for buffer in inlets))

@@ -16,6 +16,13 @@ from .inheritance import inherit
 from .inputs import close_on_exit
 from .worker import Ports
 
+_TAKES_NO_FRAMES = {
+    "concat": ("streams", "flat_map"),
+    "flatten": ("streams", "flat_map"),
+    "starmap": ("tuples", "transform"),
+    "switch": ("streams", "switch_map"),
+}
+
 
 def is_aiostream_operator(value: object) -> bool:
     """Whether this is a pipe operator, such as `aiostream.pipe.skip(2)`."""
@@ -25,6 +32,18 @@ def is_aiostream_operator(value: object) -> bool:
     return callable(value) and inspect.getmodule(value) is core
 
 
+def check_takes_frames(function: Any) -> None:
+    """Raise `WrongTypeError` for an aiostream operator whose input items cannot be frames."""
+    if getattr(function, "__module__", None) != "aiostream.core":
+        return
+    # Only the lambda's closure tells which operator it is.
+    for cell in getattr(function, "__closure__", None) or ():
+        name = type(cell.cell_contents).__name__
+        if name in _TAKES_NO_FRAMES:
+            items, instead = _TAKES_NO_FRAMES[name]
+            raise WrongTypeError(f"aiostream's {name} takes {items}, not frames: use {instead}()")
+
+
 class _DataFrames:
     """An operator's data frames. Control frames are sent downstream as they are reached."""
 
@@ -32,10 +51,16 @@ class _DataFrames:
         self._ports = ports
         self._stage_task = current_task()
         self._due = 0.0
+        self.read_once = self._ended = False
         self.stream_id: str | None = None
         """That of the frame which the operator is handling, if that is known."""
 
     def __aiter__(self) -> Self:
+        if self.read_once and self._ended:
+            raise UsageError(
+                "an aiostream operator such as cycle wants its input again, but a flow's frames "
+                "can be read only once: repeat them in the source"
+            )
         return self
 
     async def __anext__(self) -> Frame:
@@ -53,6 +78,7 @@ class _DataFrames:
             await ports.emit(buffer.frames[0])
             if buffer.frames:
                 buffer.take()
+        self._ended = not buffer.frames
         # Whatever the operator does after its input has ended is work too.
         ports.node.work[None] = ports.tasks.now()
         # A wait here would let an interruption bring a control frame to the front.
@@ -97,7 +123,7 @@ async def run_generator(function: Any, ports: Ports) -> None:
         from aiostream.core import Stream  # Only now, so that other flows never load it.
 
         if isinstance(frames, Stream):
-            frames = _from_aiostream(frames, ports)
+            frames, inputs.read_once = _from_aiostream(frames, ports), True
     if hasattr(frames, "aclose"):
         ports.cleanup.push_async_callback(frames.aclose)
     results = aiter(frames)
@@ -116,4 +142,15 @@ async def _from_aiostream(stream: Any, ports: Ports) -> AsyncIterator[Any]:
         )
     async with stream.stream() as items:
         async for item in items:
-            yield Batch(tuple(item)) if isinstance(item, list | tuple) else item
+            yield _as_batch(item) if isinstance(item, list | tuple) else item
+
+
+def _as_batch(items: list[Any] | tuple[Any, ...]) -> Batch:
+    for item in items:
+        if not isinstance(item, Frame):
+            raise WrongTypeError(
+                f"an aiostream operator gave a group with {type(item).__name__} in it, but a Batch "
+                "holds only frames: use ziplatest(partial=False) or combine_latest(), and "
+                "accumulate() in place of enumerate"
+            )
+    return Batch(tuple(items))

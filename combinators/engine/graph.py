@@ -58,6 +58,8 @@ class Graph:
             node.aborted = aborted | node.aborted.intersection(waiting)
             if node.dispatcher is not None:
                 node.dispatcher.apply_control(Abort(stream_id=stream_id))
+            for inner in node.nested() if node.nested else ():
+                inner.abort(stream_id)
 
     def interrupt(self, interruption: Interruption) -> None:
         """Drop a stream's waiting frames, then have each stage drop its work and state.

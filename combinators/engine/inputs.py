@@ -21,7 +21,7 @@ from .nodes import GraphNode, reachable
 from .parsing import Parse, parse_all, parse_async
 from .specs import StepState, as_frames, is_iterator
 
-_SCANS_REMEMBERED = 1024
+SCANS_REMEMBERED = 1024
 
 
 async def read_buffer(buffer: Buffer, chain: Chain) -> None:
@@ -114,7 +114,7 @@ class Merge:
         self.handover = Handover()
         self.gatherers = {buffer: gather() for buffer in buffers} if gather else {}
         self._ready: deque[Buffer] = deque()
-        self._scans = RecentKeys(_SCANS_REMEMBERED)
+        self._scans = RecentKeys(SCANS_REMEMBERED)
         for buffer in buffers:
             buffer.ready, buffer.handover = self._ready, self.handover
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from typing import Any
 
 from frameweave.frames import Receiver
 from frameweave.frames.buffer import Buffer
@@ -60,6 +61,10 @@ class GraphNode:
     holding: Callable[[], bool] | None = None
     # Drops an operator's frames, work and state for one stream, as `Interruption` describes.
     on_interrupt: Callable[[Interruption], None] | None = None
+    # The one input that an operator cannot go on without, whatever the others hold.
+    needs: Callable[[], Buffer | None] | None = None
+    # The `Graph`s that an operator is running inside itself.
+    nested: Callable[[], Iterable[Any]] | None = None
     # The ids of requests that `Output.abort` ended before they had reached this duplex.
     aborted: frozenset[str] = frozenset()
 

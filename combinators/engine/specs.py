@@ -106,6 +106,7 @@ class StepState:
     """The globals that `code` uses."""
 
     open_turns = 0
+    late = 0
 
     def call(self, frame: Frame) -> Any:
         """Process one data frame."""

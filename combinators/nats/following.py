@@ -13,11 +13,17 @@ from typing import Generic, TypeVar
 from frameweave.frames import ReaderGoneError, UsageError
 from frameweave.frames.buffer import Buffer
 
+from ..core.duplex import Duplex
 from ..engine.nodes import GraphNode, Link
-from ..engine.specs import JoinSpec, StepState
+from ..engine.specs import JoinSpec, NodeSpec, StepState
 from ..engine.worker import ChainWorker, TaskSpec
 
 T = TypeVar("T")
+
+_FRAME_BY_FRAME = frozenset((
+    "accumulate", "buffer", "debounce", "deduplicate", "flat_map", "keep", "map_async", "stamp",
+    "switch_map", "take", "tap", "throttle", "transform",
+))  # fmt: skip
 
 
 class FrameTracker(Generic[T]):
@@ -138,9 +144,18 @@ def _check_can_follow(source: GraphNode, node: GraphNode) -> None:
     )
 
 
+def _works_frame_by_frame(spec: NodeSpec) -> bool:
+    """Whether a stage is known, before it runs, to give its results without any more input."""
+    return spec.kind in _FRAME_BY_FRAME or isinstance(getattr(spec, "subject", None), Duplex)
+
+
 def _may_hold_frames(node: GraphNode) -> bool:
     if isinstance(node.spec, JoinSpec):
         return node.spec.gather is not None
+    if node.spec.kind in ("window", "combine_latest"):
+        return True
+    if isinstance(node.spec, TaskSpec) and node.spec.kind == "per_key":
+        return not all(map(_works_frame_by_frame, node.spec.subject))
     if (step := node.step) is None:
         return any(link.back for link in node.outputs)
     if node.spec.kind == "stage":

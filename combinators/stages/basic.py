@@ -7,12 +7,15 @@ from typing import Any, ClassVar, overload
 
 from msgspec.structs import force_setattr, replace
 
-from frameweave.frames import Frame, new_id
+from frameweave.frames import Frame, Sender, WrongTypeError, new_id
 from frameweave.frames.checks import check_count, check_plain_function
+from frameweave.frames.errors import describe_error
 
 from ..core.flow import A, B, In, Out, Passing, Results, Stage
+from ..engine.inheritance import inherit_all
 from ..engine.interruption import Interruption
 from ..engine.specs import FinalFrames, FusedSpec, Result, StepState, name_of
+from ..engine.worker import Ports, TaskSpec
 from ..runtime.recent_keys import RecentKeys
 from .branching import as_predicate
 
@@ -26,16 +29,40 @@ class _Transform(_UserStep):
     effect = "derive"
 
 
-def transform(fn: Callable[[In], Results[Out]], *, name: str | None = None) -> Stage[In, Out]:
+def transform(
+    fn: Callable[[In], Results[Out]],
+    *,
+    name: str | None = None,
+    dead_letter: Sender[In] | None = None,
+) -> Stage[In, Out]:
     """Replace each data frame with what `fn` returns: a frame, a list of frames, or None.
 
     Control frames pass by themselves. A list is emitted frame by frame, as room appears. A data
     frame with no `stream_id` inherits that of the frame it replaces.
 
-    Raises `WrongTypeError` unless `fn` is a plain function. If it raises, the flow fails.
+    If `fn` raises, the flow fails, unless there is a `dead_letter` channel for the frame, as in
+    `map_async`. The stage may then have to wait, so it gets a task of its own.
+
+    Raises `WrongTypeError` unless `fn` is a plain function, and `dead_letter` a sender or None.
     """
     check_plain_function("fn", fn, "use map_async() for a function that awaits")
-    return Stage(FusedSpec("transform", name or name_of(fn), partial(_Transform, fn)))
+    name = name or name_of(fn)
+    if dead_letter is None:
+        return Stage(FusedSpec("transform", name, partial(_Transform, fn)))
+    if not isinstance(dead_letter, Sender):
+        raise WrongTypeError("dead_letter takes the sender of a channel()")
+    run = partial(_transform_or_divert, fn, dead_letter)
+    return Stage(TaskSpec("transform", name, run, writes_to=dead_letter))
+
+
+async def _transform_or_divert(fn: Callable[[Any], Any], dead_letter: Sender, ports: Ports) -> None:
+    async for frame in ports.inlet:
+        try:
+            result = frame if frame.is_control else fn(frame)
+        except Exception as error:
+            await dead_letter.send(frame.with_metadata(error=describe_error(error), attempts=1))
+        else:
+            await ports.feed(inherit_all(result, frame.stream_id))
 
 
 class _Keep(_UserStep):

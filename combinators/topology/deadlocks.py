@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from ..engine.nodes import GraphNode
 from .render.formatting import listing, made
 from .render.records import Finding
 from .waits import Actor, jammed
@@ -87,6 +88,8 @@ def _unread_output_finding(path: Sequence[Actor]) -> Finding:
 
 def _cycle_finding(cycle: Sequence[Actor]) -> Finding:
     nodes = [node for actor in cycle for node in actor.nodes]
+    if zipper := next((a.head for a in cycle if a.head.needs and a.full is None), None):
+        return _uneven_finding(zipper, nodes)
     # The one to change is the one that sends frames back to a source.
     sender = next(
         (actor.head for actor in cycle if actor.waits_for[0].head.spec.kind == "source"), nodes[0]
@@ -101,6 +104,18 @@ def _cycle_finding(cycle: Sequence[Actor]) -> Finding:
         tuple(names),
         f"{made(sender.name, sender.spec.origin)} waits to send to a full channel, which cannot "
         f"empty until {sender.name!r} itself goes on ({_cycle_text(names)}). {advice}",
+    )
+
+
+def _uneven_finding(zipper: GraphNode, nodes: list[GraphNode]) -> Finding:
+    first = nodes.index(zipper)
+    names = [node.name for node in nodes[first:] + nodes[:first]]
+    return Finding(
+        "deadlock",
+        tuple(names),
+        f"{made(zipper.name, zipper.spec.origin)} waits for a frame from one input, which cannot "
+        f"come while another is full ({_cycle_text(names)}). Have each branch give one frame for "
+        "each that it gets, or use join() or combine_latest().",
     )
 
 

@@ -64,6 +64,8 @@ def find_actors(graph: Graph) -> dict[GraphNode, Actor]:
             actor.state = worker.phase
         elif actor.full is not None:
             actor.state, actor.waits_for = "blocked", [reader_of[actor.full]]
+        elif (needed := _needed_input(actor)) is not None:
+            actor.state, actor.waits_for = "idle", [by_node[needed]]
         else:
             actor.state = _reader_state(actor) if worker is None else _worker_state(actor, worker)
             if actor.state == "idle" and _starved(actor):
@@ -116,6 +118,15 @@ def _waits_for_room(actor: Actor, sending: dict[object, Buffer]) -> Buffer | Non
         if channels and len(channels) >= _running(head):
             return channels[0]
     return None
+
+
+def _needed_input(actor: Actor) -> GraphNode | None:
+    """The node that a zip waits for, however many frames its other inputs have."""
+    head = actor.head
+    needed = head.needs() if head.needs is not None else None
+    if needed is None or needed.ended or not needed.handover.parked:
+        return None
+    return next(link.source for link in head.inputs if link.buffer is needed)
 
 
 def _tasks(node: GraphNode, worker: ChainWorker | None) -> Iterator[object]:

@@ -19,6 +19,13 @@ def notes_on(node: GraphNode, worker: ChainWorker | None) -> Iterator[Finding]:
         advice = "The reader gets the error after the frames that came before it."
         yield Finding("failed", (node.name,), f"{subject} raised {error}. {advice}")
     yield from _drops(node)
+    if node.step is not None and node.step.late:
+        yield Finding(
+            "late_frames",
+            (node.name,),
+            f"{subject} has left out {count(node.step.late, 'frame')} that came too late for any "
+            "window. Raise its lateness to wait longer for them.",
+        )
     if turns := _open_turns(node, worker):
         yield Finding(
             "open_turns",

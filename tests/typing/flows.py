@@ -19,6 +19,7 @@ from frameweave import (
     ToolCall,
     ToolResult,
     Value,
+    Window,
 )  # fmt: skip
 from frameweave.frames import Interim, Receiver, Reply, Sender
 from frameweave.tools import ToolRouter
@@ -171,6 +172,57 @@ async def branches(texts: Flow[Text], mixed: Flow[Text | Param]) -> None:
     fw.route(second, is_short)  # wrong
     fw.route(texts, lambda frame: frame.txet)  # wrong
     _ = fw.join([first, second]) | fw.transform(to_param)  # wrong
+
+
+async def spell(frame: Text) -> AsyncIterator[Param]:
+    yield to_param(frame)
+
+
+def length(frame: Text) -> float:
+    return len(frame.text)
+
+
+def add(total: int, frame: Text) -> int:
+    return total + len(frame.text)
+
+
+def extend(so_far: Text, frame: Text) -> Text:
+    return Text(so_far.text + frame.text)
+
+
+def operators(texts: Flow[Text], params: Flow[Param], failed: Sender[Text]) -> None:
+    assert_type(texts | fw.transform(to_param, dead_letter=failed), Flow[Param])
+    assert_type(texts | fw.flat_map(spell, 4), Flow[Param])
+    assert_type(texts | fw.flat_map(words), Flow[Text])
+    assert_type(texts | fw.flat_map(lambda frame: params), Flow[Param])
+    assert_type(texts | fw.switch_map(lambda frame: spell(frame)), Flow[Param])
+    assert_type(texts | fw.accumulate(add, 0), Flow[Value[int]])
+    assert_type(texts | fw.accumulate(extend, Text("")), Flow[Text])
+    assert_type(texts | fw.window(count=2), Flow[Window[Text]])
+    assert_type(texts | fw.window(5, time=length, key=lambda f: f.role), Flow[Window[Text]])
+    assert_type(fw.zip_flows(texts, params), Flow[Batch[Text | Param]])
+    assert_type(fw.combine_latest(texts, texts), Flow[Batch[Text]])
+    _ = params | fw.flat_map(spell)  # wrong
+    _ = params | fw.switch_map(spell)  # wrong
+    _ = params | fw.accumulate(add, 0)  # wrong
+    _ = params | fw.window(5, time=length)  # wrong
+    _ = texts | fw.window(5) | fw.transform(to_param)  # wrong
+    _ = fw.zip_flows(texts, params) | fw.transform(to_param)  # wrong
+    fw.flat_map(to_param)  # wrong
+    fw.window(5, time=to_param)  # wrong
+    texts.pipe(fw.window(5, key=lambda frame: frame.txet))  # wrong
+
+
+def keyed(texts: Flow[Text], params: Flow[Param], calls: Flow[ToolCall], tools: ToolRouter) -> None:
+    assert_type(texts | fw.per_key(fw.throttle(1), idle=5), Flow[Text])
+    assert_type(texts | fw.per_key(fw.throttle(1), key=lambda frame: frame.role), Flow[Text])
+    assert_type(texts | fw.per_key(fw.batch(2), key=length), Flow[Batch[Text]])
+    assert_type(texts | fw.per_key(fw.window(count=2)), Flow[Window[Text]])
+    assert_type(texts | fw.per_key(fw.stage(relabel), key=lambda frame: frame.role), Flow[Param])
+    assert_type(calls | fw.per_key(tools), Flow[ToolResult | Interim])
+    _ = params | fw.per_key(fw.stage(relabel))  # wrong
+    _ = params | fw.per_key(fw.throttle(1), key=length)  # wrong
+    fw.per_key(fw.stage(relabel), key=lambda frame: frame.txet)  # wrong
 
 
 def duplexes(calls: Flow[ToolCall], mixed: Flow[ToolCall | Text], router: ToolRouter) -> None:

@@ -1,6 +1,7 @@
 """The shipped law checks pass on every stock stage, and fail on stages that break a law."""
 
 import asyncio
+import itertools
 import logging
 
 import anyio
@@ -31,6 +32,22 @@ def looped(flow):
     return fw.join([flow, fw.source(receiver)]) | fw.feedback(sender, when=ToolCall)
 
 
+async def twice(frame):
+    yield frame
+    yield await same(frame)
+
+
+def picky(frame):
+    return 1 / 0 if isinstance(frame, Param) else frame
+
+
+def unread_channel():
+    return fw.channel(overflow="drop_oldest")[0]
+
+
+EARLY = "close_oldest"
+members = fw.transform(lambda window: window.frames)  # Its times differ from run to run.
+
 STOCK = {
     "transform": fw.transform(lambda frame: [frame, frame]),
     "keep": fw.keep(lambda frame: not isinstance(frame, Param)),
@@ -54,6 +71,18 @@ STOCK = {
     "mark_system_prompt": fw.mark_system_prompt(),
     "replace_dialog_meta": fw.replace_dialog_meta(0, 1),
     "bumper": fw.bumper(),
+    "dead letters": lambda flow: flow | fw.transform(picky, dead_letter=unread_channel()),
+    "flat_map": fw.flat_map(twice),
+    "flat_map of flows": fw.flat_map(lambda frame: fw.source([frame]) | fw.map_async(same)),
+    "switch_map": fw.switch_map(lambda frame: [frame]),
+    "accumulate": fw.accumulate(lambda count, frame: count + 1, 0),
+    "counted window": fw.window(count=3, time=lambda frame: 0),
+    "event-time window": fw.window(2, every=1, time=lambda frame: 0, max_held=8, overflow=EARLY),
+    "timed window": lambda flow: flow | fw.window(gap=1, max_held=8, overflow=EARLY) | members,
+    "per_key, inline": fw.per_key(fw.stamp() | fw.stage(Identity), key=type, idle=1),
+    "per_key": fw.per_key(fw.stage(relay) | fw.stamp()),
+    "zip_flows": fw.zip_flows,
+    "combine_latest": fw.combine_latest,
     "tee and join": lambda flow: fw.join(fw.tee(flow, 2)) | fw.deduplicate(),
     "whole turns": lambda flow: fw.join([flow], whole_turns=True),
 }
@@ -68,6 +97,19 @@ async def test_a_route():
     await check_stage(
         lambda flow: fw.join(fw.route(flow, fw.Batch)) | fw.deduplicate(), ordered=False
     )
+
+
+@pytest.mark.parametrize(
+    "stage",
+    [
+        fw.flat_map(twice, 4),
+        fw.per_key(fw.map_async(same), key=type),
+        fw.per_key(fw.map_async(same), key=type, max_keys=2, overflow=EARLY),
+        lambda flow: fw.zip_flows(flow, fw.source(lambda: itertools.repeat(Text("b")))),
+    ],
+)
+async def test_a_stage_that_mixes_streams(stage):
+    await check_stage(stage, TURNS, ordered=False)
 
 
 async def test_a_feedback_loop():
