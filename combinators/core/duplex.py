@@ -119,7 +119,7 @@ class Call(Generic[Context_co]):
         if (waiting := self._relay(frame)) is not None:
             await waiting
 
-    def _relay(self, frame: Interim) -> Awaitable[None] | None:
+    def _relay(self, frame: Interim, has_room: bool = False) -> Awaitable[None] | None:
         """Pass a frame on. If the caller is not ready for more, return what to wait for."""
         call = self._pending
         if call.reply is not None:
@@ -127,29 +127,23 @@ class Call(Generic[Context_co]):
         call_id = self.request.call_id
         if frame.call_id != call_id or frame.stream_id != call.reply_stream_id:
             frame = replace(frame, call_id=call_id, stream_id=call.reply_stream_id)
-        recipient = call.recipient
-        if isinstance(recipient, Buffer):
-            if not recipient.writable:
-                return self._push_when_ready(recipient, frame)
-            self._count_interim()
-            recipient.push(frame)
+        buffer = call.recipient if isinstance(call.recipient, Buffer) else None
+        if buffer is not None and not (has_room or buffer.writable):
+            return self._relay_when_ready(buffer, frame)
+        self._dispatcher.frames_out += 1
+        call.last_interim = self._dispatcher.tasks.now()
+        if buffer is not None:
+            buffer.push(frame)
             return None
-        self._count_interim()
         try:
             outcome = None if call.on_progress is None else call.on_progress(frame)
         except Exception as error:
             return self._caller_failed(error)
         return None if outcome is None else self._wait_for_caller(outcome)
 
-    def _count_interim(self) -> None:
-        self._dispatcher.frames_out += 1
-        self._pending.last_interim = self._dispatcher.tasks.now()
-
-    async def _push_when_ready(self, recipient: Buffer, frame: Interim) -> None:
-        await recipient.room()
-        if self._pending.reply is None:
-            self._count_interim()
-            recipient.push(frame)
+    async def _relay_when_ready(self, buffer: Buffer, frame: Interim) -> None:
+        await buffer.room()
+        self._relay(frame, has_room=True)
 
     async def _wait_for_caller(self, outcome: object) -> None:
         try:

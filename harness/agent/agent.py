@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, Generic, Literal
+from typing import Any, Generic, Literal, TypedDict, Unpack, overload
 
 from msgspec.structs import replace
 from typing_extensions import TypeVar
@@ -34,6 +34,7 @@ from .team import Member, Team, tool_name
 from .turn import AgentTurn
 
 Out = TypeVar("Out", default=Any)
+Tools = Duplex | Iterable[Callable[..., Any] | Duplex] | Mapping[str, Callable[..., Any]]
 Prepare = Callable[[ModelCall], Any] | Callable[[ModelCall, Any], Any]
 
 DEFAULT_BUDGET = Budget(model_calls=25)
@@ -42,6 +43,21 @@ _STEP = Sequence(
     Action(AgentTurn.think, name="think"), Action(AgentTurn.act, name="act"), name="step"
 )
 _TURN = Repeat(_STEP, until=AgentTurn.answered, name="turn")
+
+
+class _AgentOptions(TypedDict, total=False):
+    system: str
+    budget: Budget | None
+    max_result: int
+    transitions: bool
+    name: str | None
+    max_concurrency: int
+    timeout: float | None
+    policy: Literal["wait", "busy"]
+    max_queue: int | None
+    prepare: Prepare | Iterable[Prepare]
+    description: str
+    price: bool | Callable[[Completion], float | None]
 
 
 class Agent(Duplex, Generic[Out]):
@@ -80,12 +96,30 @@ class Agent(Duplex, Generic[Out]):
     accepts = (ModelCall,)
     error_code = "model_error"
 
+    @overload
     def __init__(
         self,
         model: Duplex,
-        tools: Duplex
-        | Iterable[Callable[..., Any] | Duplex]
-        | Mapping[str, Callable[..., Any]] = (),
+        tools: Tools = (),
+        *,
+        output: type[Out],
+        **options: Unpack[_AgentOptions],
+    ) -> None: ...
+    # Type checkers cannot follow a `Literal`, or a hand-off to an agent with another output.
+    @overload
+    def __init__(
+        self: "Agent[Any]",
+        model: Duplex,
+        tools: Tools = (),
+        *,
+        output: object = None,
+        handoffs: Iterable["Agent[Any]"] = (),
+        **options: Unpack[_AgentOptions],
+    ) -> None: ...
+    def __init__(
+        self,
+        model: Duplex,
+        tools: Tools = (),
         *,
         system: str = "",
         budget: Budget | None = None,
@@ -96,7 +130,7 @@ class Agent(Duplex, Generic[Out]):
         timeout: float | None = None,
         policy: Literal["wait", "busy"] = "wait",
         max_queue: int | None = None,
-        output: type[Out] | Any = None,
+        output: object = None,
         prepare: Prepare | Iterable[Prepare] = (),
         handoffs: Iterable["Agent[Any]"] = (),
         description: str = "",

@@ -1,11 +1,12 @@
 """One turn of an agent: the blackboard of its tree, and the two actions, think and act."""
 
-from typing import Any
+from collections.abc import Awaitable
 
 from msgspec.structs import replace
 
 from frameweave.combinators import Call, History
-from frameweave.combinators.runtime.callbacks import call_hook
+from frameweave.combinators.core.duplex import relay_of
+from frameweave.combinators.runtime.callbacks import call_hook, maybe_await
 from frameweave.frames import (
     CallError,
     Completion,
@@ -45,6 +46,8 @@ class AgentTurn:
         self._member = team.active(journal.agent, request.messages)
         self._specs: dict[Member, tuple[ToolSpec, ...]] = {}
         self._step = 0
+        self._known: tuple[Message, ...] = ()
+        """The history as it was when this step began."""
         self._sent: ModelCall | None = None
         """This step's request to the model, or None if the journal had its answer."""
         self._latest = Completion()
@@ -60,7 +63,7 @@ class AgentTurn:
     async def think(self, run: Execution) -> None:
         """Get the model's next message, which may be the answer."""
         self._step += 1
-        self._sent = None
+        self._known, self._sent = self._history.messages, None
         if (completion := self._journal.next_step()) is not None:
             run.count_replayed(completion)
         else:
@@ -77,7 +80,7 @@ class AgentTurn:
         else:
             await self._conclude(completion)
 
-    def act(self) -> Any:
+    def act(self) -> Awaitable[None] | None:
         """Run the tools that the model has requested. With none, this needs no task."""
         return self._run_tools() if self._latest.tool_calls else None
 
@@ -109,7 +112,7 @@ class AgentTurn:
         # A tool that was forced at every step would leave the model no way to answer.
         choice = outer.tool_choice if self._step == 1 or outer.tool_choice == "none" else "auto"
         request = ModelCall(
-            _with_system(member.system, self._history.messages),
+            _with_system(member.system, self._known),
             self._specs[member],
             outer.params,
             outer.schema if member.output is None else member.output.schema,
@@ -153,7 +156,7 @@ class AgentTurn:
         self._history.apply(step)
         if self._request.with_steps:
             self.steps.append(message)
-        await self._call.emit(step)
+        await maybe_await(relay_of(self._call)(step))
 
 
 def _with_system(system: str, messages: tuple[Message, ...]) -> tuple[Message, ...]:

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Iterator
 from typing import Any, NoReturn, TypeVar
 
-import anyio
+from anyio.lowlevel import checkpoint
 from msgspec.structs import replace
 
 from frameweave.combinators import Call, Connection, Detail, Duplex
@@ -22,6 +22,7 @@ from frameweave.frames import (
     Transition,
     new_id,
 )
+from frameweave.frames.waiting import Wakeup
 
 from ..models.prices import list_prices
 from .budget import Budget, Spent
@@ -44,7 +45,7 @@ class Run:
         self._budget = budget
         self._connect = connect
         self._call = call
-        self._woken = anyio.Event()
+        self._woken = Wakeup()
         self._steps = self._model_calls = 0
         self._account = Account(budget.tokens, budget.cost)
         if budget.cost is not None and self._account.price is None:
@@ -135,9 +136,12 @@ class Execution(Run):
     async def _tick_until_done(self, board: Any, manual: bool) -> None:
         self._woken.set()
         while True:
-            # An event that is already set still yields, so instant retries cannot hog the loop.
-            await (self._call.tick() if manual and self._call else self._woken.wait())
-            self._woken = anyio.Event()
+            if manual and self._call:
+                await self._call.tick()
+            else:
+                # Always yield, so that instant retries cannot hog the loop.
+                await (checkpoint() if self._woken.is_set else self._woken)
+            self._woken = Wakeup(self._tasks.loop)
             if self._exceeded or await self._root.tick(board) is not RUNNING:
                 return
             # Order matters: halted work has stopped, transitions are sent, then new work starts.

@@ -37,6 +37,16 @@ async def test_it_stays_hidden_when_a_turn_resumes(started, code):
     assert (code in reply.value.content, wiped) == (True, [])
 
 
+async def test_on_a_resume_it_sees_the_messages_that_it_first_saw():
+    def once(request):
+        used = any(message.tool_calls for message in request.messages)
+        return replace(request, tools=()) if used else request
+
+    async with Agent(echoing("pay"), {"pay": lambda: "paid"}, prepare=once).open() as conn:
+        with offer_journal(Recorded(calls("pay"))):
+            assert (await conn.call(ModelCall(HI))).value.content == "paid"
+
+
 async def test_functions_apply_in_order_and_leave_the_history_alone():
     def greet(request, context=None):
         return replace(request, messages=(Message("system", context), *request.messages))
