@@ -12,7 +12,7 @@ MISTAKES = {
     "source([]) | stamp": "operator",
     "weather(3)": "arg-type",
     "ToolRouter([], timeout='3')": "arg-type",
-    "Agent(ScriptedModel([]), sytem='')": "call-arg",
+    "Agent(ScriptedModel([]), sytem='')": "call-overload",
 }
 
 
