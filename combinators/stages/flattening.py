@@ -189,8 +189,8 @@ class _FlatMap:
 
     async def _expand_all(self, job: _Expanding) -> None:
         """Go on to the frames that are waiting, since starting a task costs more than most do."""
-        node, buffer, now = self._ports.node, self._ports.buffer, self._ports.tasks.now
-        work, task, waiting = node.work, job.task, buffer.frames
+        meter, buffer, task = self._ports.node.meter, self._ports.buffer, job.task
+        waiting, time_slice, untimed = buffer.frames, meter.due, 0
         while True:
             result = self._fn(job.frame)
             if type(result) is not AsyncGeneratorType:
@@ -202,15 +202,23 @@ class _FlatMap:
                     task.finishing()
                     await result.aclose()
                     raise
-            began, work[task.native] = work[task.native], now()
-            node.record(work[task.native] - began)
-            if clock() > node.meter.due:
-                await checkpoint()
+            untimed += 1
+            # Frames that took no wait are timed together, and nothing can have stopped the task.
+            if meter.due != time_slice or clock() > time_slice or not waiting:
+                self._record(job, untimed)
+                if clock() > meter.due:
+                    await checkpoint()
+                if job.muted or self._outbox.ended or task.stopping:
+                    return
+                time_slice, untimed = meter.due, 0
             if not (self.goes_on and waiting) or waiting[0].is_control:
                 return
-            if job.muted or self._outbox.ended or task.stopping:
-                return
             job.frame, job.nested, job.open_turns = buffer.take(), None, ()
+
+    def _record(self, job: _Expanding, frames: int) -> None:
+        node, now = self._ports.node, self._ports.tasks.now()
+        node.record((now - node.work[job.task.native]) / frames)
+        node.work[job.task.native] = now
 
     async def _copy_any(self, job: _Expanding, result: object) -> None:
         async with AsyncExitStack() as cleanup:

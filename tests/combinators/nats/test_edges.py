@@ -22,10 +22,12 @@ from frameweave import (
     channel,
     deduplicate,
     feedback,
+    flat_map,
     join,
     keep,
     last_turns,
     map_async,
+    per_key,
     run,
     source,
     stage,
@@ -33,6 +35,7 @@ from frameweave import (
     take,
     tee,
     transform,
+    window,
 )
 from frameweave.combinators.nats import DurableEdge, streams, writing
 from frameweave.combinators.nats.client import cancellable
@@ -177,6 +180,8 @@ SHAPES = {
     "overlapping": lambda flow: flow | map_async(later, concurrency=8, ordered=False),
     "generator": lambda flow: flow | stage(passing),
     "diamond": lambda flow: join([(both := tee(flow, 2))[0] | map_async(later), both[1]]),
+    "flattened": lambda flow: flow | flat_map(twice),
+    "keyed": lambda flow: flow | per_key(map_async(later)),
     "batched": lambda flow: flow | batch(7, timeout=0.01) | transform(lambda b: list(b.frames)),
 }
 
@@ -184,7 +189,7 @@ SHAPES = {
 @pytest.mark.parametrize("shape", SHAPES)
 async def test_only_what_the_reader_has_dealt_with_is_acknowledged(edge, shape):
     frames = await write(edge, texts(100))
-    copies = 2 if shape in ("fused", "diamond") else 1
+    copies = 2 if shape in ("fused", "diamond", "flattened") else 1
     dealt = []
     async with SHAPES[shape](edge.source(window=20)).stream() as out:
         async for frame in out:
@@ -285,6 +290,8 @@ def looped(flow):
         lambda flow: flow | stage(Totals),
         lambda flow: join([flow, source([])], whole_turns=True),
         looped,
+        lambda flow: flow | window(gap=1),
+        lambda flow: flow | per_key(stage(Totals)),
     ],
 )
 async def test_stages_that_keep_frames_back_are_refused(edge, shape):
