@@ -1,6 +1,7 @@
 """`frameweave index`: read files into an index."""
 
 import asyncio
+import gc
 import os
 import sys
 from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
@@ -105,7 +106,13 @@ def command(
             else:
                 _show(await update(store), json)
 
-    asyncio.run(run())
+    # A batch is many short-lived lists with no cycles, which the collector would scan repeatedly.
+    usual = gc.get_threshold()
+    gc.set_threshold(100_000)
+    try:
+        asyncio.run(run())
+    finally:
+        gc.set_threshold(*usual)
 
 
 async def _follow(

@@ -142,6 +142,11 @@ def _check_text(name: str, text: object) -> None:
 def to_rows(document: Document) -> DocumentRows:
     """Flatten a document and extract its terms. Raises as `check_document` does."""
     check_document(document)
+    return flatten(document)
+
+
+def flatten(document: Document) -> DocumentRows:
+    """`to_rows` for a document that has passed `check_document`."""
     flat = _Flattener(document)
     metadata = msgspec.json.encode(dict(document.metadata))
     fields = list(dict.fromkeys(_fields(msgspec.json.decode(metadata))))

@@ -11,7 +11,7 @@ from frameweave.frames.checks import check_plain_function
 
 from ..backends.journal_protocol import JournalBackend
 from ..backends.protocol import Backend, Snapshot
-from ..backends.rows import DocumentRows, to_rows
+from ..backends.rows import DocumentRows, flatten, to_rows
 from ..backends.where import EVERYTHING, Where
 from ..filters import Filter, FilterLike, as_filter
 from ..filters.reading import read_filter
@@ -321,9 +321,11 @@ async def stored_space(store: Store) -> Space | None:
         return (await snapshot.state()).space
 
 
-async def make_rows(documents: Iterable[Document]) -> list[DocumentRows]:
+async def make_rows(documents: Iterable[Document], *, checked: bool = False) -> list[DocumentRows]:
     """The first half of `Store.put`, which needs no database: check and analyse the documents."""
-    return await asyncio.to_thread(_latest_rows, list(documents))
+    return await asyncio.to_thread(
+        _latest_rows, map(flatten if checked else to_rows, list(documents))
+    )
 
 
 async def put_rows(store: Store, rows: Sequence[DocumentRows]) -> None:
@@ -358,9 +360,9 @@ async def _read_info(snapshot: Snapshot, resolver: Resolver) -> StoreInfo:
     return StoreInfo(totals.documents, totals.passages, trees, model, dimensions, unembedded)
 
 
-def _latest_rows(documents: list[Document]) -> list[DocumentRows]:
-    """Convert to rows. Of several documents with one id, the last wins."""
-    return list({rows.document.doc_id: rows for rows in map(to_rows, documents)}.values())
+def _latest_rows(documents: Iterable[DocumentRows]) -> list[DocumentRows]:
+    """Of several documents with one id, the last wins."""
+    return list({rows.document.doc_id: rows for rows in documents}.values())
 
 
 def _ids(doc_ids: Iterable[str]) -> list[str]:

@@ -44,7 +44,8 @@ class Literal(NamedTuple):
 
 def find_literals(query: str) -> list[Literal]:
     """Return the first `MAX_LITERALS` distinct phrases and identifiers of the query."""
-    phrases = [text for text in _QUOTED.findall(query) if plain_words(text)]
+    # Quotes around one word are emphasis, or a way to speak of it.
+    phrases = [text for text in _QUOTED.findall(query) if len(plain_words(text)) > 1]
     names = [
         name.lower()
         for name in _NAME.findall(query)

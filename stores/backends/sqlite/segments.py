@@ -6,22 +6,21 @@ search reads few segments, and a posting is written only a few times.
 """
 
 import heapq
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from itertools import accumulate, islice
 from sqlite3 import Connection
 from typing import NamedTuple
 
 import numpy as np
 
 from ..rows import TITLE_REPEATS
-from .blocks import SEGMENT_PASSAGES, Analysed, Array, Block, TermPostings, invert, pack
+from .blocks import NO_POSTINGS, SEGMENT_PASSAGES, Analysed, Array, Block, PostingLists, invert
 from .inserts import insert_rows
 
 MERGE_FACTOR = 8
 """A segment is merged with those after it once that makes it this many times as large."""
 PASSAGES_AT_ONCE = 4096
-BLOCKS_AT_ONCE = 64
+BLOCKS_AT_ONCE = 128
 
 KEY, LENGTH = np.dtype("<i8"), np.dtype("<u4")
 
@@ -58,7 +57,7 @@ def add(db: Connection, passages: Iterable[tuple[int, Analysed]]) -> None:
     while batch := dict(islice(passages, PASSAGES_AT_ONCE)):
         analysed = list(batch.values())
         lengths = [len(titles) * TITLE_REPEATS + len(body) for titles, body in analysed]
-        _write(db, np.array(list(batch), KEY), np.array(lengths, LENGTH), invert(analysed))
+        _write(db, np.array(list(batch), KEY), np.array(lengths, LENGTH), [invert(analysed)])
         compact(db)
 
 
@@ -102,48 +101,40 @@ def _next_merge(segments: list[Segment]) -> list[Segment]:
 
 
 def _merge(db: Connection, segments: list[Segment]) -> None:
-    keys, lengths, sources, taken = [], [], [], 0
-    for segment in segments:
-        live, (own_keys, own_lengths) = segment.is_live(), read_passages(db, segment)
-        keys.append(own_keys[live])
-        lengths.append(own_lengths[live])
-        sources.append(_read_blocks(db, segment, np.where(live, live.cumsum() + taken - 1, -1)))
-        taken += segment.live
-    blocks = heapq.merge(*sources, key=lambda block: block[0][0])
-    _write(db, np.concatenate(keys), np.concatenate(lengths), _join_terms(blocks))
+    live = np.concatenate([segment.is_live() for segment in segments])
+    passages = zip(*(read_passages(db, segment) for segment in segments), strict=True)
+    keys, lengths = (np.concatenate(column)[live] for column in passages)
+    starts = accumulate((segment.size for segment in segments), initial=0)
+    sources = [_read_blocks(db, segment, next(starts)) for segment in segments]
+    places = np.where(live, live.cumsum() - 1, -1)
+    _write(db, keys, lengths, _join_terms(heapq.merge(*sources), places))
     for segment in segments:
         _drop(db, segment)
 
 
-def _read_blocks(db: Connection, segment: Segment, places: Array) -> Iterator[list[TermPostings]]:
+def _read_blocks(db: Connection, segment: Segment, start: int) -> Iterator[tuple[Block, int]]:
     query = "SELECT terms, offsets, postings FROM blocks WHERE segment = ? ORDER BY last_term"
-    for row in db.execute(query, (segment.id,)):
-        if postings := Block(*row).renumber(places):
-            yield postings
+    return ((Block(*row), start) for row in db.execute(query, (segment.id,)))
 
 
-def _join_terms(blocks: Iterator[list[TermPostings]]) -> Iterator[TermPostings]:
-    """Join each term's postings, from blocks that come in the order of their first terms."""
-    pending: defaultdict[str, list[bytes]] = defaultdict(list)
-    while batch := list(islice(blocks, BLOCKS_AT_ONCE)):
-        for block in batch:
-            for term, part in block:
-                pending[term].append(part)
-        unfinished = batch[-1][0][0]
-        for term in sorted(filter(unfinished.__gt__, pending)):
-            yield term, b"".join(pending.pop(term))
-    for term in sorted(pending):
-        yield term, b"".join(pending[term])
+def _join_terms(sources: Iterator[tuple[Block, int]], places: Array) -> Iterator[PostingLists]:
+    """Join each term's postings, a few blocks at a time. Blocks sort by their first terms."""
+    unfinished = NO_POSTINGS
+    while batch := list(islice(sources, BLOCKS_AT_ONCE)):
+        blocks, starts = zip(*batch, strict=True)
+        merged = unfinished.merge(PostingLists.read(blocks, starts, places))
+        finished, unfinished = merged.split(blocks[-1].terms.split(" ", 2)[1])
+        yield finished
+    yield unfinished
 
 
-def _write(db: Connection, keys: Array, lengths: Array, postings: Iterable[TermPostings]) -> None:
+def _write(db: Connection, keys: Array, lengths: Array, postings: Iterable[PostingLists]) -> None:
     row = (int(keys[0]), len(keys), len(keys), bytes((len(keys) + 7) // 8))
     new = db.execute("INSERT INTO segments VALUES (NULL, ?, ?, ?, ?)", row).lastrowid
     passages = (new, keys.astype(KEY).tobytes(), lengths.astype(LENGTH).tobytes())
     db.execute("INSERT INTO segment_passages VALUES (?, ?, ?)", passages)
-    rows = ((new, last_term, *block) for last_term, block in pack(postings))
-    while batch := list(islice(rows, BLOCKS_AT_ONCE)):
-        insert_rows(db, "blocks", batch)
+    for lists in postings:
+        insert_rows(db, "blocks", [(new, last_term, *block) for last_term, block in lists.pack()])
 
 
 def _drop(db: Connection, segment: Segment) -> None:

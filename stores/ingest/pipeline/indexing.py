@@ -172,7 +172,8 @@ class _IndexUpdate:
         documents = await run_sync(self._ids.assign, documents, stored, all_read)
         if renamed := {new.doc_id for new in documents} - given:
             stored |= await self._store.fingerprints_of(renamed)
-        return await make_rows(d for d in documents if self._must_write(d, stored.get(d.doc_id)))
+        fresh = (new for new in documents if self._must_write(new, stored.get(new.doc_id)))
+        return await make_rows(fresh, checked=True)
 
     async def remove_deleted(self) -> None:
         """Remove stored documents that came from these paths and were not seen in this run."""

@@ -77,7 +77,7 @@ async def test_a_literal_leads_a_hybrid_search_too(address):
 
 
 @pytest.mark.parametrize(
-    "query", ["time-sharing", "e.g. the 1st U.S. map", 'a " b', '"?"', "5-day"]
+    "query", ["time-sharing", "e.g. the 1st U.S. map", 'a " b', '"?"', 'a "word"', "5-day"]
 )
 def test_plain_words_are_no_literals(query):
     assert literals.find_literals(query) == []
