@@ -6,6 +6,7 @@ changes that version, so the old holder can commit nothing, whatever its clock s
 
 import asyncio
 from collections import deque
+from contextvars import Context
 from itertools import takewhile
 from time import monotonic
 
@@ -84,8 +85,8 @@ class Lease:
             raise self.failure
 
     def keep_alive(self, now: float) -> None:
-        """Have waiting deltas written, and the lease renewed once a third of it has passed."""
-        due = self._streamed or now - self._renewed > self.seconds / 3
+        """Have waiting entries written, and the lease renewed once a third of it has passed."""
+        due = self._rows or self._streamed or now - self._renewed > self.seconds / 3
         if due and self.status == "running" and self.seconds and self.failure is None:
             self._writer.request(self)
 
@@ -180,7 +181,10 @@ class GroupCommit:
         """Include this lease in the next transaction."""
         self._requested[lease] = None
         if self._task is None or self._task.done():
-            self._task = asyncio.create_task(self._drain(), name="frameweave:commit")
+            # It serves all turns, and must not keep alive the variables of the one that began it.
+            self._task = asyncio.create_task(
+                self._drain(), name="frameweave:commit", context=Context()
+            )
 
     async def aclose(self) -> None:
         """Abandon any write that is still in flight."""

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from contextlib import aclosing, suppress
+from contextvars import Context
 
 from msgspec.structs import replace
 
@@ -39,7 +40,9 @@ class Reader:
         answer: asyncio.Future[Page] = asyncio.Future()
         self._waiting.append((query, answer))
         if self._task is None or self._task.done():
-            self._task = asyncio.create_task(self._drain(), name="frameweave:read")
+            self._task = asyncio.create_task(
+                self._drain(), name="frameweave:read", context=Context()
+            )
         return await answer
 
     async def aclose(self) -> None:

@@ -1,8 +1,11 @@
 """The journal that a stored turn offers its agent."""
 
+import asyncio
 import time
+from collections.abc import Callable
+from contextlib import suppress
 
-from frameweave.frames import CallError, Completion, Message, ToolCall
+from frameweave.frames import CallError, Completion, EncodeError, ErrorInfo, Message, ToolCall
 
 from ..journal import Journal, ToolRecord
 from .entries import Asked, Completed, Entry, Said, Started, to_json
@@ -18,20 +21,34 @@ class TurnLog:
         self.state = state
         self.turn = state.began.turn
         self.approval_timeout = approval_timeout
-        self.sealed = False
-        """Set once the agent has been answered for. Its tasks may still be winding down."""
+        self.cancel_agent: Callable[[], object] | None = None
+        """Set until the agent has been answered for. Its tasks may wind down for longer."""
+        self.error: ErrorInfo | None = None
+        """Why an entry of the agent's could not be stored, which fails the turn."""
 
     def add(self, entry: Entry) -> None:
         """Append an entry, for the next commit."""
         self.lease.add(entry)
         self.state.apply(entry)
 
-    async def commit(self, entry: Entry) -> None:
-        """Append an entry of the agent's, and wait until it is durable."""
-        if self.sealed:
-            raise CallError("cancelled", "the turn is over")
-        self.add(entry)
-        await self.lease.commit()
+    async def commit(self, entry: Entry, *, wait: bool = True) -> None:
+        """Append an entry of the agent's, and wait until it is durable, or cancel the agent."""
+        if self.cancel_agent is not None:
+            try:
+                self.add(entry)
+            except EncodeError as error:
+                self.error = ErrorInfo("too_large", str(error))
+            else:
+                with suppress(Exception):  # The lease keeps it, and raises it to the runner.
+                    return await self.lease.commit() if wait else None
+        self.stop_agent()
+        await asyncio.sleep(1)  # The cancellation arrives here, unless a hook has swallowed it.
+        raise CallError("cancelled", "the turn is over")
+
+    def stop_agent(self) -> None:
+        """Cancel the agent's call, if one is in flight."""
+        if self.cancel_agent is not None:
+            self.cancel_agent()
 
 
 class StoredJournal(Journal):
@@ -54,7 +71,10 @@ class StoredJournal(Journal):
         return self._log.state.completions.get(self._path)
 
     async def commit_completion(self, completion: Completion) -> None:
-        await self._log.commit(Completed(self._log.turn, self._path, completion))
+        # All that acts on it commits first: a tool's start, a request for approval, a correction
+        # or the turn's end. So it shares that transaction, unless another model call comes next.
+        entry = Completed(self._log.turn, self._path, completion)
+        await self._log.commit(entry, wait=completion.finish_reason == "pause_turn")
 
     async def commit_message(self, message: Message) -> None:
         if (path := f"{self._path}.note") not in self._log.state.messages:

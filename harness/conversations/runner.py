@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from contextvars import copy_context
 from dataclasses import dataclass, field
+from functools import partial
 from time import monotonic
 
 from msgspec.structs import replace
@@ -66,7 +67,6 @@ class RunningTurn:
     log: TurnLog
     start: int
     interrupted: bool = False
-    call_id: str | None = None
     claimed: bool = False
     outcome: Turn | None = None
     failure: Exception | None = None
@@ -169,7 +169,7 @@ class Runner:
     def interrupt(self, run: RunningTurn) -> None:
         """Stop a turn that is running here."""
         run.interrupted = True
-        self._cancel_call(run)
+        run.log.stop_agent()
 
     async def aclose(self, drain: float) -> None:
         """Give turns `drain` seconds to end, then stop the rest and give up their leases."""
@@ -178,7 +178,7 @@ class Runner:
             if self._turns and drain:
                 await asyncio.wait(self._turns, timeout=drain)
             for run in self.running.values():
-                self._cancel_call(run)
+                run.log.stop_agent()
             if self._turns:
                 await asyncio.wait(self._turns, timeout=self.settings.lease)
         finally:
@@ -271,22 +271,18 @@ class Runner:
         tenant, chat = run.log.lease.key
         messages = (*_for_model(history), run.log.state.began.message)
         request = ModelCall(messages, stream_id=chat, metadata={"tenant": tenant})
-        run.call_id = request.call_id
+        run.log.cancel_agent = partial(self.connection.cancel, request.call_id)
         try:
             with offer_journal(StoredJournal(run.log)):
                 return await self.connection.call(
                     request, on_progress=run.on_frame, context=context
                 )
         finally:
-            run.log.sealed = True
-
-    def _cancel_call(self, run: RunningTurn) -> None:
-        if run.call_id is not None and not run.log.sealed:
-            self.connection.cancel(run.call_id)
+            run.log.cancel_agent = None
 
     def _conclude(self, run: RunningTurn, result: ModelResult | None) -> Turn | None:
         """Append the turn's last entries. With no outcome to append, give up the lease."""
-        turn_log, error = run.log, result.error if result else None
+        turn_log, error = run.log, run.log.error or (result.error if result else None)
         if result is not None and result.value is not None:
             answer = result.value
             outcome = replace(
@@ -318,7 +314,7 @@ class Runner:
         now = monotonic()
         for run in self.running.values():
             if run.log.lease.failure is not None:
-                self._cancel_call(run)
+                run.log.stop_agent()
             run.log.lease.keep_alive(now)
 
     async def _obey_interrupts(self) -> None:

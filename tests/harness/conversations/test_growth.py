@@ -9,6 +9,8 @@ import pytest
 
 from frameweave.stores import open_store
 
+from .parts import eventually
+
 pytestmark = pytest.mark.anyio
 
 
@@ -35,14 +37,20 @@ async def test_paused_conversations_hold_no_objects_or_tasks(shop, memory):
             assert {turn.status for turn in turns} == {"paused"}
 
         async def held():
-            await chats.get("0").turn()
+            # asyncio keeps up to 100 cancelled timers, each with its variables. More purge them.
+            for _ in range(200):
+                asyncio.get_running_loop().call_later(60, print).cancel()
+            await asyncio.sleep(0)
             shop.requests.clear()
             gc.collect()
-            return len(gc.get_objects()), len(asyncio.all_tasks())
+            return len(gc.get_objects())
 
-        await pause(range(200))
-        objects, tasks = await held()
-        await pause(range(200, 600))
-        more_objects, more_tasks = await held()
-    assert more_objects - objects < 200
-    assert more_tasks <= tasks + 1
+        async def no_more_is_held():
+            return await held() < objects + 200
+
+        for n in range(3):
+            await pause([f"warm {n}"])
+        objects, tasks = await held(), len(asyncio.all_tasks())
+        await pause(range(300))
+        await eventually(no_more_is_held)
+        assert len(asyncio.all_tasks()) <= tasks

@@ -92,7 +92,7 @@ async def test_a_commit_whose_reply_is_lost_is_made_once(shop, store, monkeypatc
 @pytest.mark.parametrize(
     "failing", [b'"began"', b'"completed"', b'"started"', b'"said"', b'"ended"']
 )
-async def test_nothing_acts_on_a_commit_that_fails(shop, memory, monkeypatch, failing):
+async def test_nothing_acts_on_a_commit_that_fails(shop, memory, monkeypatch, caplog, failing):
     journal = memory._backend.journal
     write = journal.write
 
@@ -110,6 +110,7 @@ async def test_nothing_acts_on_a_commit_that_fails(shop, memory, monkeypatch, fa
         assert bool(shop.ran) == (failing in (b'"said"', b'"ended"'))
         assert (await chats.get("c").send("ship", id="m")).status == "done"
     assert shop.ran == ["ship"]
+    assert "Traceback" not in caplog.text
 
 
 async def test_a_turn_outlives_a_crash_of_postgres(shop, postgres_server, postgres_url):

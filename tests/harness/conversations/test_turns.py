@@ -9,6 +9,7 @@ from frameweave.frames import (
     CallError,
     Completion,
     Delta,
+    EncodeError,
     InputError,
     Media,
     Message,
@@ -71,6 +72,19 @@ async def test_half_a_surrogate_pair_does_not_cost_a_tool_its_result(memory):
     async with Conversations(agent, memory).open() as chats:
         assert (await chats.get("c").send("Which?")).status == "done"
         assert (await said(chats.get("c")))[2].startswith("file")
+
+
+async def test_a_message_too_large_to_store(memory, monkeypatch):
+    monkeypatch.setattr("frameweave.harness.conversations.entries.MAX_BYTES", 1000)
+    model = ScriptedModel([[ToolCall("dump", {}), ToolCall("dump", {})], "Next"])
+    async with Conversations(Agent(model, {"dump": lambda: "x" * 1000}), memory).open() as chats:
+        chat = chats.get("c")
+        with pytest.raises(EncodeError, match="1,000 bytes"):
+            await chat.send("x" * 1000)
+        assert await chats.list() == []
+        turn = await chat.send("Dump")
+        assert (turn.status, turn.error.code) == ("failed", "too_large")
+        assert (await chat.send("Go on")).content == "Next"
 
 
 async def test_the_context_is_never_stored(shop, tmp_path):
