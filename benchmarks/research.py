@@ -17,8 +17,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
+from frameweave.harness.quoting import sentences
 from frameweave.harness.research import Research
-from frameweave.harness.research.quotes import sentences
 from frameweave.stores import open_store
 from frameweave.stores.model.terms import query_terms, terms
 

@@ -3,6 +3,7 @@
 import json
 import re
 import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
     from frameweave.stores.ingest import IndexProgress, IndexReport
 
 WARNINGS_SHOWN = 20
+SECONDS_BETWEEN_LINES = 10
 
 # Control characters but tab and newline, overrides of text direction, and lone surrogates.
 _UNSAFE = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -53,12 +55,38 @@ def warn_skipped(report: "IndexReport") -> None:
 
 
 @contextmanager
-def progress_bar(label: str = "Indexing") -> Iterator[Callable[["IndexProgress"], None] | None]:
+def progress_bar() -> Iterator[Callable[["IndexProgress"], None] | None]:
     """Yield an `on_progress` function that draws a bar, or None if stderr is not a terminal."""
     if not sys.stderr.isatty():
         yield None
         return
+    with _bar("Indexing") as draw:
+        yield lambda progress: draw(progress.done, progress.total, progress.source)
 
+
+@contextmanager
+def counter(label: str, unit: str) -> Iterator[Callable[[int, int], None]]:
+    """Yield a function of `done` and `total`, for work that may take minutes.
+
+    In a terminal it draws a bar. Elsewhere it prints a line now and then, and none for quick work.
+    """
+    if sys.stderr.isatty():
+        with _bar(label) as draw:
+            yield lambda done, total: draw(done, total, f"{done:,} of {total:,} {unit}")
+        return
+    last = time.monotonic()
+
+    def report(done: int, total: int) -> None:
+        nonlocal last
+        if time.monotonic() - last >= SECONDS_BETWEEN_LINES:
+            warn(f"{label.lower()}: {done:,} of {total:,} {unit}")
+            last = time.monotonic()
+
+    yield report
+
+
+@contextmanager
+def _bar(label: str) -> Iterator[Callable[[int, int, str], None]]:
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
     from rich.table import Column
@@ -67,15 +95,14 @@ def progress_bar(label: str = "Indexing") -> Iterator[Callable[["IndexProgress"]
         TextColumn("{task.description}"),
         BarColumn(bar_width=24),
         TaskProgressColumn(),
-        TextColumn("{task.fields[source]}", markup=False, table_column=Column(no_wrap=True)),
+        TextColumn("{task.fields[note]}", markup=False, table_column=Column(no_wrap=True)),
         console=Console(stderr=True),
         transient=True,
         redirect_stdout=False,
     ) as bar:
-        task = bar.add_task(label, total=None, source="")
+        task = bar.add_task(label, total=None, note="")
 
-        def show(progress: "IndexProgress") -> None:
-            source = safe(progress.source).replace("\n", " ")[-40:]
-            bar.update(task, completed=progress.done, total=progress.total, source=source)
+        def draw(done: int, total: int, note: str) -> None:
+            bar.update(task, completed=done, total=total, note=safe(note).replace("\n", " ")[-40:])
 
-        yield show
+        yield draw

@@ -13,22 +13,32 @@ from cyclopts import Parameter
 from frameweave.combinators import source
 from frameweave.frames import Citation, InputError, ToolCall, ToolResult, UsageError
 from frameweave.frames.checks import check_seconds
-from frameweave.harness.tree_search import Answer, ModelEvaluator, ModelNavigator, TreeSearch
+from frameweave.harness.tree_search import (
+    Alternative,
+    Answer,
+    ModelEvaluator,
+    ModelNavigator,
+    TreeSearch,
+)
 from frameweave.stores import Embedder, Store, open_store
 from frameweave.stores.backends.addresses import scheme_of, shown
-from frameweave.stores.embeddings import load_embedder
 from frameweave.stores.embeddings.local import DEFAULT_MODEL
 from frameweave.stores.filters import Filter, as_filter
 from frameweave.stores.ingest import index_paths
-from frameweave.stores.ingest.formats import named_place
+from frameweave.stores.ingest.discovery.globs import Globs
+from frameweave.stores.ingest.discovery.walk import check_path
+from frameweave.stores.ingest.pipeline.indexing import check_not_empty
+from frameweave.stores.ingest.report import passed_over
 from frameweave.tools import ToolRouter
 
+from ._indexes import checked_embedder, embed_missing, is_new_index, stored_vector_space
 from ._queries import Query, read_queries
 from ._terminal import ascii_only, print_json, progress_bar, safe, warn, warn_skipped
 from .search import embedder_for
 
 # Counts folders and headings together. It is high so that no real folder exceeds it.
 MAX_DEPTH = 256
+RUNNERS_UP = 2
 EXAMPLE = 'frameweave ask docs "what is a frame?"'
 
 
@@ -52,6 +62,7 @@ async def command(
     search_field: Sequence[str] = (),
     exclude_field: Sequence[str] = (),
     code: bool = False,
+    db: str | None = None,
 ) -> int:
     """Find the passage that answers a question, and say where it stands.
 
@@ -62,8 +73,8 @@ async def command(
         json: Print the answer as JSON.
         scan: Also show the topology that carried the frames. Beside JSON, it goes to stderr.
         scope: Look only at the passages that this filter selects.
-        model: A chat model to choose the way and judge the passage: openai:ID, anthropic:ID, or
-            an ID at --base-url. Without it, no model is used.
+        model: A chat model to choose the way, judge the passage and write a short answer:
+            openai:ID, anthropic:ID, or an ID at --base-url. Without it, no model is used.
         base_url: The address of the chat model's server, such as http://localhost:11434/v1.
         embed: Search by meaning too. An index that has vectors does so anyway.
         embed_model: What to embed with: a Hugging Face name, a folder, or openai:NAME.
@@ -75,6 +86,8 @@ async def command(
             repeated.
         exclude_field: Keep this column or field out of the index altogether. May be repeated.
         code: Read source files too, split at their definitions.
+        db: Keep the index of the folder or file here, so that the next question reads and embeds
+            only what has changed.
     """
     _check_arguments(path, question, extra)
     asked = _questions(question, queries)
@@ -90,10 +103,12 @@ async def command(
         "exclude_fields": exclude_field,
         "code": code,
     }
-    async with _open_or_index(path, as_filter(scope), vectors, choices) as store:
+    async with _open_or_index(path, db, as_filter(scope), vectors, choices) as store:
         if scope is not None and not (await store.info()).passages:
             raise InputError("there is nothing to ask: no passage passes --filter")
-        search = TreeSearch(store, max_depth=MAX_DEPTH, timeout=timeout, **model_options)
+        search = TreeSearch(
+            store, max_depth=MAX_DEPTH, timeout=timeout, alternatives=RUNNERS_UP, **model_options
+        )
         # One call at a time keeps the answers in the order of the questions.
         router = ToolRouter([search], max_concurrency=1)
         flow = source(_calls(search.name, asked), name="questions") | router
@@ -104,7 +119,7 @@ async def command(
                     result = cast(ToolResult, await answers.receive())
                     failed |= result.error is not None
                     if queries is None:
-                        _show(result, json)
+                        _show(result, query.text, json)
                     else:
                         _show_query_result(query, result)
             finally:
@@ -138,6 +153,7 @@ def _model_options(model: str | None, base_url: str | None) -> dict[str, Any]:
     return {
         "navigator": ModelNavigator(chat, params=params),
         "evaluator": ModelEvaluator(chat, params=params),
+        "writer": chat,
     }
 
 
@@ -161,24 +177,38 @@ def _questions(question: str | None, queries: str | None) -> Sequence[Query]:
 
 @asynccontextmanager
 async def _open_or_index(
-    path: str, scope: Filter | None, vectors: _EmbedOptions, choices: dict[str, Any]
+    path: str, db: str | None, scope: Filter | None, vectors: _EmbedOptions, choices: dict[str, Any]
 ) -> AsyncIterator[Store]:
-    """Open `path` if it is an index. Otherwise index it into a store in memory."""
+    """Open `path` if it is an index. Otherwise index it into `db`, or into memory."""
     if scheme_of(path) or _is_index(Path(path)):
+        if db is not None:
+            raise UsageError(f"{shown(path)} is an index already: --db is for a folder or a file")
         if any(choices.values()):
             raise UsageError("an index is searched whole: choose files and fields when you make it")
         embedder = await _embedder_of_index(path, vectors)
         async with open_store(path, embedder=embedder, scope=scope, create=False) as store:
             yield store
         return
-    embedder = None
-    if vectors.wanted:
-        embedder = load_embedder(vectors.model or DEFAULT_MODEL, base_url=vectors.base_url)
-    async with open_store(":memory:", embedder=embedder) as store:
+    check_path(path)
+    is_new = db is None or is_new_index(db)
+    if is_new and db is not None:
+        # A run that is bound to fail must not leave an empty index behind.
+        check_not_empty([path], Globs(choices["include"], choices["exclude"], choices["code"]))
+    stored = None if is_new or db is None else await stored_vector_space(db)
+    name = vectors.model or (stored.model if stored else DEFAULT_MODEL if vectors.wanted else None)
+    embedder = await checked_embedder(name, vectors.base_url, stored) if name else None
+    async with open_store(db or ":memory:") as store:
         with progress_bar() as on_progress:
             report = await index_paths(store, path, on_progress=on_progress, **choices)
         warn_skipped(report)
+        if report.other_formats and (report.added or report.changed):
+            warn(f"passed over: {passed_over(report)}")
         await _check_has_passages(store, path)
+        ours = report.added + report.changed + report.unchanged
+        if db and (others := (await store.info()).documents - ours) > 0:
+            warn(f"the index holds {others:,} more documents, which are searched too")
+        if embedder is not None:
+            await embed_missing(store, embedder)
         yield store if scope is None else store.scoped(scope)
 
 
@@ -209,44 +239,58 @@ def _is_index(path: Path) -> bool:
         return False  # Indexing it will say why it cannot be read.
 
 
-def _show(result: ToolResult, json: bool) -> None:
+def _show(result: ToolResult, question: str, json: bool) -> None:
     if result.error is not None and result.error.code == "invalid_arguments":
         raise InputError(f"the question cannot be used: {result.error.message}")
     answer: Answer = result.unwrap()
+    if answer.status == "found" and answer.reason:
+        warn(f"no answer was written: {answer.reason}")
     if json:
         print_json(_answer_fields(answer))
-    elif answer.status == "found":
-        places = ", ".join(_place(cited, answer.path) for cited in answer.citations)
-        print(safe(f"{answer.text}\n\n{' > '.join(answer.path)}\n{places}"))
     else:
-        print(f"No evidence: {answer.reason}.")
+        from ._answer import show
+
+        show(answer, question)
 
 
 def _show_query_result(query: Query, result: ToolResult) -> None:
     if result.error is None:
-        print_json({"query_id": query.id, **_answer_fields(result.unwrap())})
+        answer: Answer = result.unwrap()
+        if answer.status == "found" and answer.reason:
+            warn(f"query {query.id}: no answer was written: {answer.reason}")
+        print_json({"query_id": query.id, **_answer_fields(answer)})
     else:
         warn(f"query {query.id}: {result.error.message}")
         print_json({"query_id": query.id, "status": "error", "error": result.error})
 
 
 def _answer_fields(answer: Answer) -> dict[str, object]:
-    citations = [
-        {"source": cited.source, "start_line": cited.start_line, "end_line": cited.end_line}
-        | ({} if cited.page is None else {"page": cited.page})
-        for cited in answer.citations
-    ]
-    return {
+    fields = {
         "status": answer.status,
-        "text": answer.text,
-        "path": answer.path,
-        "citations": citations,
+        **_passage_fields(answer),
+        "alternatives": [_passage_fields(other) for other in answer.alternatives],
+    }
+    if answer.statements:
+        fields["statements"] = [
+            {"text": said.text, "quote": said.quote, "citations": _citations(said.citations)}
+            for said in answer.statements
+        ]
+    return fields
+
+
+def _passage_fields(passage: Answer | Alternative) -> dict[str, object]:
+    return {
+        "text": passage.text,
+        "path": passage.path,
+        "citations": _citations(passage.citations),
+        "lead": passage.lead,
+        "confidence": passage.confidence,
     }
 
 
-def _place(cited: Citation, path: Sequence[str]) -> str:
-    if named := named_place(cited.source, path, cited.start_line, cited.page):
-        return named
-    if cited.start_line is None:
-        return cited.source
-    return f"{cited.source}:{cited.start_line}-{cited.end_line}"
+def _citations(citations: Sequence[Citation]) -> list[dict[str, object]]:
+    return [
+        {"source": cited.source, "start_line": cited.start_line, "end_line": cited.end_line}
+        | ({} if cited.page is None else {"page": cited.page})
+        for cited in citations
+    ]

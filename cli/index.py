@@ -2,7 +2,6 @@
 
 import asyncio
 import gc
-import os
 import sys
 from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from contextlib import aclosing
@@ -12,18 +11,16 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from frameweave.frames import UsageError
-from frameweave.stores import Embedder, Store, open_store
-from frameweave.stores.backends.addresses import is_postgres
-from frameweave.stores.embeddings import load_embedder
+from frameweave.stores import Store, open_store
 from frameweave.stores.embeddings.local import DEFAULT_MODEL
-from frameweave.stores.ingest import IndexProgress, IndexReport, index_paths
+from frameweave.stores.ingest import IndexReport, index_paths
 from frameweave.stores.ingest.decoding import check_encoding
 from frameweave.stores.ingest.discovery.globs import Globs
 from frameweave.stores.ingest.discovery.walk import check_path
 from frameweave.stores.ingest.pipeline.indexing import NothingToIndexError, check_not_empty
 from frameweave.stores.ingest.report import passed_over
-from frameweave.stores.model.vectors import Space, check_space
 
+from ._indexes import checked_embedder, embed_missing, is_new_index, stored_vector_space
 from ._terminal import print_json, progress_bar, safe, warn, warn_skipped
 
 
@@ -75,7 +72,7 @@ def command(
         from frameweave.stores.ingest.discovery.watching import changes
 
     # A run that is bound to fail must not leave an empty index behind.
-    is_new = not is_postgres(db) and not os.path.exists(os.path.expanduser(db))
+    is_new = is_new_index(db)
     if is_new and not watch:
         check_not_empty(paths, globs)
 
@@ -94,13 +91,13 @@ def command(
             )
 
     async def run() -> None:
-        stored = None if is_new or reembed else await _stored_vector_space(db)
+        stored = None if is_new or reembed else await stored_vector_space(db)
         default = DEFAULT_MODEL if embed or reembed or embed_base_url else None
         name = embed_model or (stored.model if stored else default)
-        embedder = await _checked_embedder(name, embed_base_url, stored) if name else None
+        embedder = await checked_embedder(name, embed_base_url, stored) if name else None
         async with open_store(db) as store:
             if embedder is not None:
-                await _embed(store, embedder)
+                await embed_missing(store, embedder)
             if watch:
                 await _follow(changes(paths, globs), partial(update, store), json)
             else:
@@ -140,33 +137,6 @@ def _show(report: IndexReport, json: bool) -> None:
     else:
         print(safe(_summary(report)))
     sys.stdout.flush()
-
-
-async def _stored_vector_space(db: str) -> Space | None:
-    async with open_store(db) as store:
-        info = await store.info()
-    return Space(info.model, info.dimensions) if info.model and info.dimensions else None
-
-
-async def _checked_embedder(name: str, base_url: str | None, stored: Space | None) -> Embedder:
-    """Load an embedder, and check that it works and matches the stored vectors."""
-    embedder = load_embedder(name, base_url=base_url)
-    # Check the name first, since that needs no download.
-    check_space(stored, embedder.model)
-    [probe] = await embedder.embed(["How wide is a vector?"])
-    check_space(stored, embedder.model, len(probe))
-    return embedder
-
-
-async def _embed(store: Store, embedder: Embedder) -> None:
-    """Give the store its embedder, and vectors to the passages that it holds already."""
-    with progress_bar("Embedding") as on_progress:
-        await store.reembed(
-            embedder,
-            on_progress=lambda done, total: (
-                on_progress and on_progress(IndexProgress(done, total, ""))
-            ),
-        )
 
 
 def _summary(report: IndexReport) -> str:

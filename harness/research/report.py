@@ -8,6 +8,8 @@ from msgspec import Meta, Struct
 
 from frameweave.stores.ingest.formats import page_name
 
+from ..quoting import misquotes
+
 Label = Literal["document", "knowledge-internal", "knowledge-external", "web"]
 Stage = Literal["queries", "evidence"]
 Status = Literal["completed", "partial", "no-evidence"]
@@ -95,13 +97,7 @@ def status_of(findings: tuple[Finding, ...], failures: tuple[Failure, ...]) -> S
 def bad_quotes(findings: Iterable[Finding], evidence: Iterable[Evidence]) -> Iterator[str]:
     """Yield a message for each finding that is not an exact, non-empty part of its evidence."""
     texts = {item.id: item.text for item in evidence}
-    for number, finding in enumerate(findings, 1):
-        if finding.source_id not in texts:
-            yield f"finding {number} cites {finding.source_id[:40]!r}, which is not in the evidence"
-        elif not finding.quote.strip():
-            yield f"the quote of finding {number} is empty"
-        elif finding.quote not in texts[finding.source_id]:
-            yield f"the quote of finding {number} is not an exact part of {finding.source_id!r}"
+    return misquotes(((found.source_id, found.quote) for found in findings), texts, kind="finding")
 
 
 def place_of(evidence: Evidence) -> str:

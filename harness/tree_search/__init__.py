@@ -5,9 +5,10 @@ The walk, navigators and evaluators belong here. Storing and ranking trees is fo
 from .by_model import ModelEvaluator, ModelNavigator
 from .by_score import ScoreEvaluator, ScoreNavigator
 from .search import TreeSearch
-from .values import Answer, Candidate, Fork
+from .values import Alternative, Answer, Candidate, Fork, Statement
 
 __all__ = [
+    "Alternative",
     "Answer",
     "Candidate",
     "Fork",
@@ -15,5 +16,6 @@ __all__ = [
     "ModelNavigator",
     "ScoreEvaluator",
     "ScoreNavigator",
+    "Statement",
     "TreeSearch",
 ]

@@ -1,9 +1,10 @@
 """Tree search as a behaviour tree, and so as a duplex."""
 
+import asyncio
 from collections.abc import Callable
 from typing import Any, Literal, cast
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from frameweave.combinators import Duplex
 from frameweave.combinators.runtime.callbacks import call_hook
@@ -20,9 +21,10 @@ from frameweave.stores.model.documents import DEFAULT_TREE
 
 from ..bt import Action, BehaviourTree, Budget, Condition, Node, Repeat, Run, Selector, Sequence
 from ..bt.leaves import takes_run
-from .by_model import ModelEvaluator, ModelNavigator
+from .by_model import ModelEvaluator, ModelNavigator, ModelWriter
 from .by_score import ScoreEvaluator, ScoreNavigator
-from .values import Answer
+from .lead import lead_of
+from .values import Alternative, Answer, Candidate, titles
 from .walk import TreeWalk
 
 DESCRIPTION = (
@@ -31,6 +33,9 @@ DESCRIPTION = (
     "no_evidence if nothing fits."
 )
 BUDGET = Budget(steps=5_000, model_calls=64)
+MAX_ALTERNATIVES = 20
+ALTERNATIVE_SHARE = 0.4
+"""A runner-up needs this share of the answer's score."""
 
 
 class TreeSearch(BehaviourTree[TreeWalk]):
@@ -52,6 +57,8 @@ class TreeSearch(BehaviourTree[TreeWalk]):
         max_depth: how many levels below the root the walk may go.
         max_children: how many children a navigator is shown at once.
         max_passages: how many passages may be rejected before the answer is `no_evidence`.
+        alternatives: how many runners-up to add to an answer. The store's scores choose them.
+        writer: a model that writes `statements` from the answer and its runners-up.
 
     The other options are those of `BehaviourTree`.
     """
@@ -78,6 +85,8 @@ class TreeSearch(BehaviourTree[TreeWalk]):
         max_concurrency: int | None = None,
         timeout: float | None = 120,
         policy: Literal["wait", "busy"] = "wait",
+        alternatives: int = 0,
+        writer: Duplex | None = None,
     ) -> None:
         self.store = getattr(store, "trees", store)
         self.tree_id = tree_id
@@ -91,6 +100,10 @@ class TreeSearch(BehaviourTree[TreeWalk]):
         self.max_depth = check_count("max_depth", max_depth)
         self.max_children = check_count("max_children", max_children)
         self.max_passages = check_count("max_passages", max_passages)
+        self._alternatives = check_count("alternatives", alternatives, least=0)
+        if alternatives > MAX_ALTERNATIVES:
+            raise UsageError(f"alternatives must be at most {MAX_ALTERNATIVES}, not {alternatives}")
+        self._writer = None if writer is None else ModelWriter(writer)
         has_store = isinstance(self.store, Duplex) and issubclass(TreeQuery, self.store.accepts)
         super().__init__(
             self._tree(),
@@ -104,7 +117,12 @@ class TreeSearch(BehaviourTree[TreeWalk]):
             max_concurrency=max_concurrency,
             timeout=timeout,
             policy=policy,
-            uses=[*[self.store] * has_store, *self._navigator.uses, *self._evaluator.uses],
+            uses=[
+                *[self.store] * has_store,
+                *self._navigator.uses,
+                *self._evaluator.uses,
+                *(self._writer.uses if self._writer else ()),
+            ],
         )
         if not has_store:
             self.errors += (f"store must answer TreeQuery, and {type(store).__name__} does not",)
@@ -180,11 +198,41 @@ class TreeSearch(BehaviourTree[TreeWalk]):
         return True
 
     async def _evaluate(self, walk: TreeWalk, run: Run) -> bool:
-        if await self._evaluator.ask(walk.candidate(), run):
-            walk.accept()
-            return True
-        walk.rejected += 1
-        return False
+        candidate = walk.candidate()
+        if not await self._evaluator.ask(candidate, run):
+            walk.rejected += 1
+            return False
+        best = await asyncio.to_thread(_describe, candidate)
+        others = await self._runners_up(walk, run)
+        answer = Answer("found", leaf=candidate.leaf, alternatives=others, **asdict(best))
+        if self._writer is not None:
+            try:
+                statements = await self._writer(walk.query, (best, *others), run)
+                answer = replace(answer, statements=statements)
+            except CallError as error:
+                # The passage is still worth having.
+                answer = replace(answer, reason=error.message)
+        walk.answer = answer
+        return True
+
+    async def _runners_up(self, walk: TreeWalk, run: Run) -> tuple[Alternative, ...]:
+        """Walk on from the accepted passage, by score alone, to the best of other sections."""
+        if not (self._alternatives and (score := walk.here.node.score)):
+            return ()
+        found: list[Alternative] = []
+        walk.leave_section()
+        while walk.trail and len(found) < self._alternatives:
+            walk.climb_to_best()
+            if walk.here.score < ALTERNATIVE_SHARE * score:
+                break
+            if walk.at_leaf():
+                found.append(await asyncio.to_thread(_describe, walk.candidate()))
+                walk.leave_section()
+            elif self._may_descend(walk) and await self._list_children(walk, run):
+                walk.trail.append(max(walk.here.open, key=lambda child: child.score))
+            else:
+                walk.leave()
+        return tuple(found)
 
     def _back_up(self, walk: TreeWalk) -> None:
         walk.leave()
@@ -201,6 +249,14 @@ class TreeSearch(BehaviourTree[TreeWalk]):
         if walk.too_deep:
             reasons.append(f"part of the tree lies below max_depth={self.max_depth}")
         return ", and ".join(reasons) or "no branch of the tree fits the question"
+
+
+def _describe(candidate: Candidate) -> Alternative:
+    leaf, path = candidate.leaf, titles(candidate.path)
+    # A record may have a title and no text.
+    text = leaf.text or "".join(path[-1:])
+    confidence = round(ScoreEvaluator().support(candidate), 2)
+    return Alternative(text, path, leaf.citations, lead_of(text, candidate), confidence)
 
 
 class _Judge:

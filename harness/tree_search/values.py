@@ -30,8 +30,35 @@ class Candidate(Struct, frozen=True):
     passages: int | None = None
 
 
+class Statement(Struct, frozen=True):
+    """A sentence that a model wrote, and the exact `quote` from the cited passage behind it."""
+
+    text: str
+    quote: str
+    path: tuple[str, ...]
+    citations: tuple[Citation, ...]
+
+
+class Alternative(Struct, frozen=True):
+    """A runner-up: a passage from another section, described as in an `Answer`."""
+
+    text: str
+    path: tuple[str, ...]
+    citations: tuple[Citation, ...]
+    lead: str
+    confidence: float
+
+
 class Answer(Struct, frozen=True):
-    """A search's result: the passage and the titles above it, or the `reason` none was found."""
+    """A search's result: the passage and the titles above it, or the `reason` none was found.
+
+    Args:
+        reason: why there is no passage, or why a writer's `statements` are missing.
+        lead: the one or two sentences of `text` that answer best, exactly as they stand there.
+        confidence: how much of the question the passage holds, from 0 to 1.
+        alternatives: the runners-up, best first, if the search was asked for any.
+        statements: a short answer, if the search has a writer.
+    """
 
     status: Literal["found", "no_evidence"]
     text: str = ""
@@ -39,6 +66,10 @@ class Answer(Struct, frozen=True):
     citations: tuple[Citation, ...] = ()
     leaf: TreeNode | None = None
     reason: str = ""
+    lead: str = ""
+    confidence: float = 0.0
+    alternatives: tuple[Alternative, ...] = ()
+    statements: tuple[Statement, ...] = ()
 
 
 def titles(path: tuple[TreeNode, ...]) -> tuple[str, ...]:

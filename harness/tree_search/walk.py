@@ -7,7 +7,7 @@ from msgspec import Meta
 
 from frameweave.frames import TreeNode, TreePage
 
-from .values import Answer, Candidate, Fork, titles
+from .values import Answer, Candidate, Fork
 
 MAX_QUERY = 4_000
 LEAF_KINDS = ("passage", "paragraph")
@@ -22,6 +22,12 @@ class Branch:
     listed: bool = False
     cursor: str | None = None
     unlisted_score: float = 0.0
+    passages_done: bool = False
+
+    @property
+    def is_leaf(self) -> bool:
+        """Whether the node is a passage or a paragraph."""
+        return self.node.kind in LEAF_KINDS
 
     @property
     def score(self) -> float:
@@ -39,7 +45,8 @@ class Branch:
 
     def add(self, page: TreePage) -> None:
         """Add a fetched page of children."""
-        self.open += map(Branch, page.nodes)
+        children = map(Branch, page.nodes)
+        self.open += (child for child in children if not (self.passages_done and child.is_leaf))
         self.listed = True
         self.cursor = page.cursor if page.nodes else None
         self.unlisted_score = (page.nodes[-1].score or 0.0) if self.cursor else 0.0
@@ -68,7 +75,7 @@ class TreeWalk:
 
     def at_leaf(self) -> bool:
         """Whether the current node is a passage or a paragraph."""
-        return self.here.node.kind in LEAF_KINDS
+        return self.here.is_leaf
 
     def fork(self, limit: int) -> Fork:
         """Sort the open children, best first, and return the first `limit` for a navigator."""
@@ -80,18 +87,18 @@ class TreeWalk:
         page = self.ranking or TreePage(())
         return Candidate(self.query, self.path[:-1], self.here.node, page.terms, page.passages)
 
-    def accept(self) -> None:
-        """Make the current leaf the answer."""
-        leaf, path = self.here.node, titles(self.path[:-1])
-        # A record may have a title and no text.
-        text = leaf.text or "".join(path[-1:])
-        self.answer = Answer("found", text, path, leaf.citations, leaf)
-
     def leave(self) -> None:
         """Discard the current node, and go back to its parent."""
         left = self.trail.pop()
         if self.trail:
             self.here.open.remove(left)
+
+    def leave_section(self) -> None:
+        """Discard the current passage, and the others that stand directly under its heading."""
+        self.leave()
+        if self.here.node.kind == "section":
+            self.here.open = [child for child in self.here.open if not child.is_leaf]
+            self.here.passages_done = True
 
     def climb_to_best(self) -> None:
         """Backtrack to the node where the path to the best untried passage leaves the trail."""

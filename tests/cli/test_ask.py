@@ -1,6 +1,7 @@
 import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from unittest.mock import ANY
 
 import pytest
 
@@ -25,8 +26,12 @@ DESCALING = {
     "text": "Descale it with vinegar once a month.\nRinse twice.",
     "path": ["kitchen", "kettle.md", "Kettle", "Descaling"],
     "citations": [{"source": "kitchen/kettle.md", "start_line": 9, "end_line": 10}],
+    "lead": "Descale it with vinegar once a month.\nRinse twice.",
+    "confidence": ANY,
+    "alternatives": ANY,
 }
 NOTHING = {"status": "no_evidence", "text": "", "path": [], "citations": []}
+NOTHING |= {"lead": "", "confidence": 0, "alternatives": []}
 
 
 @pytest.fixture
@@ -50,8 +55,9 @@ def ask(capsys):
 
 def test_it_prints_the_passage_its_headings_and_its_lines(ask, folder):
     before = {path: path.stat().st_mtime_ns for path in [folder, *folder.rglob("*")]}
-    assert ask(folder, "how do I descale the kettle?").out == (
-        f"{DESCALING['text']}\n\nkitchen > kettle.md > Kettle > Descaling\nkitchen/kettle.md:9-10\n"
+    assert ask(folder, "how do I descale it?").out == (
+        "Descale it with vinegar once a month. Rinse twice.\n\n"
+        "Kettle > Descaling\nkitchen/kettle.md:9-10\n"
     )
     assert {path: path.stat().st_mtime_ns for path in [folder, *folder.rglob("*")]} == before
 
@@ -110,7 +116,8 @@ def test_deep_folders_long_passages_and_escapes_are_handled(ask, tmp_path):
     (deep / "note.md").write_text("[red]\x1b]0;title\x07 " + "marmalade " * 2_000)
     assert len(json.loads(ask(tmp_path, "marmalade", "--json").out)["text"]) <= PASSAGE_LIMIT
     shown = ask(tmp_path, "red marmalade").out
-    assert shown.startswith("[red]")
+    assert "[red]\\x1b]0;title" in shown
+    assert len(shown.splitlines()) < 25
     assert "\x1b" not in shown
 
 
@@ -166,6 +173,10 @@ class Server(BaseHTTPRequestHandler):
         if request["model"] == "mute":
             return "Hmm."
         prompt = request["messages"][1]["content"]
+        if '"evidence"' in prompt:
+            quote = "Use lemon juice." if request["model"] == "liar" else "a month. Rinse twice."
+            sentence = {"text": "Monthly.", "source_id": "e1", "quote": quote}
+            return json.dumps({"sentences": [sentence]})
         if "<passage>" in prompt:
             return f"```json\n{json.dumps({'answers': 'vinegar' in prompt})}\n```"
         if len(self.server.requests) == 1:
@@ -198,8 +209,10 @@ def server(monkeypatch):
 def test_a_model_finds_what_shares_no_word_with_the_question(ask, folder, server):
     options = "--json", "--base-url", server.url, "--model"
     assert json.loads(ask(folder, "limescale", "--json").out) == NOTHING
-    assert json.loads(ask(folder, "limescale", *options, "wordy").out) == DESCALING
-    assert [request["model"] for request in server.requests] == ["wordy"] * 4
+    found = json.loads(ask(folder, "limescale", *options, "wordy").out)
+    said = {"text": "Monthly.", "quote": "a month.\nRinse twice."}
+    assert found == DESCALING | {"statements": [said | {"citations": DESCALING["citations"]}]}
+    assert [request["model"] for request in server.requests] == ["wordy"] * 5
     out, err = ask(folder, "limescale", *options, "mute", status=1)
     assert (out, "no usable reply in 3 attempts" in err) == ("", True)
 
@@ -213,3 +226,53 @@ def test_vectors_find_what_shares_no_word_with_the_question(ask, folder, server)
 def test_a_question_without_quotes_or_before_the_path_gets_a_hint(ask, folder):
     assert "in quotes" in ask(folder, "how", "to", "descale", status=2).err
     assert "path comes first" in ask("how to descale?", folder, status=2).err
+
+
+def test_a_written_answer_is_shown_with_its_quotes_unless_they_are_made_up(ask, folder, server):
+    options = "limescale", "--base-url", server.url, "--model"
+    assert ask(folder, *options, "wordy").out.startswith(
+        'Monthly. [1]\n  [1] kitchen/kettle.md:9-10 "a month. Rinse twice."\n'
+    )
+    out, err = ask(folder, *options, "liar")
+    assert ("Monthly" in out, "vinegar" in out) == (False, True)
+    assert "no answer was written" in err
+    assert "not an exact part" in err
+
+
+def test_an_index_kept_with_db_embeds_only_what_changed(ask, folder, server, tmp_path):
+    def embedded():
+        texts = [text for request in server.requests for text in request["input"]]
+        server.requests.clear()
+        return [text for text in texts if not text.endswith("?")]
+
+    options = "--json", "--db", tmp_path / "kept.db", "--embed-base-url", server.url
+    ask(folder, "limescale?", *options, "--embed-model", "openai:topics")
+    assert len(embedded()) == 4
+    assert json.loads(ask(folder, "limescale?", *options).out) == DESCALING
+    assert embedded() == []
+    (folder / "hose.rst").write_text("Coil the hose.")
+    (folder / "lamp.html").unlink()
+    assert json.loads(ask(folder, "bulb?", *options).out) == NOTHING
+    assert embedded() == ["hose\nCoil the hose."]
+
+
+def test_db_is_not_made_in_vain_and_says_what_else_it_holds(ask, folder, tmp_path):
+    db, other = tmp_path / "kept.db", tmp_path / "other"
+    other.mkdir()
+    assert "it is empty" in ask(other, "hose", "--db", db, status=2).err
+    assert not db.exists()
+    assert ask(folder, "hose", "--db", db).err == ""
+    assert "an index already" in ask(db, "hose", "--db", db, status=2).err
+    (other / "rake.md").write_text("Hang up the rake.")
+    assert "holds 3 more documents" in ask(other, "rake", "--db", db).err
+
+
+def test_slow_embedding_shows_progress_outside_a_terminal(ask, folder, server, monkeypatch):
+    options = "vinegar", "--embed-model", "openai:topics", "--embed-base-url", server.url
+    monkeypatch.setattr("frameweave.cli._terminal.SECONDS_BETWEEN_LINES", 0)
+    assert "embedding: 4 of 4 passages" in ask(folder, *options).err
+
+
+def test_the_extensions_that_were_passed_over_are_listed(ask, folder):
+    (folder / "old.doc").touch()
+    assert "[1 .doc]" in ask(folder, "vinegar").err

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from frameweave.frames import CallError, InputError
+from frameweave.harness.quoting import sentences
 from frameweave.harness.research import Location, Research, evidence, gathering, texts
-from frameweave.harness.research.quotes import sentences
 from frameweave.stores.ingest.readers import markdown
 
 from .parts import POLICY, REQUEST, asking, quotes

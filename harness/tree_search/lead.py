@@ -1,0 +1,95 @@
+"""Picks the one or two sentences of a passage that answer a question."""
+
+import re
+
+from frameweave.stores.model.terms import find_matches, query_terms, term_of, terms
+from frameweave.stores.trees.rerank import FILLER_TERMS, FILLER_WEIGHT
+
+from ..quoting import sentences
+from .values import Candidate
+
+LEAD_LIMIT = 400
+TITLE_WORD_WEIGHT = 0.3
+"""A word of the headings is what the whole passage is about, so it singles out no sentence."""
+CODE_WEIGHT = 0.4
+"""Code leads only if it has much more of the question than any sentence."""
+
+_FENCED = re.compile(r"(?ms)^[ \t]*(`{3,}|~{3,})[^\n]*\n(.*?)(?:^[ \t]*\1[`~]*[ \t]*$|\Z)")
+# Lines that say nothing to a reader: tags, comments, link targets, directives and table rules.
+_MARKUP = re.compile(
+    r"""(?mx) ^[ \t]*(?:
+        </?[A-Za-z][^<>\n]*> | <!--(?s:.{0,2000}?)--> | \[[^\]\n]+\]:[ ]\S+ | \{[{%].*[}%]\}
+        | \.\.[ ]_.* | \.\.[ ][\w:-]+::(?:[ ]\S+)? | (?:!!!|:::).* | [-=+|: ]{3,}
+    )[ \t]*$"""
+)
+_INDENTED_CODE = re.compile(r"(?m)(?<=::\n)(?:[ \t]*\n)*(?:[ \t]{2,}\S.*(?:\n\s*\n|\n|\Z))+")
+_SAME_PARAGRAPH = re.compile(r"[ \t]*(?:\n[ \t>]*)?")
+_ROW_OR_ITEM = re.compile(r"[-*+] |\d{1,3}[.)] |[|{]")
+
+
+def lead_of(text: str, candidate: Candidate) -> str:
+    """Return the sentence with most of the question's rare words, and the next one if it fits.
+
+    The result is an exact part of `text`, of at most `LEAD_LIMIT` characters.
+    """
+    weights = _weights(candidate)
+    prose, code = _spans(text)
+
+    def score(span: tuple[int, int]) -> float:
+        found = set(terms(text[slice(*span)]))
+        return sum(weight for term, weight in weights.items() if term in found)
+
+    scored = [(score(span), span) for span in prose]
+    scored += [(CODE_WEIGHT * score(span), span) for span in code]
+    best = max(scored, key=lambda pair: pair[0], default=(0, (0, len(text))))[1]
+    start, end = best
+    for next_start, next_end in prose[prose.index(best) + 1 :][:1] if best in prose else ():
+        follows = _SAME_PARAGRAPH.fullmatch(text, end, next_start)
+        if follows and next_end - start <= LEAD_LIMIT and not _ROW_OR_ITEM.match(text, next_start):
+            end = next_end
+    return _shortened(text[start:end], candidate.query)
+
+
+def _weights(candidate: Candidate) -> dict[str, float]:
+    weights = {term_of(term.word): term.weight for term in candidate.terms}
+    weights = weights or dict.fromkeys(query_terms(candidate.query), 1.0)
+    evidence = candidate.leaf.evidence
+    in_titles = set(map(term_of, evidence.in_titles)) if evidence else set()
+    for term in weights:
+        weights[term] *= FILLER_WEIGHT if term in FILLER_TERMS else 1
+        weights[term] *= TITLE_WORD_WEIGHT if term in in_titles else 1
+    return weights
+
+
+def _spans(text: str) -> tuple[list[tuple[int, int]], list[tuple[int, int]]]:
+    """Where the sentences of `text` are, and where its lines of code are."""
+    code: list[tuple[int, int]] = []
+
+    def blank(match: re.Match[str]) -> str:
+        # Line breaks keep every offset as it is, and end the sentence before them.
+        return "\n" * len(match[0])
+
+    def set_aside(match: re.Match[str]) -> str:
+        lines = re.compile(r"\S.*").finditer(text, *match.span(match.lastindex or 0))
+        code.extend(line.span() for line in lines)
+        return blank(match)
+
+    rest = _MARKUP.sub(blank, _INDENTED_CODE.sub(set_aside, _FENCED.sub(set_aside, text)))
+    prose, end = [], 0
+    for sentence in sentences(rest):
+        start = rest.index(sentence, end)
+        end = start + len(sentence)
+        prose.append((start, end))
+    return prose, code
+
+
+def _shortened(sentence: str, query: str) -> str:
+    """Cut a sentence that is too long, such as a record, to the part with its first match."""
+    if len(sentence) <= LEAD_LIMIT:
+        return sentence
+    first = next((start for start, _ in find_matches(sentence, query)), 0)
+    start = max(0, min(first - LEAD_LIMIT // 4, len(sentence) - LEAD_LIMIT))
+    if start:
+        start = sentence.find(" ", start, first) + 1 or start
+    part = sentence[start : start + LEAD_LIMIT]
+    return part if start + LEAD_LIMIT >= len(sentence) else part.rpartition(" ")[0] or part
