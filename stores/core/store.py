@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from typing import TypeVar
 
 from frameweave.combinators import Call, Duplex
@@ -26,6 +27,7 @@ from ..search.fusion import RANKERS, Search, check_search
 from ..search.planner import Planner
 from ..search.resolver import Predicates, Resolver, check_predicates
 from ..search.spelling import suggest
+from ..trees.ranking import Meaning
 from ..trees.tree_store import TreeStore
 
 T = TypeVar("T")
@@ -69,7 +71,7 @@ class Store(Duplex):
             check_plain_function(f"the predicate {key!r}", function, "it is run in a thread")
         for filter in self._scope:
             check_predicates(filter, self._predicates)
-        self.trees = TreeStore(self._read, self._tree_vector)
+        self.trees = TreeStore(self._read, self._meaning)
         self.memory = Memory(backend.memory)
 
     @property
@@ -217,8 +219,12 @@ class Store(Duplex):
         vector = to_vector(await embed_query(self.embedder, request.query or " "))
         return mode, Space(stored.model, len(vector)), vector
 
-    async def _tree_vector(self, query: str) -> tuple[Space | None, Vector | None]:
-        return (await self._choose_mode(SearchQuery(query)))[1:]
+    async def _meaning(self, query: str) -> tuple[Space | None, Meaning | None]:
+        match_tokens = getattr(self.embedder, "match_tokens", None)
+        _, space, vector = await self._choose_mode(SearchQuery(query))
+        if vector is None:
+            return None, None
+        return space, Meaning(vector, match_tokens and partial(match_tokens, query))
 
     async def put(self, documents: Iterable[Document]) -> None:
         """Add documents, replacing any with the same `doc_id`: all of them, or none.

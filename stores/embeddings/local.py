@@ -85,6 +85,17 @@ class OnnxEmbedder(PrefixedEmbedder):
         """
         return await self._embed(prefixed((await self._current_prefixes()).passage_prefix, texts))
 
+    async def match_tokens(self, query: str, texts: Sequence[str]) -> Sequence[float]:
+        """For each text, the mean over the query's tokens of their best cosine with its tokens.
+
+        One vector blurs a passage's details, and this does not, so tree search uses it to choose
+        among the best few. It costs as much as embedding the texts. Raises as `embed` does.
+        """
+        network = await self._loaded()
+        [query] = prefixed(network.prefixes.query_prefix, [query])
+        texts = prefixed(network.prefixes.passage_prefix, texts)
+        return await run_sync(network.match_tokens, query, texts)
+
     async def _current_prefixes(self) -> Prefixes:
         return (await self._loaded()).prefixes
 

@@ -70,6 +70,9 @@ class Network:
         outputs = [given.name for given in self._session.get_outputs()]
         pooled = "sentence_embedding" in outputs and pooling is None
         self._output = "sentence_embedding" if pooled else outputs[0]
+        self._token_output = next(
+            (given.name for given in self._session.get_outputs() if len(given.shape) == 3), None
+        )
         self._pooling = pooling or (None if pooled else _pooling(model, stated, self.prefixes))
 
     def tokenize(self, texts: Sequence[str]) -> list[list[int]]:
@@ -91,20 +94,39 @@ class Network:
 
     def run(self, batch: Sequence[Sequence[int]]) -> list[list[float]]:
         """One unit vector for each list of token ids, in order."""
+        vectors, mask = self._infer(self._output, batch)
+        if vectors.ndim == 3:
+            # The sum points the same way as the mean, and its length is divided out next.
+            vectors = (
+                vectors[:, 0] if self._pooling == "cls" else (vectors * mask[..., None]).sum(1)
+            )
+        return list(_unit(vectors).tolist())
+
+    def match_tokens(self, query: str, texts: Sequence[str]) -> list[float]:
+        """See `OnnxEmbedder.match_tokens`. All are 0 if the model gives only pooled vectors."""
+        if (output := self._token_output) is None:
+            return [0.0] * len(texts)
+        asked, *passages = (
+            _unit(self._infer(output, [tokens])[0][0]) for tokens in self.tokenize([query, *texts])
+        )
+        # The first and the last token are the model's own markers.
+        asked = asked[1:-1] if len(asked) > 2 else asked
+        return [float((asked @ passage.T).max(axis=1).mean()) for passage in passages]
+
+    def _infer(self, output: str, batch: Sequence[Sequence[int]]) -> tuple[Any, Any]:
+        """One output of the model, and the mask that tells tokens from padding."""
         ids = np.full((len(batch), max(map(len, batch))), self._pad, np.int64)
         mask = np.zeros_like(ids)
         for row, tokens in enumerate(batch):
             ids[row, : len(tokens)] = tokens
             mask[row, : len(tokens)] = 1
         given = {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
-        [vectors] = self._session.run([self._output], {name: given[name] for name in self._inputs})
-        if vectors.ndim == 3:
-            # The sum points the same way as the mean, and its length is divided out next.
-            vectors = (
-                vectors[:, 0] if self._pooling == "cls" else (vectors * mask[..., None]).sum(1)
-            )
-        lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
-        return list((vectors / np.maximum(lengths, 1e-12)).tolist())
+        [vectors] = self._session.run([output], {name: given[name] for name in self._inputs})
+        return vectors, mask
+
+
+def _unit(vectors: Any) -> Any:
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
 
 
 def _pooling(model: str, stated: dict[str, Any], prefixes: Prefixes) -> str:

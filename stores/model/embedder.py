@@ -11,6 +11,7 @@ class Embedder(Protocol):
     """Turns texts into vectors, without blocking the event loop.
 
     One that treats queries unlike passages also has `async embed_query(text)`, giving one vector.
+    A local one may have `async match_tokens(query, texts)`, as `OnnxEmbedder` does.
     """
 
     @property

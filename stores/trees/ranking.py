@@ -2,22 +2,27 @@
 
 A passage is scored by its own words and by those of its section: a question's words are often
 spread over the passages under one heading. The top passages are then reranked by where those words
-appear. Every statistic comes from the passages in scope.
+appear, and lose for only listing or logging them. Every statistic comes from the passages in scope.
 """
 
 import asyncio
 import heapq
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from statistics import fmean
+from typing import NamedTuple
 
 from frameweave.frames.trees import QueryTerm
 
 from ..backends.protocol import Posting, Snapshot, Totals, read_ancestors
+from ..backends.rows import embedding_text
 from ..backends.where import Keys, Where
 from ..model.bm25 import term_score, term_weight
+from ..model.results import Hit
 from ..model.terms import query_words, term_of
 from ..model.vectors import Vector
+from .listings import asks_for_log, score_share
 from .rerank import FILLER_TERMS, SENTENCE_WEIGHT, PassageText, Reranker
 
 RANKED_PASSAGES = 5000
@@ -26,7 +31,6 @@ RANKED_PASSAGES = 5000
 UNSEEN_PASSAGES = 100
 """Added to a tree's size in an IDF, or in a small tree one chance word outweighs all the rest."""
 SECTION_SHARE = 0.5
-VECTOR_WEIGHT = 0.75
 FILLER_SHARE = 0.7
 PHRASE_WEIGHT = 0.3
 LITERAL_WEIGHT = 0.5
@@ -34,6 +38,23 @@ RERANKED_PASSAGES = 20
 """The index holds no positions, so only this many top passages are loaded and reranked."""
 RERANKED_FOR_SHORT_QUESTION = 100
 """One or two words leave many passages with much the same score."""
+MOST_READ = 300
+"""Logs and lists do not count as reranked passages, until this many have been read in all."""
+
+VECTOR_WEIGHT = 1.1
+DOCUMENT_WEIGHT = 0.6
+DOCUMENT_PASSAGES = 3
+"""A document is as close to the question as the mean of this many of its closest passages."""
+TOKEN_WEIGHT = 1.25
+TOKEN_MATCHED_PASSAGES = 5
+"""Each is run through the embedding model again."""
+
+
+class Meaning(NamedTuple):
+    """A question's vector and, if its embedder can, how well each of some texts has its tokens."""
+
+    vector: Vector
+    match_tokens: Callable[[Sequence[str]], Awaitable[Sequence[float]]] | None
 
 
 @dataclass(slots=True)
@@ -61,7 +82,7 @@ class Ranking:
 
 
 async def rank_tree(
-    snapshot: Snapshot, tree: Where, totals: Totals, query: str, vector: Vector | None
+    snapshot: Snapshot, tree: Where, totals: Totals, query: str, meaning: Meaning | None
 ) -> Ranking:
     """Rank the passages in `tree`, and order each node's children by their best passage.
 
@@ -79,14 +100,24 @@ async def rank_tree(
         emphasis = times * (FILLER_SHARE if term in FILLER_TERMS else 1)
         await asyncio.to_thread(scorer.add, spelling[term], emphasis, postings)
     matches = await asyncio.to_thread(scorer.best)
-    if leaders := matches[: RERANKED_PASSAGES if len(terms) > 2 else RERANKED_FOR_SHORT_QUESTION]:
-        texts = await _load_texts(snapshot, leaders)
+    reader = _LeaderReader(snapshot, query)
+    wanted = RERANKED_PASSAGES if len(terms) > 2 else RERANKED_FOR_SHORT_QUESTION
+    if leaders := await reader.leaders(matches, wanted):
+        texts = list(map(reader.text, leaders))
         reranker = Reranker(query, {term_of(term.word): term.weight for term in terms})
         await asyncio.to_thread(_add_bonuses, leaders, texts, reranker, totals.passages)
         matches[: len(leaders)] = sorted(leaders, key=_best_first)
-    if vector is not None:
+    if meaning is not None:
         reference_score = (1 + SENTENCE_WEIGHT) * sum(term.weight for term in terms)
-        matches = await _blend(snapshot, tree, vector, matches, reference_score)
+        matches = await _blend(snapshot, tree, meaning.vector, matches, reference_score)
+        leaders = await reader.leaders(matches, RERANKED_PASSAGES)
+    reader.demote_listings(matches, len(leaders))
+    if meaning is not None and meaning.match_tokens is not None:
+        best = matches[:TOKEN_MATCHED_PASSAGES]
+        found = await meaning.match_tokens(list(map(reader.embedded_text, best)))
+        for match, share in zip(best, found, strict=True):
+            match.score += TOKEN_WEIGHT * max(share, 0.0) * reader.shares[match.key]
+        matches[: len(best)] = sorted(best, key=_best_first)
     ranking = Ranking(tuple(terms), totals.passages)
     parents = await read_ancestors(snapshot, {match.key for match in matches})
     await asyncio.to_thread(_propagate_up, ranking, matches, parents)
@@ -134,17 +165,51 @@ class _Scorer:
         return heapq.nsmallest(RANKED_PASSAGES, self._matches.values(), key=_best_first)
 
 
-async def _load_texts(snapshot: Snapshot, matches: list[Match]) -> list[PassageText]:
-    parents = await snapshot.parents([match.key for match in matches])
-    nodes = await snapshot.nodes({*parents, *parents.values()})
-    return [
-        PassageText(
-            nodes[match.key].text,
-            nodes[parents[match.key]].title,
-            frozenset(map(term_of, match.in_titles)),
-        )
-        for match in matches
-    ]
+class _LeaderReader:
+    """Loads the top passages, each once, and knows which of them only list or log."""
+
+    def __init__(self, snapshot: Snapshot, query: str) -> None:
+        self._snapshot = snapshot
+        self._logs_wanted = asks_for_log(query)
+        self._hits: dict[int, Hit] = {}
+        self.shares: dict[int, float] = {}
+
+    async def leaders(self, matches: list[Match], wanted: int) -> list[Match]:
+        """Load and return the first matches: enough that `wanted` of them explain something."""
+        count = explaining = 0
+        while explaining < wanted and count < min(len(matches), MOST_READ):
+            # A long changelog must not take a query for every few passages.
+            batch = matches[count : count + max(wanted - explaining, count // 2)]
+            hits = await self._snapshot.hits({match.key for match in batch} - self._hits.keys())
+            await asyncio.to_thread(self._add, hits)
+            for match in batch:
+                if explaining < wanted:
+                    count += 1
+                    explaining += self.shares[match.key] == 1
+        return matches[:count]
+
+    def _add(self, hits: Mapping[int, Hit]) -> None:
+        self._hits |= hits
+        for key, hit in hits.items():
+            self.shares[key] = score_share(hit.text, hit.path, logs_wanted=self._logs_wanted)
+
+    def text(self, match: Match) -> PassageText:
+        hit = self._hits[match.key]
+        in_titles = frozenset(map(term_of, match.in_titles))
+        return PassageText(hit.text, "".join(hit.path[-1:]), in_titles)
+
+    def embedded_text(self, match: Match) -> str:
+        hit = self._hits[match.key]
+        name = hit.source.rpartition("/")[2]
+        headings = hit.path[hit.path.index(name) + 1 :] if name in hit.path else ()
+        return embedding_text(hit.title, headings, hit.text)
+
+    def demote_listings(self, matches: list[Match], leaders: int) -> None:
+        """Scale the scores and sort again. What was not read must not overtake what was."""
+        least = min((self.shares[match.key] for match in matches[:leaders]), default=1.0)
+        for place, match in enumerate(matches):
+            match.score *= self.shares[match.key] if place < leaders else least
+        matches[:leaders] = sorted(matches[:leaders], key=_best_first)
 
 
 def _add_bonuses(
@@ -180,11 +245,18 @@ async def _blend(
         match.score /= top
     # Unrelated texts have a cosine that depends on the model, so count from the median.
     floor = near[len(near) // 2].score
-    for key, _, cosine in near:
+    documents: defaultdict[int, list[Match]] = defaultdict(list)
+    for key, document, cosine in near:
         match = by_key.setdefault(key, Match(key))
         match.similarity = cosine
         match.closeness = min(1.0, max(0.0, cosine - floor) / max(1 - floor, 1e-3))
-        match.score += VECTOR_WEIGHT * match.closeness
+        documents[document].append(match)
+    for passages in documents.values():
+        # A page on the question's subject beats a stray mention in a page on another.
+        subject = fmean(match.closeness for match in passages[:DOCUMENT_PASSAGES])
+        for match in passages:
+            if match.score or match.closeness:
+                match.score += VECTOR_WEIGHT * match.closeness + DOCUMENT_WEIGHT * subject
     scored = (match for match in by_key.values() if match.score > 0)
     return sorted(scored, key=_best_first)[:RANKED_PASSAGES]
 

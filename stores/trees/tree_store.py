@@ -17,15 +17,15 @@ from ..filters import TreeFilter
 from ..model.documents import ROOT
 from ..model.lru import LruCache
 from ..model.terms import query_words
-from ..model.vectors import Space, Vector, check_space
-from .ranking import Ranking, rank_tree
+from ..model.vectors import Space, check_space
+from .ranking import Meaning, Ranking, rank_tree
 
 MAX_PAGE = 1000
 CACHED_QUESTIONS = 16
 PREVIEW_LENGTH = 200
 
 Read: TypeAlias = Callable[[], AbstractAsyncContextManager[tuple[Snapshot, Where]]]
-Embed: TypeAlias = Callable[[str], Awaitable[tuple[Space | None, Vector | None]]]
+Embed: TypeAlias = Callable[[str], Awaitable[tuple[Space | None, Meaning | None]]]
 
 
 class TreeStore(Duplex):
@@ -56,7 +56,7 @@ class TreeStore(Duplex):
     async def _answer(self, request: TreeQuery) -> TreePage:
         offset = _check(request)
         query = request.query or ""
-        embedded: tuple[Space | None, Vector | None] | None = None
+        embedded: tuple[Space | None, Meaning | None] | None = None
         while True:
             async with self._read() as (snapshot, scope):
                 key = await _find(snapshot, scope, request)
@@ -65,7 +65,8 @@ class TreeStore(Duplex):
                 tree = all_of(scope, TreeFilter(request.tree_id))
                 if ranking := await self._ranking(snapshot, tree, query, embedded):
                     return await _page(snapshot, scope, request, key, offset, ranking)
-            # The embedder may be slow, so it is not called with a snapshot held.
+            # The embedder may be slow, so it is not called with a snapshot held. Matching
+            # tokens is the exception: that is a few passages, by a local model that is loaded.
             embedded = await self._embed(query)
 
     async def _ranking(
@@ -73,7 +74,7 @@ class TreeStore(Duplex):
         snapshot: Snapshot,
         tree: Where,
         query: str,
-        embedded: tuple[Space | None, Vector | None] | None,
+        embedded: tuple[Space | None, Meaning | None] | None,
     ) -> Ranking | None:
         """Return a cached or new ranking, or None if the question must be embedded first."""
         version, stored = await snapshot.state()
@@ -82,12 +83,12 @@ class TreeStore(Duplex):
             return ranking
         if embedded is None and stored is not None and query_words(query):
             return None
-        space, vector = embedded or (None, None)
+        space, meaning = embedded or (None, None)
         if space is not None:
             check_space(stored, *space)
         if (totals := self._totals) is None or totals[:2] != (version, tree):
             totals = self._totals = (version, tree, await snapshot.totals(tree))
-        ranking = await rank_tree(snapshot, tree, totals[2], query, vector)
+        ranking = await rank_tree(snapshot, tree, totals[2], query, meaning)
         self._rankings.put(cache_key, ranking)
         return ranking
 
