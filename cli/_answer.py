@@ -8,6 +8,7 @@ from rich.text import Text
 from frameweave.frames import Citation
 from frameweave.harness.tree_search import Alternative, Answer, Statement
 from frameweave.stores.ingest.formats import named_place
+from frameweave.stores.model.languages import ENGLISH
 from frameweave.stores.model.terms import find_matches
 
 from ._markup import render
@@ -25,7 +26,8 @@ def show(answer: Answer, question: str) -> None:
     if answer.status != "found":
         print(f"No evidence: {answer.reason}.")
         return
-    page = _AnswerPage(question)
+    evidence = answer.leaf.evidence if answer.leaf else None
+    page = _AnswerPage(question, evidence.language if evidence else ENGLISH)
     if answer.statements:
         page.statements(answer.statements)
     elif answer.confidence < WEAK:
@@ -40,8 +42,9 @@ def show(answer: Answer, question: str) -> None:
 class _AnswerPage:
     """Rich is given `Text` and never strings, so nothing in a document is read as its markup."""
 
-    def __init__(self, question: str) -> None:
+    def __init__(self, question: str, language: str) -> None:
         self._question = question
+        self._language = language
         self._console = Console()
         self._width = max(20, min(self._console.width, WIDEST))
 
@@ -108,7 +111,7 @@ class _AnswerPage:
         return cut * (start > 0) + shown + cut * (start + PASSAGE_LINES < len(wrapped))
 
     def _highlighted(self, text: Text) -> Text:
-        for start, stop in find_matches(text.plain, self._question):
+        for start, stop in find_matches(text.plain, self._question, [self._language]):
             text.stylize("bold yellow", start, stop)
         return text
 

@@ -1,6 +1,8 @@
 """Formats search hits for a terminal."""
 
 from bisect import bisect_left
+from collections.abc import Callable, Sequence
+from functools import partial
 
 from rich.console import Console
 from rich.text import Text
@@ -14,20 +16,23 @@ from ._terminal import safe
 
 EXCERPT_LENGTH = 300
 
+Find = Callable[[str], list[tuple[int, int]]]
 
-def show(result: SearchResult, query: str) -> None:
+
+def show(result: SearchResult, query: str, languages: Sequence[str]) -> None:
     """Print each hit's location, headings and an excerpt, with the query's words highlighted."""
     # Rich is given `Text` and never strings, so nothing in a document is read as markup.
     console = Console()
+    find = partial(find_matches, query=query, languages=languages)
     if result.plan is not None:
         console.print(Text(safe(str(result.plan)) + "\n"), soft_wrap=True)
     for rank, hit in enumerate(result.hits, 1):
         score = f"  {hit.score:.4g}" if query else ""
         place = Text.assemble(f"{rank}. ", (_one_line(_place(hit)), "bold cyan"), (score, "dim"))
         console.print(place, soft_wrap=True)
-        for line in (_titles(hit), _excerpt(hit.text, query), _matching_fields(hit, query)):
+        for line in (_titles(hit), _excerpt(hit.text, find), _matching_fields(hit, query, find)):
             if line:
-                console.print(_highlighted(f"   {_one_line(line)}", query), soft_wrap=True)
+                console.print(_highlighted(f"   {_one_line(line)}", find), soft_wrap=True)
         console.print()
 
 
@@ -49,18 +54,18 @@ def _titles(hit: Hit) -> str:
     return " > ".join(filter(None, titles))
 
 
-def _matching_fields(hit: Hit, query: str) -> str:
+def _matching_fields(hit: Hit, query: str, find: Find) -> str:
     """The metadata, such as a tag, that has words of the query which the hit does not show."""
     missing = set(query_terms(query)).difference(terms(f"{_titles(hit)}\n{hit.text}"))
     fields = ((name, ", ".join(map(str, values))) for name, values in leaves(hit.metadata))
     found = (f"{name}: {text}" for name, text in fields if missing.intersection(terms(text)))
-    return _excerpt("; ".join(found), query) if missing else ""
+    return _excerpt("; ".join(found), find) if missing else ""
 
 
-def _excerpt(text: str, query: str) -> str:
+def _excerpt(text: str, find: Find) -> str:
     """The part of `text` that has the most matches."""
     text = " ".join(text.split())
-    starts = [start for start, _ in find_matches(text, query)]
+    starts = [start for start, _ in find(text)]
 
     def matches_from(index: int) -> int:
         return bisect_left(starts, starts[index] + EXCERPT_LENGTH * 3 // 4) - index
@@ -79,8 +84,8 @@ def _one_line(text: str) -> str:
     return safe(text).replace("\n", "\\n")
 
 
-def _highlighted(text: str, query: str) -> Text:
+def _highlighted(text: str, find: Find) -> Text:
     shown = Text(text)
-    for start, stop in find_matches(text, query):
+    for start, stop in find(text):
         shown.stylize("bold yellow", start, stop)
     return shown

@@ -29,6 +29,7 @@ from frameweave.stores.ingest.discovery.globs import Globs
 from frameweave.stores.ingest.discovery.walk import check_path
 from frameweave.stores.ingest.pipeline.indexing import check_not_empty
 from frameweave.stores.ingest.report import passed_over
+from frameweave.stores.model.languages import language_code
 from frameweave.tools import ToolRouter
 
 from ._indexes import checked_embedder, embed_missing, is_new_index, stored_vector_space
@@ -39,6 +40,8 @@ from .search import embedder_for
 # Counts folders and headings together. It is high so that no real folder exceeds it.
 MAX_DEPTH = 256
 RUNNERS_UP = 2
+SURE = 0.8
+"""From this confidence, a word that the documents lack is not worth correcting."""
 EXAMPLE = 'frameweave ask docs "what is a frame?"'
 
 
@@ -63,6 +66,7 @@ async def command(
     exclude_field: Sequence[str] = (),
     code: bool = False,
     db: str | None = None,
+    language: str | None = None,
 ) -> int:
     """Find the passage that answers a question, and say where it stands.
 
@@ -88,6 +92,8 @@ async def command(
         code: Read source files too, split at their definitions.
         db: Keep the index of the folder or file here, so that the next question reads and embeds
             only what has changed.
+        language: Stem every document as this language, such as de or german. The default is to
+            detect the language of each.
     """
     _check_arguments(path, question, extra)
     asked = _questions(question, queries)
@@ -102,6 +108,7 @@ async def command(
         "search_fields": search_field,
         "exclude_fields": exclude_field,
         "code": code,
+        "language": None if language is None else language_code(language),
     }
     async with _open_or_index(path, db, as_filter(scope), vectors, choices) as store:
         if scope is not None and not (await store.info()).passages:
@@ -119,7 +126,7 @@ async def command(
                     result = cast(ToolResult, await answers.receive())
                     failed |= result.error is not None
                     if queries is None:
-                        _show(result, query.text, json)
+                        await _show(result, store, query.text, json)
                     else:
                         _show_query_result(query, result)
             finally:
@@ -184,7 +191,9 @@ async def _open_or_index(
         if db is not None:
             raise UsageError(f"{shown(path)} is an index already: --db is for a folder or a file")
         if any(choices.values()):
-            raise UsageError("an index is searched whole: choose files and fields when you make it")
+            raise UsageError(
+                "an index is searched whole: choose files, fields and language when you make it"
+            )
         embedder = await _embedder_of_index(path, vectors)
         async with open_store(path, embedder=embedder, scope=scope, create=False) as store:
             yield store
@@ -239,7 +248,7 @@ def _is_index(path: Path) -> bool:
         return False  # Indexing it will say why it cannot be read.
 
 
-def _show(result: ToolResult, question: str, json: bool) -> None:
+async def _show(result: ToolResult, store: Store, question: str, json: bool) -> None:
     if result.error is not None and result.error.code == "invalid_arguments":
         raise InputError(f"the question cannot be used: {result.error.message}")
     answer: Answer = result.unwrap()
@@ -251,6 +260,8 @@ def _show(result: ToolResult, question: str, json: bool) -> None:
         from ._answer import show
 
         show(answer, question)
+    if answer.confidence < SURE and (corrected := await store.suggest(question)):
+        warn(f"did you mean: {corrected}")
 
 
 def _show_query_result(query: Query, result: ToolResult) -> None:

@@ -19,6 +19,7 @@ from frameweave.stores.ingest.discovery.globs import Globs
 from frameweave.stores.ingest.discovery.walk import check_path
 from frameweave.stores.ingest.pipeline.indexing import NothingToIndexError, check_not_empty
 from frameweave.stores.ingest.report import passed_over
+from frameweave.stores.model.languages import language_code
 
 from ._indexes import checked_embedder, embed_missing, is_new_index, stored_vector_space
 from ._terminal import print_json, progress_bar, safe, warn, warn_skipped
@@ -39,6 +40,7 @@ def command(
     exclude_field: Sequence[str] = (),
     code: bool = False,
     watch: bool = False,
+    language: str | None = None,
 ) -> None:
     """Read files into an index. Run it again to take in what has changed or been deleted.
 
@@ -60,6 +62,8 @@ def command(
         exclude_field: Keep this column or field out of the index altogether. May be repeated.
         code: Read source files too, split at their definitions.
         watch: Keep running, and index again whenever a file changes. Ctrl-C ends it.
+        language: Stem every document as this language, such as de or german. The default is to
+            detect the language of each.
     """
     if not paths:
         raise UsageError("name a file or folder, as in: frameweave index docs --db docs.db")
@@ -67,6 +71,7 @@ def command(
         check_path(path)
     if encoding is not None:
         check_encoding(encoding)
+    language = language and language_code(language)
     globs = Globs(include, exclude, code)
     if watch:
         from frameweave.stores.ingest.discovery.watching import changes
@@ -88,6 +93,7 @@ def command(
                 search_fields=search_field,
                 exclude_fields=exclude_field,
                 code=code,
+                language=language,
             )
 
     async def run() -> None:

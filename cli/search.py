@@ -7,6 +7,7 @@ from msgspec.structs import asdict
 
 from frameweave.frames import FrameweaveError, UsageError
 from frameweave.stores import Embedder, Store, open_store
+from frameweave.stores.core.store import stored_languages
 from frameweave.stores.embeddings import load_embedder
 from frameweave.stores.filters import Filter, as_filter
 from frameweave.stores.model.results import Mode, SearchResult
@@ -80,7 +81,7 @@ def command(
                 else:
                     from ._hits import show
 
-                    show(result, text)
+                    show(result, text, await stored_languages(store))
                     if not result.hits:
                         warn(await _why_no_hits(store, parsed))
                     if meant:

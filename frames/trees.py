@@ -34,6 +34,7 @@ class Evidence(Struct, frozen=True):
         in_section: those that are in it or in any passage under the same heading.
         similarity: its cosine with the query, if the store has vectors and their embedder.
         closeness: that cosine on a scale where the tree's median passage is 0 and the query is 1.
+        language: the code of the language in which it matched the query's words.
     """
 
     node_id: str
@@ -42,6 +43,7 @@ class Evidence(Struct, frozen=True):
     in_section: tuple[str, ...] = ()
     similarity: float | None = None
     closeness: float = 0.0
+    language: str = "en"
 
 
 class TreeNode(Struct, frozen=True):

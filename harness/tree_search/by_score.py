@@ -5,7 +5,7 @@ from collections import Counter
 
 from frameweave.frames import QueryTerm, UsageError
 from frameweave.stores.model.terms import query_terms, query_words, term_of, terms
-from frameweave.stores.trees.rerank import FILLER_TERMS, FILLER_WEIGHT, split_sentences
+from frameweave.stores.trees.rerank import FILLER_TERMS, FILLER_WEIGHT, in_language, split_sentences
 
 from .values import Candidate, Fork, titles
 
@@ -76,20 +76,23 @@ def _word_support(candidate: Candidate) -> float:
     """
     size = candidate.passages or 0
     words = candidate.terms or [QueryTerm(word, 1, 0) for word in {*query_words(candidate.query)}]
-    in_text = Counter(terms(candidate.leaf.text))
+    language = candidate.language
+    words = in_language(words, candidate.query, language)
+    in_text = Counter(terms(candidate.leaf.text, language))
     evidence = candidate.leaf.evidence
     if evidence is None:
         in_titles = set(terms(" ".join(titles(candidate.path))))
     else:
-        in_titles = set(map(term_of, evidence.in_titles))
+        in_titles = {term_of(word, language) for word in evidence.in_titles}
     # The first term of a sentence, table row or list item is usually its topic.
-    topics = {term for s in split_sentences(candidate.leaf.text) for term in query_terms(s)[:1]}
+    sentences = split_sentences(candidate.leaf.text)
+    topics = {term for sentence in sentences for term in query_terms(sentence, language)[:1]}
     # A word that a large tree never uses is the surest sign of a question about something else.
     unknown_word = KNOWN_WORD + (1 - KNOWN_WORD) * size / (size + SMALL_TREE / 2)
     matched = missing = 0.0
     subjects = 0
     for word in words:
-        term = term_of(word.word)
+        term = term_of(word.word, language)
         weight = math.log((size + SMALL_TREE + 1) / (word.passages + 0.5))
         if term in FILLER_TERMS:
             weight *= FILLER_WEIGHT

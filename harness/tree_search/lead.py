@@ -3,7 +3,7 @@
 import re
 
 from frameweave.stores.model.terms import find_matches, query_terms, term_of, terms
-from frameweave.stores.trees.rerank import FILLER_TERMS, FILLER_WEIGHT
+from frameweave.stores.trees.rerank import FILLER_TERMS, FILLER_WEIGHT, in_language
 
 from ..quoting import sentences
 from .values import Candidate
@@ -36,7 +36,7 @@ def lead_of(text: str, candidate: Candidate) -> str:
     prose, code = _spans(text)
 
     def score(span: tuple[int, int]) -> float:
-        found = set(terms(text[slice(*span)]))
+        found = set(terms(text[slice(*span)], candidate.language))
         return sum(weight for term, weight in weights.items() if term in found)
 
     scored = [(score(span), span) for span in prose]
@@ -47,14 +47,16 @@ def lead_of(text: str, candidate: Candidate) -> str:
         follows = _SAME_PARAGRAPH.fullmatch(text, end, next_start)
         if follows and next_end - start <= LEAD_LIMIT and not _ROW_OR_ITEM.match(text, next_start):
             end = next_end
-    return _shortened(text[start:end], candidate.query)
+    return _shortened(text[start:end], candidate)
 
 
 def _weights(candidate: Candidate) -> dict[str, float]:
-    weights = {term_of(term.word): term.weight for term in candidate.terms}
+    language = candidate.language
+    words = in_language(candidate.terms, candidate.query, language)
+    weights = {term_of(word.word, language): word.weight for word in words}
     weights = weights or dict.fromkeys(query_terms(candidate.query), 1.0)
     evidence = candidate.leaf.evidence
-    in_titles = set(map(term_of, evidence.in_titles)) if evidence else set()
+    in_titles = {term_of(word, language) for word in evidence.in_titles} if evidence else set()
     for term in weights:
         weights[term] *= FILLER_WEIGHT if term in FILLER_TERMS else 1
         weights[term] *= TITLE_WORD_WEIGHT if term in in_titles else 1
@@ -83,11 +85,12 @@ def _spans(text: str) -> tuple[list[tuple[int, int]], list[tuple[int, int]]]:
     return prose, code
 
 
-def _shortened(sentence: str, query: str) -> str:
+def _shortened(sentence: str, candidate: Candidate) -> str:
     """Cut a sentence that is too long, such as a record, to the part with its first match."""
     if len(sentence) <= LEAD_LIMIT:
         return sentence
-    first = next((start for start, _ in find_matches(sentence, query)), 0)
+    matches = find_matches(sentence, candidate.query, [candidate.language])
+    first = matches[0][0] if matches else 0
     start = max(0, min(first - LEAD_LIMIT // 4, len(sentence) - LEAD_LIMIT))
     if start:
         start = sentence.find(" ", start, first) + 1 or start

@@ -29,6 +29,11 @@ class Candidate(Struct, frozen=True):
     terms: tuple[QueryTerm, ...] = ()
     passages: int | None = None
 
+    @property
+    def language(self) -> str:
+        """The code of the language in which the passage matched the query."""
+        return self.leaf.evidence.language if self.leaf.evidence else "en"
+
 
 class Statement(Struct, frozen=True):
     """A sentence that a model wrote, and the exact `quote` from the cited passage behind it."""

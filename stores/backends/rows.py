@@ -8,8 +8,10 @@ from msgspec import Struct
 
 from frameweave.frames import InputError, WrongTypeError
 
+from ..model.detection import detect_language
 from ..model.documents import Document, Fact, Passage, Section, folder_id
-from ..model.terms import name_terms, terms
+from ..model.languages import language_code
+from ..model.terms import language_terms, name_terms, terms
 
 MAX_PASSAGE_LENGTH = 100_000
 MAX_TREE_DEPTH = 64
@@ -42,7 +44,8 @@ class PassageRow(Struct, frozen=True):
     """A passage and its terms.
 
     `titles` are those of its headings and its document's title and aliases. `body` are those of
-    its text. A first passage also has the `name_terms` of the aliases, and the keywords.
+    its text. A first passage also has the `name_terms` of the aliases, the keywords, and the
+    `language_terms`.
     """
 
     node_id: str
@@ -75,6 +78,8 @@ def check_document(document: Document) -> None:
     try:
         _check_children(document)
         _check_types(document)
+        if document.language is not None:
+            language_code(document.language)
         if len(msgspec.json.encode(dict(document.metadata))) > MAX_METADATA_BYTES:
             raise ValueError(f"its metadata is over the limit of {MAX_METADATA_BYTES:,} bytes")
     except UnicodeEncodeError:
@@ -160,7 +165,8 @@ class _Flattener:
         self.branches: list[BranchRow] = []
         self.passages: list[PassageRow] = []
         self._document = document
-        self._aliases = _alias_terms(document)
+        self._language = _language(document)
+        self._aliases = _alias_terms(document, self._language)
         self._number = 0
         path, parent_id = tuple(document.path), None
         for depth in range(len(path)):
@@ -175,7 +181,7 @@ class _Flattener:
         document, position = self._document, self._number
         node_id = f"{document.doc_id}#{position}"
         titles = _titles(document.title, path[len(document.path) :])
-        title_terms = terms(titles) + self._aliases
+        title_terms = terms(titles, self._language) + self._aliases
         place, before, length = len(self.branches), len(self.passages), 0
         for child in node.children:
             self._number += 1
@@ -196,9 +202,10 @@ class _Flattener:
     ) -> int:
         """Return the number of terms in its body."""
         # A record with only a title has it as its text too, and must not count double.
-        body = [] if passage.text == titles else terms(passage.text)
+        body = [] if passage.text == titles else terms(passage.text, self._language)
         if not self.passages:
-            body += _keyword_terms(self._document)
+            body += _keyword_terms(self._document, self._language)
+            body += language_terms(self._language)
             title_terms = title_terms + name_terms(self._document.aliases) * _NAME_REPEATS
         node_id, embedded = f"{self._document.doc_id}#{self._number}", _under(titles, passage.text)
         self.passages.append(
@@ -221,16 +228,30 @@ def _titles(title: str, headings: tuple[str, ...]) -> str:
     return "\n".join(dict.fromkeys(filter(None, (title, *headings))))
 
 
-def _alias_terms(document: Document) -> list[str]:
+def _language(document: Document) -> str:
+    if document.language is not None:
+        return language_code(document.language)
+    texts, pending = [document.title], [*document.children]
+    for node in pending:
+        if isinstance(node, Section):
+            pending += node.children
+        else:
+            texts.append(node.text)
+    return detect_language(texts)
+
+
+def _alias_terms(document: Document, language: str) -> list[str]:
     """Each term once, and none of the title's: a file's name often repeats its title."""
-    known = set(terms(document.title)) if document.aliases else ()
-    return [term for term in dict.fromkeys(terms("\n".join(document.aliases))) if term not in known]
+    known = set(terms(document.title, language)) if document.aliases else ()
+    found = terms("\n".join(document.aliases), language)
+    return [term for term in dict.fromkeys(found) if term not in known]
 
 
-def _keyword_terms(document: Document) -> Iterator[str]:
+def _keyword_terms(document: Document, language: str) -> Iterator[str]:
     """An id or an address often holds a copy of the title, which must not count again."""
-    title = set(terms(document.title)) if document.keywords else set()
-    for found in map(terms, document.keywords):
+    title = set(terms(document.title, language)) if document.keywords else set()
+    for keyword in document.keywords:
+        found = terms(keyword, language)
         yield from (t for t in found if t not in title) if title.issubset(found) else found
 
 

@@ -24,6 +24,7 @@ from ..model.results import Mode, Plan, SearchQuery, SearchResult, StoreInfo
 from ..model.terms import check_query, query_terms
 from ..model.vectors import EMBED_BATCH, Space, Vector, check_space, embed, to_vector
 from ..search.fusion import RANKERS, Search, check_search
+from ..search.languages import IndexLanguages
 from ..search.planner import Planner
 from ..search.resolver import Predicates, Resolver, check_predicates
 from ..search.spelling import suggest
@@ -71,7 +72,8 @@ class Store(Duplex):
             check_plain_function(f"the predicate {key!r}", function, "it is run in a thread")
         for filter in self._scope:
             check_predicates(filter, self._predicates)
-        self.trees = TreeStore(self._read, self._meaning)
+        self._languages = IndexLanguages()
+        self.trees = TreeStore(self._read, self._meaning, self._languages)
         self.memory = Memory(backend.memory)
 
     @property
@@ -90,7 +92,7 @@ class Store(Duplex):
         view = Store(
             self._backend, scope=(*self._scope, filter), predicates=self._predicates, name=self.name
         )
-        view._root = self._root
+        view._root, view._languages = self._root, self._languages
         return view
 
     async def search(
@@ -167,8 +169,16 @@ class Store(Duplex):
                 check_space((await snapshot.state()).space, *space)
             planner = Planner(snapshot, resolver, filter, enabled=request.planner)
             await planner.prepare()
+            languages = await resolver.languages()
             return await Search(
-                snapshot, resolver, planner, request, mode=mode, terms=terms, vector=vector
+                snapshot,
+                resolver,
+                planner,
+                request,
+                mode=mode,
+                terms=terms,
+                languages=languages,
+                vector=vector,
             ).run()
 
         return await self._in_snapshot(search)
@@ -190,7 +200,7 @@ class Store(Duplex):
 
         async def attempt() -> T:
             async with self._backend.snapshot() as snapshot:
-                return await read(snapshot, Resolver(snapshot, self._predicates, self._scope))
+                return await read(snapshot, self._resolver(snapshot))
 
         for _ in range(READ_ATTEMPTS - 1):
             with suppress(SnapshotLostError):
@@ -315,16 +325,24 @@ class Store(Duplex):
             found = await snapshot.fingerprints_of(scope, _ids(doc_ids))
         return {fingerprint.doc_id: fingerprint for fingerprint in found}
 
+    def _resolver(self, snapshot: Snapshot) -> Resolver:
+        return Resolver(snapshot, self._predicates, self._scope, self._languages)
+
     @asynccontextmanager
     async def _read(self) -> AsyncIterator[tuple[Snapshot, Where]]:
         async with self._backend.snapshot() as snapshot:
-            yield snapshot, await Resolver(snapshot, self._predicates, self._scope).scope()
+            yield snapshot, await self._resolver(snapshot).scope()
 
 
 async def stored_space(store: Store) -> Space | None:
     """Return the model and width of the index's vectors, or None. Cheaper than `Store.info`."""
     async with store._backend.snapshot() as snapshot:
         return (await snapshot.state()).space
+
+
+async def stored_languages(store: Store) -> tuple[str, ...]:
+    """Return English, then the code of each other language that a document is in."""
+    return await store._in_snapshot(lambda _, resolver: resolver.languages())
 
 
 async def make_rows(documents: Iterable[Document], *, checked: bool = False) -> list[DocumentRows]:

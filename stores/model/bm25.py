@@ -8,6 +8,9 @@ import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
+from .languages import ENGLISH
+from .terms import language_of
+
 K1, B = 1.2, 0.75
 """The usual values. FTS5, which ranks a SQLite index of format 1, has them built in."""
 SCALE = 2.0**36
@@ -29,10 +32,18 @@ def fts5_term_weight(holding: int, total: int) -> float:
 def query_weights(terms: Sequence[str], holding: Mapping[str, int], total: int) -> dict[str, float]:
     """The weight in a store's search of each term that occurs. A repeated term counts each time.
 
-    `holding` has the number of passages that contain each term, out of `total`.
+    `holding` has the number of passages that contain each term, out of `total`. A word's terms
+    in several languages, in the order of `search_terms`, share one weight. Otherwise the word would
+    seem rare in the language with the fewest documents, and those would always come first.
     """
+    words: list[set[str]] = []
+    for term in terms:
+        if not words or language_of(term) == ENGLISH:
+            words.append(set())
+        words[-1].add(term)
+    shared = {term: sum(holding.get(one, 0) for one in word) for word in words for term in word}
     return {
-        term: repeats * fts5_term_weight(holding[term], total)
+        term: repeats * fts5_term_weight(min(shared[term], total), total)
         for term, repeats in Counter(terms).items()
         if holding.get(term)
     }

@@ -121,6 +121,7 @@ class Document(Struct, frozen=True):
             them strongly favours its first passage.
         keywords: further text to find it by, searched as part of its first passage. Hits do not
             carry aliases or keywords.
+        language: whose stemmer and stop words apply, such as `"de"`. The default is to detect it.
     """
 
     doc_id: str
@@ -136,6 +137,7 @@ class Document(Struct, frozen=True):
     fingerprint: str = ""
     aliases: tuple[str, ...] = ()
     keywords: tuple[str, ...] = ()
+    language: str | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.doc_id, str) or not self.doc_id:

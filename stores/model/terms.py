@@ -1,22 +1,27 @@
 """Text to search terms. Every backend indexes these terms, so all agree on what matches.
 
-Case, accents and width are folded and English endings removed. Scripts written without spaces
+Case, accents and width are folded and endings removed. Scripts written without spaces
 are indexed by single characters and by pairs. A camelCase name is indexed whole and by its parts,
 and a stop word in capitals, such as US, also as it is written. A term never holds a space or a
 quote.
+
+A word's term in a language other than English is tagged, as in `de#haus`. So a query can be stemmed
+in every language of an index, and each passage is matched only by the rules of its own.
 """
 
 import re
 import string
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable
-from functools import lru_cache, reduce
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache, lru_cache, reduce
 from operator import iadd
 
-import Stemmer
-
 from frameweave.frames import InputError
+
+from .japanese import without_function_words
+from .languages import ENGLISH, stemmer
+from .stop_words import STOP_WORDS
 
 MAX_QUERY_LENGTH = 10_000
 MAX_TERM_LENGTH = 64
@@ -58,37 +63,48 @@ _HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z0-9])(?=[A-Z](?!s(?![a-z])|v[0-
 _LONGEST_QUERY_IN_CAPITALS = 3
 """In a longer query with no small letter, capitals do not mark an acronym."""
 
-_STOP_WORDS = frozenset(
-    """a about above after again against all also am an and any are arent as at be because been
-    before being below between both but by can cant could couldnt did didnt do does doesnt doing
-    dont down during each either etc few for from further had has have having he her here hers
-    him his how i if in into is isnt it its itself just may me might more most must my myself
-    neither no nor not of off on once only or other our ours out over own same shall she should
-    so some such than that the their theirs them themselves then there these they this those
-    through to too under until up us very was wasnt we were what when where whether which while
-    who whom whose why will with wont would you your yours""".split()  # noqa: SIM905
-)
+_STOP_WORDS = frozenset(STOP_WORDS[ENGLISH].split())
 _ACRONYMS = frozenset(word.upper() for word in _STOP_WORDS if len(word) > 1)
-
-# With no cache of its own, the stemmer keeps nothing between calls, and threads can share it.
-_stem = Stemmer.Stemmer("english", 0).stemWord
+# Numbers, codes, C++, acronyms and unspaced scripts are the same in every language.
+_IN_ANY_LANGUAGE = re.compile(rf"[0-9+#A-Z{_UNSPACED}]").search
+_TAGGED = re.compile("[a-z]{2}#").match
 
 
 @lru_cache(maxsize=65_536)
-def term_of(word: str) -> str:
+def term_of(word: str, language: str = ENGLISH) -> str:
     """Return the index term (the stem) of a word from `query_words`."""
-    return word if word in _ACRONYMS else str(_stem(word))
+    if language == ENGLISH or _IN_ANY_LANGUAGE(word):
+        return word if word in _ACRONYMS else stemmer(ENGLISH)(word)
+    return (tag_of(language) + (_fold(stemmer(language)(word)) or word))[:MAX_TERM_LENGTH]
+
+
+def tag_of(language: str) -> str:
+    """Return what the terms of a language's words start with."""
+    return "" if language == ENGLISH else f"{language}#"
+
+
+def language_of(term: str) -> str:
+    """Return the language that a term is tagged with, or English."""
+    return term[:2] if _TAGGED(term) else ENGLISH
+
+
+def language_terms(language: str) -> list[str]:
+    """Return the terms that mark a document as not English, and as being in this language."""
+    return [] if language == ENGLISH else ["##", f"##{language}"]
 
 
 class _TermsOfToken(dict[bytes, tuple[str, ...]]):
     """Remembers the terms of each token, the text between two spaces. Most tokens are repeats."""
+
+    def __init__(self, language: str) -> None:
+        self._language = language
 
     def __missing__(self, token: bytes) -> tuple[str, ...]:
         text = token.decode("utf-8", "surrogatepass")
         # Numbers are many, and would push the words out.
         if token.isdigit():
             return (text[:MAX_TERM_LENGTH],)
-        found = tuple(map(term_of, _indexed_words(text)))
+        found = tuple([term_of(word, self._language) for word in _indexed_words(text)])
         if len(token) <= _LONGEST_CACHED_TOKEN:
             if len(self) >= _CACHED_TOKENS:
                 self.clear()
@@ -96,13 +112,15 @@ class _TermsOfToken(dict[bytes, tuple[str, ...]]):
         return found
 
 
-_terms_of_token = _TermsOfToken().__getitem__
+@cache
+def _terms_of_token(language: str) -> Callable[[bytes], tuple[str, ...]]:
+    return _TermsOfToken(language).__getitem__
 
 
-def terms(text: str) -> list[str]:
+def terms(text: str, language: str = ENGLISH) -> list[str]:
     """Return the terms to index for `text`, in order and with repeats."""
     tokens = text.encode("utf-8", "surrogatepass").translate(_PLAIN_ASCII).split()
-    return reduce(iadd, map(_terms_of_token, tokens), [])
+    return reduce(iadd, map(_terms_of_token(language), tokens), [])
 
 
 def name_terms(names: Iterable[str]) -> list[str]:
@@ -114,15 +132,16 @@ def name_terms(names: Iterable[str]) -> list[str]:
     return [whole for whole in dict.fromkeys(wholes) if 1 < len(whole) <= MAX_TERM_LENGTH]
 
 
-def required_terms(query: str) -> list[str]:
+def required_terms(query: str, language: str = ENGLISH) -> list[str]:
     """Return the distinct terms that a passage needs in order to contain every query word.
 
     Raises `InputError` if the query is too long.
     """
-    return list(dict.fromkeys(map(term_of, _words(check_query(query), singles=False))))
+    words = _words(check_query(query), singles=False)
+    return list(dict.fromkeys(term_of(word, language) for word in words))
 
 
-def query_words(query: str) -> list[str]:
+def query_words(query: str, language: str = ENGLISH) -> list[str]:
     """Return the words to rank by, with repeats. Raises `InputError` if the query is too long.
 
     Stop words are kept only when the query has no other words. One that is written in capitals,
@@ -130,7 +149,12 @@ def query_words(query: str) -> list[str]:
     """
     words = _words(check_query(query), singles=False)
     shouted = query.isupper() and len(words) > _LONGEST_QUERY_IN_CAPITALS
-    telling = [word for word in words if word not in _STOP_WORDS] or words
+    stop_words = _stop_words(language)
+    content = words if query.isascii() else plain_words(without_function_words(query))
+    telling = [word for word in content if word not in stop_words]
+    if not telling and language != ENGLISH:
+        return query_words(query)
+    telling = telling or words
     seen: Counter[str] = Counter()
     kept = []
     for word in telling if shouted else _acronyms(query) + telling:
@@ -140,14 +164,34 @@ def query_words(query: str) -> list[str]:
     return kept
 
 
-def query_terms(query: str) -> list[str]:
+def query_terms(query: str, language: str = ENGLISH) -> list[str]:
     """Return the terms of `query_words`. Raises `InputError` if the query is too long."""
-    return [term_of(word) for word in query_words(query)]
+    return [term_of(word, language) for word in query_words(query, language)]
 
 
-def part_terms(query: str) -> list[str]:
+def search_terms(query: str, languages: Sequence[str]) -> list[str]:
+    """Return the terms of `query_words` in an index of these languages, which start with English.
+
+    Each word's English term is followed by its tagged terms, in those languages where it is no
+    stop word. Raises `InputError` if the query is too long.
+    """
+    kept = {language: set(query_words(query, language)) for language in languages[1:]}
+    return [
+        term
+        for word in query_words(query)
+        for term in word_terms(word, [ENGLISH, *(code for code in kept if word in kept[code])])
+    ]
+
+
+def word_terms(word: str, languages: Sequence[str]) -> list[str]:
+    """Return the distinct terms that a word has in these languages. No passage has two of them."""
+    return list(dict.fromkeys(term_of(word, language) for language in languages))
+
+
+def part_terms(query: str, languages: Sequence[str] = (ENGLISH,)) -> list[str]:
     """Return the distinct terms of the parts of the query's camelCase names, without stop words."""
-    return list(dict.fromkeys(term_of(part) for part in _parts(query) if part not in _STOP_WORDS))
+    parts = (part for part in _parts(query) if part not in _STOP_WORDS)
+    return list(dict.fromkeys(term for part in parts for term in word_terms(part, languages)))
 
 
 def plain_words(text: str) -> list[str]:
@@ -155,17 +199,23 @@ def plain_words(text: str) -> list[str]:
     return _words(text, singles=False)
 
 
-def find_matches(text: str, query: str) -> list[tuple[int, int]]:
+def find_matches(
+    text: str, query: str, languages: Sequence[str] = (ENGLISH,)
+) -> list[tuple[int, int]]:
     """Return the `(start, end)` spans of `text` that match a query word, merged and in order.
 
     Raises `InputError` if the query is too long.
     """
-    wanted = set(query_terms(query))
+    # A word that is a stop word in any of the languages is not worth showing.
+    shown = set(query_words(query))
+    shown = shown.intersection(*(query_words(query, code) for code in languages)) or shown
+    wanted = {term for word in shown for term in word_terms(word, languages)}
     spans: list[tuple[int, int]] = []
     for word in _AS_WRITTEN.finditer(text):
         start, end = word.span()
         if not _STARTS_UNSPACED(word[0]):
-            found = [(start, end)] if wanted.intersection(terms(word[0])) else []
+            held = (term for code in languages for term in terms(word[0], code))
+            found = [] if wanted.isdisjoint(held) else [(start, end)]
         else:
             pieces = ((at, min(at + size, end)) for at in range(start, end) for size in (1, 2))
             found = [(left, right) for left, right in pieces if _fold(text[left:right]) in wanted]
@@ -183,6 +233,12 @@ def check_query(query: str) -> str:
             f"the query has {len(query):,} characters, and the limit is {MAX_QUERY_LENGTH:,}"
         )
     return query
+
+
+@cache
+def _stop_words(language: str) -> frozenset[str]:
+    """English ones always count: most documents quote some English, and so do many questions."""
+    return _STOP_WORDS.union(plain_words(STOP_WORDS[language]))
 
 
 def _fold(text: str) -> str:

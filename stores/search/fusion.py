@@ -53,6 +53,7 @@ class Search:
         *,
         mode: str,
         terms: Sequence[str],
+        languages: Sequence[str],
         vector: Vector | None,
     ) -> None:
         self._reader = reader
@@ -60,7 +61,7 @@ class Search:
         self._request = request
         self._mode = mode
         self._terms = terms
-        self._text = TextRanker(reader, resolver, request.query, terms)
+        self._text = TextRanker(reader, resolver, request.query, languages)
         self._rankers: dict[str, RankFunction] = {
             "filter": reader.select,
             "text": self._text.rank,

@@ -1,36 +1,41 @@
 """Finds the passages under a heading, using only the backend protocol."""
 
 import asyncio
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from frameweave.frames import TreeNode
 
 from ..backends.protocol import Snapshot, read_ancestors
-from ..backends.where import NOTHING, Keys, Terms, Where, all_of
+from ..backends.where import NOTHING, Keys, Where, all_of
 from ..model.terms import required_terms, terms
+from .languages import with_every_word
 
 
-async def under_heading(snapshot: Snapshot, query: str, among: Where) -> Where:
+async def under_heading(
+    snapshot: Snapshot, query: str, among: Where, languages: Sequence[str]
+) -> Where:
     """Those of `among` that are below a section whose title has every word of `query`."""
-    if not (wanted := required_terms(query)):
+    if (words := with_every_word(query, languages)) == NOTHING:
         return NOTHING
     # Headings are indexed with each passage below them, so only these can be below one.
-    keys = [row.key for row in await snapshot.select(all_of(among, Terms(tuple(wanted))))]
+    keys = [row.key for row in await snapshot.select(all_of(among, words))]
     parents = await read_ancestors(snapshot, keys)
     branches = await snapshot.nodes(set(parents.values()))
-    return await asyncio.to_thread(_below, keys, parents, branches, set(wanted))
+    wanted = {code: set(required_terms(query, code)) for code in languages}
+    return await asyncio.to_thread(_below, keys, parents, branches, wanted)
 
 
 def _below(
     keys: Iterable[int],
     parents: Mapping[int, int],
     branches: Mapping[int, TreeNode],
-    wanted: set[str],
+    wanted: Mapping[str, set[str]],
 ) -> Keys:
     headings = {
         key
         for key, node in branches.items()
-        if node.kind == "section" and wanted.issubset(terms(node.title))
+        if node.kind == "section"
+        and any(needed.issubset(terms(node.title, code)) for code, needed in wanted.items())
     }
 
     def is_below(key: int) -> bool:

@@ -13,7 +13,14 @@ from ..backends.protocol import PassageReader, Scored
 from ..backends.where import AnyOf, Terms, Where, all_of
 from ..filters import TextFilter
 from ..model.results import Hit
-from ..model.terms import name_terms, part_terms, plain_words, required_terms
+from ..model.terms import (
+    name_terms,
+    part_terms,
+    plain_words,
+    required_terms,
+    search_terms,
+    word_terms,
+)
 from .resolver import Resolver
 
 MAX_LITERALS = 8
@@ -83,19 +90,22 @@ class TextRanker:
     """
 
     def __init__(
-        self, reader: PassageReader, resolver: Resolver, query: str, terms: Sequence[str]
+        self, reader: PassageReader, resolver: Resolver, query: str, languages: Sequence[str]
     ) -> None:
         self.held: dict[int, int] = {}
         self._reader = reader
         self._resolver = resolver
         self._literals = find_literals(query)
         self._names = name_terms([query])
+        terms = search_terms(query, languages)
         self._terms = [*terms, *self._names]
-        self._terms += [term for term in part_terms(query) if term not in terms]
+        self._terms += [term for term in part_terms(query, languages) if term not in terms]
         for literal in self._literals:
             # A phrase of stop words has to be found too.
-            if set(needed := required_terms(literal.spellings[0])).isdisjoint(self._terms):
-                self._terms += needed
+            text = literal.spellings[0]
+            if any(set(required_terms(text, code)).isdisjoint(self._terms) for code in languages):
+                words = dict.fromkeys(plain_words(text))
+                self._terms += [term for word in words for term in word_terms(word, languages)]
 
     async def rank(self, where: Where, limit: int) -> list[Scored]:
         """Return the best `limit` passages in `where`. No score depends on `where`."""

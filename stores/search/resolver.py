@@ -8,7 +8,7 @@ from typing import TypeAlias
 from frameweave.frames import UsageError
 
 from ..backends.protocol import Scored, Snapshot
-from ..backends.where import EVERYTHING, NOTHING, AllOf, AnyOf, Keys, Not, Terms, Where, all_of
+from ..backends.where import EVERYTHING, NOTHING, AllOf, AnyOf, Keys, Not, Where, all_of
 from ..filters import (
     AndFilter,
     FieldFilter,
@@ -25,8 +25,9 @@ from ..filters import (
 )
 from ..filters.arguments import did_you_mean
 from ..model.results import Hit
-from ..model.terms import query_terms, required_terms
+from ..model.terms import search_terms
 from .headings import under_heading
+from .languages import IndexLanguages, with_every_word
 
 Predicates: TypeAlias = Mapping[str, Callable[..., object]]
 
@@ -36,18 +37,33 @@ PREDICATE_BATCH = 256
 class Resolver:
     """Resolves filters against one snapshot, within one scope."""
 
-    def __init__(self, reader: Snapshot, predicates: Predicates, scope: Sequence[Filter]):
+    def __init__(
+        self,
+        reader: Snapshot,
+        predicates: Predicates,
+        scope: Sequence[Filter],
+        languages: IndexLanguages,
+    ):
         self._reader = reader
         self._predicates = predicates
         self._scope = scope
         self._resolved_scope: Where | None = None
+        self._index_languages = languages
+        self._languages: tuple[str, ...] = ()
+
+    async def languages(self) -> tuple[str, ...]:
+        """Return the languages of the index, in each of which a query's words are looked for."""
+        self._languages = self._languages or await self._index_languages.of(self._reader)
+        return self._languages
 
     async def scope(self) -> Where:
         """Return the condition for the scope. Each nested scope is resolved within the outer."""
         if self._resolved_scope is None:
             self._resolved_scope = EVERYTHING
             if self._scope:
-                outer = Resolver(self._reader, self._predicates, self._scope[:-1])
+                outer = Resolver(
+                    self._reader, self._predicates, self._scope[:-1], self._index_languages
+                )
                 parts = conjuncts(self._scope[-1])
                 self._resolved_scope = await outer.narrow(await outer.scope(), parts)
         return self._resolved_scope
@@ -72,7 +88,7 @@ class Resolver:
             case TextFilter():
                 return await self._text(filter)
             case HeadingFilter(query):
-                return await under_heading(self._reader, query, among)
+                return await under_heading(self._reader, query, among, await self.languages())
             case PredicateFilter():
                 return await self._passing(filter, among)
             case TemporalFilter():
@@ -84,12 +100,12 @@ class Resolver:
         raise UsageError(f"a store cannot evaluate a {type(filter).__name__}")
 
     async def _text(self, filter: TextFilter) -> Where:
-        if not (terms := required_terms(filter.query)):
-            return NOTHING
-        if filter.limit is None:
-            return Terms(tuple(terms))
-        where = all_of(await self.scope(), Terms(tuple(terms)))
-        return keys_of(await self._reader.rank_text(query_terms(filter.query), where, filter.limit))
+        languages = await self.languages()
+        words = with_every_word(filter.query, languages)
+        if filter.limit is None or words == NOTHING:
+            return words
+        terms, where = search_terms(filter.query, languages), all_of(await self.scope(), words)
+        return keys_of(await self._reader.rank_text(terms, where, filter.limit))
 
     async def _passing(self, filter: PredicateFilter, among: Where) -> Keys:
         function = self._predicates[filter.name]

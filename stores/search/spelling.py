@@ -16,7 +16,7 @@ from ..backends.protocol import Snapshot, VocabularyReader
 from ..backends.where import Terms, all_of
 from ..filters import TextFilter
 from ..model.results import Hit
-from ..model.terms import plain_words, query_words, term_of
+from ..model.terms import language_of, plain_words, query_words, tag_of, term_of
 from .resolver import Resolver
 
 CHECKED_WORDS = 32
@@ -34,7 +34,8 @@ async def suggest(snapshot: Snapshot, resolver: Resolver, query: str) -> str | N
     """Implement `Store.suggest`."""
     if not isinstance(snapshot, VocabularyReader):
         return None
-    scope, telling = await resolver.scope(), set(query_words(query))
+    scope, languages = await resolver.scope(), await resolver.languages()
+    telling = set.intersection(*(set(query_words(query, code)) for code in languages))
     fixes: dict[str, str] = {}
     for written in list(dict.fromkeys(_WORD.findall(query)))[:CHECKED_WORDS]:
         word = "".join(plain_words(written)[:1])
@@ -42,7 +43,9 @@ async def suggest(snapshot: Snapshot, resolver: Resolver, query: str) -> str | N
             continue
         if await snapshot.select(await resolver.narrow(scope, [TextFilter(word)]), 1):
             continue
-        vocabulary = await snapshot.vocabulary(_prefixes(word))
+        vocabulary = await snapshot.vocabulary(
+            {tag_of(code) + prefix for code in languages for prefix in _prefixes(word)}
+        )
         keys: list[list[int]] = []
         for term in await asyncio.to_thread(_near_terms, word, vocabulary):
             if rows := await snapshot.select(all_of(scope, Terms((term,))), PASSAGES_READ):
@@ -67,14 +70,16 @@ def _prefixes(word: str) -> set[str]:
 
 def _near_terms(word: str, vocabulary: Iterable[str]) -> list[str]:
     """The terms that could be the stem of what was meant, the likeliest first."""
-    stem, slips = term_of(word), _slips(word)
+    slips = _slips(word)
     near = []
     for term in vocabulary:
-        by_stem = distance(term, stem, score_cutoff=slips)
+        tag = tag_of(language := language_of(term))
+        stem, own = term.removeprefix(tag), term_of(word, language).removeprefix(tag)
+        by_stem = distance(stem, own, score_cutoff=slips)
         # A slip near the end can make the stemmer cut the word in another place.
-        by_start = distance(term, word[: len(term)], score_cutoff=slips)
-        if by_stem <= slips or (by_start <= slips and len(term) > len(word) / 2):
-            near.append((min(by_stem, by_start + 1), -len(term), term))
+        by_start = distance(stem, word[: len(stem)], score_cutoff=slips)
+        if by_stem <= slips or (by_start <= slips and len(stem) > len(word) / 2):
+            near.append((min(by_stem, by_start + 1), -len(stem), term))
     return [term for *_, term in sorted(near)]
 
 

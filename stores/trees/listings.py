@@ -14,7 +14,8 @@ FEW_LINKS = 0.3
 
 _VERSION = r"v?\d+\.\d+(?:\.[\dx]+)*(?:[-.]?(?:a|alpha|b|beta|rc|dev|post)\.?\d*)?"
 _LOG_NAME = re.compile(
-    r"(?:change[-_ ]?logs?|release[-_ ]?notes|what'?s[-_ ]?new|(?:version|release|revision) history)"
+    r"(?:change[-_ ]?logs?|release[-_ ]?notes|what'?s[-_ ]?new"
+    r"|(?:version|release|revision) history)"
     r"(?:[-_ ](?:in |for )?[\w. -]{0,24}\d)?(?:\.\w+)*|(?:changes|news|history)\.(?:md|rst|txt)",
     re.IGNORECASE,
 )

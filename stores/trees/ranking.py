@@ -19,11 +19,12 @@ from ..backends.protocol import Posting, Snapshot, Totals, read_ancestors
 from ..backends.rows import embedding_text
 from ..backends.where import Keys, Where
 from ..model.bm25 import term_score, term_weight
+from ..model.languages import ENGLISH
 from ..model.results import Hit
-from ..model.terms import query_words, term_of
+from ..model.terms import language_of, query_words, term_of, word_terms
 from ..model.vectors import Vector
 from .listings import asks_for_log, score_share
-from .rerank import FILLER_TERMS, SENTENCE_WEIGHT, PassageText, Reranker
+from .rerank import FILLER_TERMS, SENTENCE_WEIGHT, PassageText, Reranker, in_language
 
 RANKED_PASSAGES = 5000
 """Only this many top passages are kept. A branch with none of them counts as not matching."""
@@ -69,6 +70,7 @@ class Match:
     in_section: tuple[str, ...] = ()
     similarity: float | None = None
     closeness: float = 0.0
+    language: str = ENGLISH
 
 
 @dataclass(slots=True)
@@ -82,33 +84,34 @@ class Ranking:
 
 
 async def rank_tree(
-    snapshot: Snapshot, tree: Where, totals: Totals, query: str, meaning: Meaning | None
+    snapshot: Snapshot,
+    tree: Where,
+    totals: Totals,
+    query: str,
+    meaning: Meaning | None,
+    languages: Sequence[str],
 ) -> Ranking:
     """Rank the passages in `tree`, and order each node's children by their best passage.
 
     `totals` must be those of `tree`. Raises `InputError` if the query is too long.
     """
-    words = query_words(query)
-    repeats = Counter(map(term_of, words))
-    spelling = {term_of(word): word for word in reversed(words)}
     scorer = _Scorer(totals)
-    terms = []
-    for term, times in repeats.items():
-        postings = await snapshot.postings(term, tree)
-        weight = _idf(len(postings), totals.passages)
-        terms.append(QueryTerm(spelling[term], weight, len(postings)))
-        emphasis = times * (FILLER_SHARE if term in FILLER_TERMS else 1)
-        await asyncio.to_thread(scorer.add, spelling[term], emphasis, postings)
+    terms = await _score_words(snapshot, tree, scorer, query, languages)
     matches = await asyncio.to_thread(scorer.best)
+    # What is a stop word in the best passage's language says nothing of the question's weight.
+    telling = in_language(terms, query, matches[0].language if matches else ENGLISH)
     reader = _LeaderReader(snapshot, query)
-    wanted = RERANKED_PASSAGES if len(terms) > 2 else RERANKED_FOR_SHORT_QUESTION
+    wanted = RERANKED_PASSAGES if len(telling) > 2 else RERANKED_FOR_SHORT_QUESTION
     if leaders := await reader.leaders(matches, wanted):
         texts = list(map(reader.text, leaders))
-        reranker = Reranker(query, {term_of(term.word): term.weight for term in terms})
-        await asyncio.to_thread(_add_bonuses, leaders, texts, reranker, totals.passages)
+        rerankers = {
+            code: Reranker(query, in_language(terms, query, code), code)
+            for code in {match.language for match in leaders}
+        }
+        await asyncio.to_thread(_add_bonuses, leaders, texts, rerankers, totals.passages)
         matches[: len(leaders)] = sorted(leaders, key=_best_first)
     if meaning is not None:
-        reference_score = (1 + SENTENCE_WEIGHT) * sum(term.weight for term in terms)
+        reference_score = (1 + SENTENCE_WEIGHT) * sum(term.weight for term in telling)
         matches = await _blend(snapshot, tree, meaning.vector, matches, reference_score)
         leaders = await reader.leaders(matches, RERANKED_PASSAGES)
     reader.demote_listings(matches, len(leaders))
@@ -124,18 +127,41 @@ async def rank_tree(
     return ranking
 
 
+async def _score_words(
+    snapshot: Snapshot, tree: Where, scorer: "_Scorer", query: str, languages: Sequence[str]
+) -> list[QueryTerm]:
+    """Give the scorer the postings of each word, in every language where it is no stop word."""
+    words = query_words(query)
+    repeats = Counter(map(term_of, words))
+    spelling = {term_of(word): word for word in reversed(words)}
+    kept = {code: set(query_words(query, code)) for code in languages}
+    terms = []
+    for english, times in repeats.items():
+        word, postings = spelling[english], []
+        for term in word_terms(word, [code for code in languages if word in kept[code]]):
+            found = await snapshot.postings(term, tree)
+            postings += found
+            if (language := language_of(term)) != ENGLISH:
+                scorer.languages |= dict.fromkeys((posting.key for posting in found), language)
+        terms.append(QueryTerm(word, _idf(len(postings), scorer.totals.passages), len(postings)))
+        emphasis = times * (FILLER_SHARE if english in FILLER_TERMS else 1)
+        await asyncio.to_thread(scorer.add, word, emphasis, postings)
+    return terms
+
+
 class _Scorer:
     """BM25 of passages and of whole sections, one term at a time."""
 
     def __init__(self, totals: Totals) -> None:
-        self._totals = totals
+        self.totals = totals
+        self.languages: dict[int, str] = {}
         self._matches: dict[int, Match] = {}
         self._section_of: dict[int, int] = {}
         self._section_scores: defaultdict[int, float] = defaultdict(float)
         self._section_words: defaultdict[int, tuple[str, ...]] = defaultdict(tuple)
 
     def add(self, word: str, emphasis: float, postings: list[Posting]) -> None:
-        passages, _, sections, length = self._totals
+        passages, _, sections, length = self.totals
         weight = emphasis * _idf(len(postings), passages)
         counts: dict[int, int] = {}
         lengths: dict[int, int] = {}
@@ -161,6 +187,7 @@ class _Scorer:
         for key, match in self._matches.items():
             section = self._section_of[key]
             match.score += SECTION_SHARE * (self._section_scores[section] - match.score)
+            match.language = self.languages.get(key, ENGLISH)
             match.in_section = self._section_words[section]
         return heapq.nsmallest(RANKED_PASSAGES, self._matches.values(), key=_best_first)
 
@@ -195,7 +222,7 @@ class _LeaderReader:
 
     def text(self, match: Match) -> PassageText:
         hit = self._hits[match.key]
-        in_titles = frozenset(map(term_of, match.in_titles))
+        in_titles = frozenset(term_of(word, match.language) for word in match.in_titles)
         return PassageText(hit.text, "".join(hit.path[-1:]), in_titles)
 
     def embedded_text(self, match: Match) -> str:
@@ -213,14 +240,15 @@ class _LeaderReader:
 
 
 def _add_bonuses(
-    matches: list[Match], texts: list[PassageText], reranker: Reranker, passages: int
+    matches: list[Match], texts: list[PassageText], rerankers: Mapping[str, Reranker], passages: int
 ) -> None:
     """Add the reranker's bonuses. They are never negative, so these matches stay in the lead."""
-    phrases = list(map(reranker.phrases_in, texts))
-    literals = list(map(reranker.literals_in, texts))
+    readers = [(rerankers[m.language], text) for m, text in zip(matches, texts, strict=True)]
+    phrases = [reranker.phrases_in(text) for reranker, text in readers]
+    literals = [reranker.literals_in(text) for reranker, text in readers]
     holding = Counter(item for found in (*phrases, *literals) for item in found)
     for match, passage, counts, verbatim in zip(matches, texts, phrases, literals, strict=True):
-        match.score += reranker.bonus(passage)
+        match.score += rerankers[match.language].bonus(passage)
         match.score += LITERAL_WEIGHT * sum(_idf(holding[item], passages) for item in verbatim)
         for pair, count in counts.items():
             weight = PHRASE_WEIGHT * _idf(holding[pair], passages)

@@ -6,11 +6,14 @@ question's words side by side, in one sentence or table row, or in the heading r
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from itertools import pairwise
 from typing import NamedTuple
 
-from ..model.terms import MAX_QUERY_LENGTH, query_terms, terms
+from frameweave.frames import QueryTerm
+
+from ..model.languages import ENGLISH
+from ..model.terms import MAX_QUERY_LENGTH, query_terms, query_words, term_of, terms
 
 # Words that shape a question in English without naming its subject.
 _FILLERS = """able across actually after again all allow already always another anyone anything
@@ -54,21 +57,31 @@ def split_sentences(text: str) -> list[str]:
     return _SENTENCE_END.split(text[:MAX_QUERY_LENGTH])
 
 
-class Reranker:
-    """Scores passages for one question. `weights` has the IDF of each of its terms."""
+def in_language(words: Iterable[QueryTerm], query: str, language: str) -> list[QueryTerm]:
+    """Return those of a query's `words` that are not stop words in `language`."""
+    if language == ENGLISH:
+        return list(words)
+    kept = set(query_words(query, language))
+    return [word for word in words if word.word in kept]
 
-    def __init__(self, query: str, weights: Mapping[str, float]) -> None:
-        self._weights = weights
-        self._words = terms(query)
+
+class Reranker:
+    """Scores the passages of one language for one question, whose `words` have their IDF."""
+
+    def __init__(self, query: str, words: Iterable[QueryTerm], language: str) -> None:
+        self._language = language
+        self._weights = {term_of(word.word, language): word.weight for word in words}
+        self._words = terms(query, language)
         # An article says nothing: "a path" is no nearer to the question than "paths".
         self._pairs = {p for p in pairwise(self._words) if _ARTICLES.isdisjoint(p)}
-        self._phrases = set(pairwise(query_terms(query)))
+        self._phrases = set(pairwise(query_terms(query, language)))
         self._subject = _to_define(self._words)
         self._literals = _literals(query)
 
     def phrases_in(self, passage: PassageText) -> Counter[tuple[str, str]]:
         """Count the question's adjacent word pairs in the passage, ignoring stop words in both."""
-        words = query_terms(passage.text[:MAX_QUERY_LENGTH]) if self._phrases else []
+        text = passage.text[:MAX_QUERY_LENGTH]
+        words = query_terms(text, self._language) if self._phrases else []
         return Counter(filter(self._phrases.__contains__, pairwise(words)))
 
     def literals_in(self, passage: PassageText) -> list[str]:
@@ -77,8 +90,8 @@ class Reranker:
 
     def bonus(self, passage: PassageText) -> float:
         """Return the amount to add to the passage's BM25 score. It is never negative."""
-        sentences = [terms(sentence) for sentence in split_sentences(passage.text)]
-        heading = terms(passage.heading)
+        sentences = [terms(sentence, self._language) for sentence in split_sentences(passage.text)]
+        heading = terms(passage.heading, self._language)
         in_heading = self._weigh(passage.in_titles.intersection(heading))
         in_sentence = max(self._weigh(passage.in_titles.union(words)) for words in sentences)
         pairs = {pair for words in (heading, *sentences) for pair in pairwise(words)}

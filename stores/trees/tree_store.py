@@ -18,6 +18,7 @@ from ..model.documents import ROOT
 from ..model.lru import LruCache
 from ..model.terms import query_words
 from ..model.vectors import Space, check_space
+from ..search.languages import IndexLanguages
 from .ranking import Meaning, Ranking, rank_tree
 
 MAX_PAGE = 1000
@@ -39,10 +40,11 @@ class TreeStore(Duplex):
     accepts = (TreeQuery,)
     idempotent = True
 
-    def __init__(self, read: Read, embed: Embed) -> None:
+    def __init__(self, read: Read, embed: Embed, languages: IndexLanguages) -> None:
         super().__init__()
         self._read = read
         self._embed = embed
+        self._languages = languages
         self._rankings: LruCache[tuple[int, Where, str], Ranking] = LruCache(CACHED_QUESTIONS)
         self._totals: tuple[int, Where, Totals] | None = None
 
@@ -88,7 +90,8 @@ class TreeStore(Duplex):
             check_space(stored, *space)
         if (totals := self._totals) is None or totals[:2] != (version, tree):
             totals = self._totals = (version, tree, await snapshot.totals(tree))
-        ranking = await rank_tree(snapshot, tree, totals[2], query, meaning)
+        languages = await self._languages.of(snapshot)
+        ranking = await rank_tree(snapshot, tree, totals[2], query, meaning, languages)
         self._rankings.put(cache_key, ranking)
         return ranking
 
@@ -169,6 +172,7 @@ def _scored(key: int, nodes: dict[int, TreeNode], ranking: Ranking) -> TreeNode:
         match.in_section,
         match.similarity,
         match.closeness,
+        match.language,
     )
     text = leaf.text if key == match.key else leaf.text[:PREVIEW_LENGTH]
     return replace(nodes[key], text=text, score=match.score, evidence=evidence)

@@ -6,6 +6,8 @@ from collections.abc import Generator, Iterator
 from functools import partial
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from frameweave.frames import InputError
 
 from ...backends.rows import check_document
@@ -126,7 +128,8 @@ class BatchReader:
             return None
         if file.format not in RECORD_FORMATS:
             self.present.add(file.name)
-        return document
+        language = self._options.language
+        return document if language is None else replace(document, language=language)
 
     def _skip(self, file: File, reason: str, line: int | None = None) -> None:
         self._tally.skipped.add(file.source, reason, line)

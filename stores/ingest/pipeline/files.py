@@ -60,7 +60,7 @@ def read_file(
     data = read_bytes(file.path, _LIMITS.get(file.format, FILE_LIMIT))
     encoding = options.encoding
     stated = encoding.encode() if encoding and not is_utf8(data) else b""
-    hashed = digest(data, stated, options.fields.fingerprint)
+    hashed = digest(data, stated, options.fingerprint)
 
     def version(targets: Iterable[str]) -> _FileVersion:
         return _FileVersion(hashed, {target: links.resolve(target, file) for target in targets})

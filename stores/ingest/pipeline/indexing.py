@@ -13,6 +13,7 @@ from frameweave.frames.checks import check_plain_function
 from ...backends.rows import DocumentRows
 from ...core.store import Store, make_rows, put_rows
 from ...model.documents import Document, Fingerprint
+from ...model.languages import language_code
 from ..decoding import check_encoding
 from ..discovery.catalog import Catalog
 from ..discovery.globs import Globs
@@ -47,6 +48,7 @@ async def index_paths(
     search_fields: Names = (),
     exclude_fields: Names = (),
     code: bool = False,
+    language: str | None = None,
 ) -> IndexReport:
     """Bring `store` up to date with these files and folders, which are only read.
 
@@ -61,11 +63,12 @@ async def index_paths(
         search_fields: of records and front matter, search only these. The rest are metadata.
         exclude_fields: store nothing of these fields, not even as metadata.
         code: read source files too. So does naming one, or a pattern such as `*.py` in `include`.
+        language: of every document, such as `"de"`. The default is to detect that of each.
 
     Raises:
         InputError: a path is missing or unreadable, or no file under them has a supported format.
-        UsageError: `paths` is empty, `on_progress` is not a plain function, `encoding` is unknown,
-            or a pattern is invalid.
+        UsageError: `paths` is empty, `on_progress` is not a plain function, `encoding` or
+            `language` is unknown, or a pattern is invalid.
     """
     paths = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
     if not paths:
@@ -75,7 +78,8 @@ async def index_paths(
     if encoding is not None:
         check_encoding(encoding)
     globs = Globs(_listed(include), _listed(exclude), code)
-    options = ReadOptions(encoding, FieldSelection(_listed(search_fields), _listed(exclude_fields)))
+    fields = FieldSelection(_listed(search_fields), _listed(exclude_fields))
+    options = ReadOptions(encoding, fields, None if language is None else language_code(language))
     tally = ReportBuilder()
     known = {old.origin: old async for old in store.fingerprints() if old.origin}
     catalog = await run_sync(Catalog, paths, known, tally, globs)

@@ -6,7 +6,13 @@ from ..structure.selection import FieldSelection
 
 
 class ReadOptions(NamedTuple):
-    """`encoding` is for files that are not Unicode, and None to guess."""
+    """`encoding` is for files that are not Unicode. It and `language` are None to guess."""
 
     encoding: str | None
     fields: FieldSelection
+    language: str | None = None
+
+    @property
+    def fingerprint(self) -> bytes:
+        """Changes with the options that change what is stored for the same text."""
+        return self.fields.fingerprint + (self.language or "").encode()

@@ -26,7 +26,7 @@ from ..structure.fields import (
 )
 from ..structure.rows import ID_NAMES, KNOWN_NAMES, TEXT_NAMES, RecordRow, RowProblem
 from ..structure.sections import TITLE_LIMIT
-from ..structure.selection import FieldSelection, leaves
+from ..structure.selection import leaves
 from ..structure.splitting import split_text
 from .files import digest
 from .front_matter import file_names
@@ -50,13 +50,11 @@ def read_records(
     reader = load_reader(file.format)
     if file.format != "workbook":
         encoding = find_encoding(stream, options.encoding, partial(tally.warnings.add, file.source))
-        yield from _RecordConverter(file, tally, options.fields).convert(
-            reader.rows(stream, encoding)
-        )
+        yield from _RecordConverter(file, tally, options).convert(reader.rows(stream, encoding))
         return
     sheet_of: dict[str, str] = {}
     for sheet, rows in reader.sheets(stream):
-        for record in _RecordConverter(file, tally, options.fields, sheet).convert(rows):
+        for record in _RecordConverter(file, tally, options, sheet).convert(rows):
             # Each sheet is a table of its own, so two may have the same id.
             is_first = sheet_of.setdefault(record.doc_id, sheet) == sheet
             yield (
@@ -70,13 +68,14 @@ class _RecordConverter:
     """Turns the rows of one file or sheet into documents, and numbers those that have no id."""
 
     def __init__(
-        self, file: File, tally: ReportBuilder, selection: FieldSelection, sheet: str = ""
+        self, file: File, tally: ReportBuilder, options: ReadOptions, sheet: str = ""
     ) -> None:
         in_sheet = [sheet] if sheet else []
         self._file = file
         self._name = "/".join((file.name, *in_sheet))
         self._label = f"sheet {sheet}: " if sheet else ""
-        self._selection = selection
+        self._options = options
+        self._selection = selection = options.fields
         self._names = () if selection.is_narrowed else (*file_names(file.source), *in_sheet)
         self._tally = tally
         self._folders = (*filter(None, file.name.split("/")), *in_sheet)
@@ -131,9 +130,7 @@ class _RecordConverter:
             source=self._file.source,
             path=(*self._folders, title[:TITLE_LIMIT] or doc_id),
             origin=self._file.origin,
-            fingerprint=record_fingerprint(
-                digest(content, self._selection.fingerprint), self._file
-            ),
+            fingerprint=record_fingerprint(digest(content, self._options.fingerprint), self._file),
             keywords=tuple(keywords),
         )
 
