@@ -1,9 +1,10 @@
 """How often tree search cites the right place, beside flat BM25, and how often it declines.
 
-    python -m benchmarks.answers DATA [--embed] [--cache FOLDER]
+    python -m benchmarks.answers DATA [--embed] [--threads N] [--cache FOLDER] [--only NAME]
 
-DATA holds `rust-book/` (`src/`, `questions.jsonl`) and `fairytaleqa/` (BEIR files). The flat
-baseline is SQLite's own FTS5 with the Porter stemmer, and shares no ranking code with the store.
+DATA holds `fairytaleqa/` (BEIR files) and any folders like `rust-book/`, with the documents in
+`src/` and a `questions.jsonl` of `text`, `kind` and `gold` (`source`, `start_line`, `end_line`).
+The flat baseline is SQLite's own FTS5 with the Porter stemmer, and shares no code with the store.
 """
 
 import argparse
@@ -22,7 +23,7 @@ from typing import Any
 
 from frameweave.frames import ToolCall, TreeNode, TreeQuery
 from frameweave.harness import TreeSearch
-from frameweave.stores import Store, open_store
+from frameweave.stores import Embedder, Store, open_store
 from frameweave.stores.embeddings import OnnxEmbedder
 from frameweave.stores.filters import field_filter
 from frameweave.stores.ingest import index_paths
@@ -117,13 +118,12 @@ async def compare(table: Table, stores: Iterable[Store], questions: list[Questio
 
 
 @asynccontextmanager
-async def indexed(path: Path, db: Path, embed: bool) -> AsyncIterator[list[Store]]:
-    embedder = OnnxEmbedder() if embed else None
+async def indexed(path: Path, db: Path, embedder: Embedder | None) -> AsyncIterator[list[Store]]:
     async with open_store(db, embedder=embedder) as store, open_store(db) as text_only:
         await index_paths(store, path)
         if embedder is not None:
             await store.reembed(embedder)
-        yield [text_only, store] if embed else [text_only]
+        yield [text_only, store] if embedder else [text_only]
 
 
 def rows(path: Path) -> list[dict[str, Any]]:
@@ -142,18 +142,18 @@ def one_of(doc_ids: set[str]) -> Callable[[TreeNode], bool]:
     return lambda leaf: leaf.doc_id in doc_ids
 
 
-async def rust_book(folder: Path, db: Path, embed: bool) -> Table:
+async def documentation(folder: Path, db: Path, embedder: Embedder | None) -> Table:
     questions = [
         Question(row["text"], row["kind"], starts_in(row["gold"]) if row["gold"] else None)
         for row in rows(folder / "questions.jsonl")
     ]
     table = Table()
-    async with indexed(folder / "src", db, embed) as stores:
+    async with indexed(folder / "src", db, embedder) as stores:
         await compare(table, stores, questions)
     return table
 
 
-async def fairytaleqa(folder: Path, db: Path, embed: bool) -> Table:
+async def fairytaleqa(folder: Path, db: Path, embedder: Embedder | None) -> Table:
     relevant: dict[str, set[str]] = defaultdict(set)
     with (folder / "qrels.tsv").open(encoding="utf-8") as file:
         for row in csv.DictReader(file, delimiter="\t"):
@@ -163,14 +163,11 @@ async def fairytaleqa(folder: Path, db: Path, embed: bool) -> Table:
         question = Question(query["text"], "", one_of(relevant[query["_id"]]))
         stories[query["metadata"]["story"]].append(question)
     table = Table()
-    async with indexed(folder / "corpus.jsonl", db, embed) as stores:
+    async with indexed(folder / "corpus.jsonl", db, embedder) as stores:
         for story, questions in stories.items():
             scope = field_filter("path", contains=story)
             await compare(table, (store.scoped(scope) for store in stores), questions)
     return table
-
-
-SETS = {"rust-book": rust_book, "fairytaleqa": fairytaleqa}
 
 
 def main() -> None:
@@ -178,13 +175,20 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="the folder that holds the data sets")
     parser.add_argument("--embed", action="store_true", help="also search with vectors")
     parser.add_argument("--cache", type=Path, help="a folder to keep the indexes in")
-    parser.add_argument("--only", choices=SETS)
+    parser.add_argument("--threads", type=int, help="for the embedding model")
+    parser.add_argument("--only", help="the name of one set")
     options = parser.parse_args()
+    sets = {path.parent.name: documentation for path in options.data.glob("*/questions.jsonl")}
+    if (options.data / "fairytaleqa").is_dir():
+        sets["fairytaleqa"] = fairytaleqa
+    if not sets or options.only not in (None, *sets):
+        parser.error(f"{options.data} holds these sets: {', '.join(sets) or 'none'}")
+    embedder = OnnxEmbedder(threads=options.threads) if options.embed else None
     with tempfile.TemporaryDirectory() as scratch:
         cache = options.cache or Path(scratch)
         cache.mkdir(parents=True, exist_ok=True)
-        for name in [options.only] if options.only else SETS:
-            measure = SETS[name](options.data / name, cache / f"{name}.db", options.embed)
+        for name in [options.only] if options.only else sets:
+            measure = sets[name](options.data / name, cache / f"{name}.db", embedder)
             asyncio.run(measure).show(name)
 
 

@@ -254,14 +254,16 @@ async def _show(result: ToolResult, store: Store, question: str, json: bool) -> 
     answer: Answer = result.unwrap()
     if answer.status == "found" and answer.reason:
         warn(f"no answer was written: {answer.reason}")
+    meant = await store.suggest(question) if answer.confidence < SURE else None
     if json:
-        print_json(_answer_fields(answer))
-    else:
-        from ._answer import show
+        print_json(_answer_fields(answer) | ({"did_you_mean": meant} if meant else {}))
+        return
+    from ._answer import show
 
-        show(answer, question)
-    if answer.confidence < SURE and (corrected := await store.suggest(question)):
-        warn(f"did you mean: {corrected}")
+    show(answer, question)
+    if meant:
+        sys.stdout.flush()
+        warn(f"did you mean: {meant}")
 
 
 def _show_query_result(query: Query, result: ToolResult) -> None:

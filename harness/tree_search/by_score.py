@@ -17,6 +17,11 @@ SMALL_TREE = 100
 """In a tree of fewer passages than this, a rare or absent word is weak evidence."""
 SHORT_QUESTION = 3
 CLOSENESS_WEIGHT = 1.3
+COSINE_WEIGHT = 1.45
+UNRELATED_COSINE = 0.2
+"""If the median passage's cosine is below this, the model gives unrelated texts about 0."""
+CHANCE_WORDS = 0.8
+"""What shared words are worth when the vectors say that the passage is unrelated."""
 SHORTEST_OPENING = 60
 
 
@@ -65,8 +70,16 @@ class ScoreEvaluator:
     def support(self, candidate: Candidate) -> float:
         """Return how well the passage matches, by words or by vector: from 0 to 1 in any tree."""
         evidence = candidate.leaf.evidence
-        by_meaning = min(1.0, CLOSENESS_WEIGHT * evidence.closeness) if evidence else 0.0
-        return max(_word_support(candidate), by_meaning)
+        by_words = _word_support(candidate)
+        if evidence is None or (cosine := evidence.similarity) is None:
+            return by_words
+        by_meaning = CLOSENESS_WEIGHT * evidence.closeness
+        median = (cosine - evidence.closeness) / max(1 - evidence.closeness, 1e-3)
+        if median < UNRELATED_COSINE:
+            # Closeness understates a question on the whole tree's subject, which lifts the median.
+            by_meaning = max(by_meaning, COSINE_WEIGHT * cosine)
+            by_words *= CHANCE_WORDS if cosine < UNRELATED_COSINE else 1
+        return min(1.0, max(by_words, by_meaning))
 
 
 def _word_support(candidate: Candidate) -> float:

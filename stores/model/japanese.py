@@ -8,7 +8,7 @@ _FUNCTION = f"""{_PARTICLE}|です|でした|でしょう|ます|ました|ま�
     |したい|され|でき|ある|あり|いる|なる|なり|ない|いい|よい|こと|もの|ため|これ|それ|この|その
     |どう|どの|どこ|どれ|どんな|どちら|いつ|だれ|なぜ|なに|なん|いくら|いくつ|よう|くらい|ぐらい
     |やって|[かしたてだいなるれねよば]"""
-_LEADING = re.compile(_PARTICLE)
+_LEADING = re.compile(f"(?!です|でし|でき)(?:{_PARTICLE})")
 _ONLY_FUNCTION = re.compile(rf"(?:{_FUNCTION})", re.VERBOSE)
 _LONGEST_FUNCTION = 4
 

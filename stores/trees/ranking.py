@@ -10,7 +10,6 @@ import heapq
 from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from statistics import fmean
 from typing import NamedTuple
 
 from frameweave.frames.trees import QueryTerm
@@ -42,10 +41,10 @@ RERANKED_FOR_SHORT_QUESTION = 100
 MOST_READ = 300
 """Logs and lists do not count as reranked passages, until this many have been read in all."""
 
-VECTOR_WEIGHT = 1.1
+VECTOR_WEIGHT = 0.7
 DOCUMENT_WEIGHT = 0.6
 DOCUMENT_PASSAGES = 3
-"""A document is as close to the question as the mean of this many of its closest passages."""
+"""Each passage gains from the closeness of this many in its document, the closest ones."""
 TOKEN_WEIGHT = 1.25
 TOKEN_MATCHED_PASSAGES = 5
 """Each is run through the embedding model again."""
@@ -281,7 +280,7 @@ async def _blend(
         documents[document].append(match)
     for passages in documents.values():
         # A page on the question's subject beats a stray mention in a page on another.
-        subject = fmean(match.closeness for match in passages[:DOCUMENT_PASSAGES])
+        subject = sum(match.closeness for match in passages[:DOCUMENT_PASSAGES]) / DOCUMENT_PASSAGES
         for match in passages:
             if match.score or match.closeness:
                 match.score += VECTOR_WEIGHT * match.closeness + DOCUMENT_WEIGHT * subject

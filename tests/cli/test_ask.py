@@ -134,6 +134,7 @@ def test_deep_folders_long_passages_and_escapes_are_handled(ask, tmp_path):
         (["manual", "a" * (MAX_QUERY + 1)], str(MAX_QUERY)),
         (["manual", "q", "--filter", "text("], "syntax error"),
         (["manual", "q", "--filter", 'text("absent")'], "no passage passes"),
+        (["manual", "q", "--language", "elvish"], "no stemmer"),
         (["manual", "q", "--timeout", "0"], "--timeout"),
         (["manual", "q", "--base-url", "http://127.0.0.1/v1"], "needs --model"),
     ],
@@ -276,3 +277,8 @@ def test_slow_embedding_shows_progress_outside_a_terminal(ask, folder, server, m
 def test_the_extensions_that_were_passed_over_are_listed(ask, folder):
     (folder / "old.doc").touch()
     assert "[1 .doc]" in ask(folder, "vinegar").err
+
+
+def test_a_misspelt_word_gets_a_suggestion(ask, folder):
+    assert "did you mean: vinegar" in ask(folder, "vinnegar").err
+    assert json.loads(ask(folder, "vinnegar", "--json").out)["did_you_mean"] == "vinegar"

@@ -91,3 +91,49 @@ async def test_a_small_handbook_answers_about_what_a_row_or_sentence_opens_with(
     sections = ("Travel", text), ("Office", "The doors open at eight.")
     assert (await ask("How much can I spend on a taxi?", *sections)).text == text
     assert (await ask("How much does a giraffe weigh?", *sections)).status == "no_evidence"
+
+
+EXPLAINED = "Guide", "To send requests through a proxy, give its address to the client you make."
+
+
+@pytest.mark.parametrize(
+    "listing",
+    [
+        ("Changelog", "Proxy support for the proxy option."),
+        ("1.2.0 (3rd May, 2024)", "Added", "Proxy support."),
+        ("Version 8.1", "Proxy support."),
+        ("Links", "- [Proxy](proxy.md)\n- [Proxy setup](setup.md): about it"),
+        ("Start", ".. toctree::\n   :maxdepth: 1\n\n   proxy"),
+        ("See also", "Proxy"),
+    ],
+)
+@pytest.mark.parametrize("copies", [1, 30])
+async def test_a_page_that_explains_beats_those_that_list_or_log(listing, copies):
+    others = [("Other", "A page of the usual length, on something else. " * 3)] * 20
+    answer = await ask("what about a proxy?", *[listing] * copies, *others, EXPLAINED)
+    assert answer.text == EXPLAINED[1]
+
+
+async def test_a_log_still_answers_what_only_it_can_and_a_numbered_heading_is_no_log():
+    log = "Changelog", "1.2.0 - 2024-05-03", "Proxy support, and gzip."
+    assert (await ask("which version has a proxy?", log, EXPLAINED)).text == log[-1]
+    assert (await ask("gzip", log, EXPLAINED)).text == log[-1]
+    assert (await ask("proxy", ("3.2 Options", "A proxy."), EXPLAINED)).text == "A proxy."
+
+
+async def test_an_embedder_that_matches_tokens_decides_among_the_best():
+    class Flat:
+        model = "flat"
+
+        async def embed(self, texts):
+            return [[1.0]] * len(texts)
+
+    class Matching(Flat):
+        async def match_tokens(self, query, texts):
+            return [float("drips" in text) for text in texts]
+
+    texts = ["The tap shines.", "The tap drips a bit."]
+    for embedder, expected in zip((Flat(), Matching()), texts, strict=True):
+        async with open_store(":memory:", embedder=embedder) as store:
+            await store.put(Document(f"{n}", (Passage(text),)) for n, text in enumerate(texts))
+            assert (await TreeSearch(store).ask("tap")).text == expected

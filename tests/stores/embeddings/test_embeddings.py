@@ -284,3 +284,10 @@ async def test_the_stated_prompts_are_used_unless_replaced(stating):
     stated = OnnxEmbedder(folder, threads=1)
     assert await stated.embed(["cat"]) == await bare.embed(["passage: cat"])
     assert await stated.embed_query("cat") == await bare.embed_query("query: cat")
+
+
+async def test_tokens_match_a_paraphrase_better_than_another_subject(model_folder):
+    texts = ["the faucet leaks", "Our tap drips all night.", "Taxes are due in April."]
+    same, near, far = await OnnxEmbedder(model_folder).match_tokens(texts[0], texts)
+    assert same == pytest.approx(1, abs=1e-3)
+    assert near > far + 0.1
