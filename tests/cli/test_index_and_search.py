@@ -178,3 +178,8 @@ def test_a_file_with_no_heading_is_found_by_its_name(run, tmp_path):
     run("index", "docs")
     (hit,) = json.loads(run("search", "parking permit", "--json").out)["hits"]
     assert (hit["source"], hit["title"]) == ("parking-permits.txt", "parking permits")
+
+
+def test_a_misspelt_word_gets_a_suggestion(run):
+    assert run("search", "vaules").err == "frameweave: no hits\nframeweave: did you mean: values\n"
+    assert json.loads(run("search", "boxes vaules", "--json").out)["did_you_mean"] == "boxes values"

@@ -117,7 +117,7 @@ class TextReader:
                 # Evaluating it would scan every passage, which pays only if it is used again.
                 self._filters.put(name, Passing(self._version, self._last_key, None))
                 return self._passing(*top(keys, scores, len(keys)), where)[:limit]
-        kept = np.isin(keys, self._all_passing(where, name, known), assume_unique=True)
+        kept = _places_of(self._all_passing(where, name, known), keys)
         return self._best(keys[kept], scores[kept], limit)
 
     def _best(self, keys: Array, scores: Array, limit: int) -> list[Scored]:
@@ -149,7 +149,7 @@ class TextReader:
     def _all_passing(self, where: Where, name: bytes, known: Passing | None) -> Array:
         """The keys in `where`, and perhaps some that have been deleted."""
         if known is None or known.keys is None or self._last_key - known.last_key > CATCH_UP_KEYS:
-            keys = self.keys_in(all_of(self._narrowest(where), where))
+            keys = np.sort(self.keys_in(all_of(self._narrowest(where), where)))
         elif known.last_key == self._last_key:
             return known.keys
         else:
@@ -201,6 +201,14 @@ def top(keys: Array, scores: Array, limit: int) -> tuple[Array, Array]:
         keys, scores = keys.take(best), scores.take(best)
     order = np.lexsort((keys, -scores))[:limit]
     return keys.take(order), scores.take(order)
+
+
+def _places_of(wanted: Array, keys: Array) -> Array:
+    """Where the ascending `keys` have any of `wanted`."""
+    if len(wanted) >= len(keys):
+        return np.flatnonzero(np.isin(keys, wanted))
+    places = keys.searchsorted(wanted)
+    return places.compress(keys.take(places, mode="clip") == wanted)
 
 
 def _needs_no_sql(where: Where) -> bool:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import reduce
 from itertools import accumulate
 from sqlite3 import Connection
@@ -90,15 +90,23 @@ class SegmentIndex(TermIndex):
     def score(self, db: Connection, terms: Sequence[str]) -> tuple[Array, Array]:
         postings = self._postings(db, set(terms))
         holding = {term: len(slots) for term, (slots, _) in postings.items()}
-        scores = np.zeros(len(self._keys))
-        for term, weight in query_weights(terms, holding, self._count).items():
-            slots, table = postings[term]
-            times = table[:, IN_TITLES] * float(TITLE_REPEATS) + table[:, IN_BODY]
-            # The same operations as PostgreSQL's, in the same order, so the scores are equal.
-            damped = times + K1 * (1 - B) + K1 * B / self._mean_length * self._lengths.take(slots)
-            np.add.at(scores, slots, np.ceil((K1 + 1) * SCALE * weight * times / damped))
-        slots = np.flatnonzero(scores > 0)
-        return self._keys.take(slots), scores.take(slots) / SCALE
+        weights = query_weights(terms, holding, self._count)
+        parts = (self._term_scores(*postings[term], weight) for term, weight in weights.items())
+        if 0 < sum(holding.values()) <= len(self._keys):
+            slots, scores = _add_by_merging(parts)
+        else:
+            slots, scores = _add_in_place(parts, len(self._keys) if weights else 0)
+        return self._keys.take(slots), scores / SCALE
+
+    def _term_scores(self, slots: Array, table: Array, weight: float) -> tuple[Array, Array]:
+        """The same operations as PostgreSQL's, in the same order, so that the scores are equal."""
+        times = table[:, IN_TITLES] * float(TITLE_REPEATS)
+        times += table[:, IN_BODY]
+        damped = times + K1 * (1 - B)
+        damped += K1 * B / self._mean_length * self._lengths.take(slots)
+        times *= (K1 + 1) * SCALE * weight
+        times /= damped
+        return slots, np.ceil(times, out=times)
 
     def occurrences(self, db: Connection, term: str) -> Occurrences:
         slots, table = self._postings(db, [term]).get(term, (np.empty(0, np.intp), decode(b"")))
@@ -130,3 +138,22 @@ class SegmentIndex(TermIndex):
             return slots, table
         kept = np.flatnonzero(self._live.take(slots))
         return slots.take(kept), table.take(kept, axis=0)
+
+
+def _add_by_merging(parts: Iterable[tuple[Array, Array]]) -> tuple[Array, Array]:
+    """Sum the scores of each slot. A stable sort has only to merge their ascending runs."""
+    slots, scores = map(np.concatenate, zip(*parts, strict=True))
+    order = slots.argsort(kind="stable")
+    slots = slots.take(order)
+    is_first = np.ones(len(slots), bool)
+    np.not_equal(slots[1:], slots[:-1], out=is_first[1:])
+    return slots[is_first], np.bincount(is_first.cumsum(), scores.take(order))[1:]
+
+
+def _add_in_place(parts: Iterable[tuple[Array, Array]], size: int) -> tuple[Array, Array]:
+    """The same with one total for every slot, which takes less memory for many postings."""
+    totals = np.zeros(size)
+    for slots, scores in parts:
+        np.add.at(totals, slots, scores)
+    slots = np.flatnonzero(totals > 0)
+    return slots, totals.take(slots)
