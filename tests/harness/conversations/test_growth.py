@@ -2,30 +2,27 @@
 
 import asyncio
 import gc
-import sqlite3
-from contextlib import closing
 
 import pytest
 
-from frameweave.stores import open_store
+from frameweave.stores.backends.journal_protocol import Query
 
 from .parts import eventually
 
 pytestmark = pytest.mark.anyio
 
 
-async def test_turn_500_writes_as_much_as_turn_5(shop, tmp_path):
-    def stored():
-        with closing(sqlite3.connect(tmp_path / "c.db")) as db:
-            return db.execute("SELECT sum(length(data)) FROM journal").fetchone()[0]
-
+async def test_turn_500_writes_as_much_as_turn_5(shop, memory):
     sizes = {}
-    async with open_store(tmp_path / "c.db") as store, shop.open(store, history=8) as chats:
+    async with shop.open(memory, history=8) as chats:
         for number in range(1, 501):
-            before = stored() if number in (5, 500) else None
-            await chats.get("c").send("lookup lookup" if before else "hi")
-            if before:
-                sizes[number] = stored() - before
+            measured = number in (5, 500)
+            turn = await chats.get("c").send("lookup lookup" if measured else "hi")
+            if measured:
+                query = Query("default", "c", after=turn.position, limit=100)
+                [page] = await memory._backend.journal.read([query])
+                sizes[number] = sum(len(row.data) for row in page.rows)
+    print("bytes of rows, by turn:", sizes)
     assert sizes[500] == pytest.approx(sizes[5], rel=0.1)
 
 
