@@ -35,6 +35,7 @@ PACKAGES = [
     "frameweave.tools.mcp",
     "frameweave.tools.web",
     "frameweave.harness",
+    "frameweave.harness.asgi",
     "frameweave.harness.bt",
     "frameweave.harness.research",
     "frameweave.harness.tree_search",

@@ -15,7 +15,7 @@ import runpy, sys
 sys.modules.update(dict.fromkeys('''
     agents anthropic fastapi httpx2 langchain_core langgraph lxml mcp nats onnxruntime openai
     opentelemetry psycopg pydantic_ai pypdfium2 redis trafilatura uvicorn
-    genai_prices mammoth pptx python_calamine
+    ag_ui starlette genai_prices mammoth pptx python_calamine
 '''.split()))
 """
 
@@ -70,3 +70,8 @@ Agent(FunctionModel(str), budget=Budget(cost=1))
     done = bare(code, tmp_path)
     assert done.stdout == "made\n"
     assert "'prices' extra" in done.stderr.splitlines()[-1]
+
+
+def test_the_chat_app_names_its_extra(tmp_path):
+    done = bare("import frameweave.harness.asgi", tmp_path)
+    assert "'asgi' extra" in done.stderr.splitlines()[-1]

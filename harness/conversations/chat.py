@@ -147,3 +147,9 @@ class Chat:
         With `forever`, it waits for later turns too, until the conversation is deleted.
         """
         return self._view.follow(check_position("after", after), forever)
+
+
+async def stored_position(chat: Chat) -> tuple[int, bool]:
+    """The last position in the store, and whether this process is running the chat's turn."""
+    page, _ = await chat._view.look()
+    return page.head.position if page.head else 0, chat._view.local_run is not None
