@@ -32,16 +32,16 @@ class _PostedMessage(Struct):
     content: Raw = Raw(b"null")
 
 
-class _Source(Struct, rename="camel"):
+class _PostedSource(Struct, rename="camel"):
     type: str
     value: str
     mime_type: str = ""
 
 
-class _ContentPart(Struct):
+class _PostedPart(Struct):
     type: str
     text: str = ""
-    source: _Source | None = None
+    source: _PostedSource | None = None
 
 
 class _ResumeEntry(Struct, rename="camel"):
@@ -163,12 +163,12 @@ def history(steps: list[Step], turn: Turn | None) -> dict[str, object]:
 
 
 def _parts(content: Raw) -> tuple[str | Media, ...]:
-    shape: Any = str | list[_ContentPart]
+    shape: Any = str | list[_PostedPart]
     parts = decode(content, shape, "the content of the user's message")
     return (parts,) if isinstance(parts, str) else tuple(map(_part, parts))
 
 
-def _part(part: _ContentPart) -> str | Media:
+def _part(part: _PostedPart) -> str | Media:
     if part.type == "text":
         return part.text
     if (source := part.source) is None:

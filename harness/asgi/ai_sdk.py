@@ -180,7 +180,8 @@ def history(steps: list[Step], turn: Turn | None) -> dict[str, object]:
     if turn is not None and messages[-1]["role"] == "assistant":
         messages[-1]["metadata"] = _metadata(turn)
         for call_id, approval in _approvals(turn).items():
-            calls[call_id].update(state="approval-requested", approval=approval)
+            if call_id in calls:  # The turn may have gone on since its steps were read.
+                calls[call_id].update(state="approval-requested", approval=approval)
     return {"messages": messages}
 
 
@@ -200,7 +201,6 @@ def _approvals(turn: Turn) -> dict[str, Json]:
             "descriptor": {"toolName": call.name, "input": call.arguments},
         }
         for call in reversed(turn.approvals)
-        if call.metadata["tool_call_id"] is not None
     }
 
 

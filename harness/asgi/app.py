@@ -1,6 +1,5 @@
 """`chat_app`: the routes, whose tenant is asking, and the status of each refusal."""
 
-import logging
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import partial
@@ -15,29 +14,17 @@ from starlette.routing import Route
 from frameweave.combinators.runtime.callbacks import call_hook
 from frameweave.frames import CallError, EncodeError, InputError, Step, WrongTypeError
 from frameweave.frames.checks import check_callable, check_count
-from frameweave.stores import StoreUnavailableError
 
 from ..conversations import Chat, Conversations, Turn
 from . import ag_ui, ai_sdk
-from .encoder import UNAVAILABLE, Encoder
+from .encoder import Encoder
 from .feed import Feed, Start
-from .public import Redactor, our_call_ids
+from .public import STATUSES, Redactor, public_error
 from .submission import Submission
 from .transport import EventStream, json_response, read_body
 
 MAX_PAGE = 1000
 """The largest `limit` of a page of history."""
-
-_STATUSES = {
-    "unauthorized": 401,
-    "not_found": 404,
-    "too_large": 413,
-    "unsupported_media_type": 415,
-    "closed": 503,
-    **dict.fromkeys(("busy", "paused", "conflict"), 409),
-}
-
-log = logging.getLogger("frameweave")
 
 MakeEncoder = Callable[[Feed], Encoder[Any]]
 
@@ -93,7 +80,8 @@ def chat_app(
             Route(f"{one}/stop", api.stop, methods=["POST"]),
             Route(f"{one}/messages", partial(api.messages, dialect)),
         ]
-    return Starlette(routes=routes, exception_handlers=dict.fromkeys(_REFUSED, _refuse))
+    refused = HTTPException, CallError, InputError, EncodeError, ClientDisconnect
+    return Starlette(routes=routes, exception_handlers=dict.fromkeys(refused, _refuse))
 
 
 @dataclass(frozen=True)
@@ -129,10 +117,7 @@ class _Endpoints:
         before = _number(request, "before", 2**53)
         steps = await chat.transcript(limit=limit, before=before)
         turn = await chat.turn(steps[-1].call_id) if steps else None
-        if turn is not None:
-            with_calls = next((step for step in reversed(steps) if step.message.tool_calls), None)
-            turn = self.redactor.turn(turn, our_call_ids(with_calls) if with_calls else {})
-        page = dialect.history(self.redactor.steps(steps), turn)
+        page = dialect.history(self.redactor.steps(steps), turn and self.redactor.turn(turn))
         first = steps[0].metadata["position"] if steps else None
         return json_response({**page, "status": turn and turn.status, "before": first})
 
@@ -168,16 +153,6 @@ def _number(request: Request, name: str, most: int) -> int | None:
     return int(text)
 
 
-_REFUSED = (
-    HTTPException,
-    CallError,
-    InputError,
-    EncodeError,
-    StoreUnavailableError,
-    ClientDisconnect,
-)
-
-
 async def _refuse(request: Request, error: Exception) -> Response:
     """Answer with a code for programs and a message for people."""
     status, code, headers = 400, "invalid_request", None
@@ -186,9 +161,7 @@ async def _refuse(request: Request, error: Exception) -> Response:
         status, code, message, headers = error.status_code, "refused", error.detail, error.headers
     elif isinstance(error, EncodeError):
         status, code = 413, "too_large"
-    elif isinstance(error, CallError) and error.code in _STATUSES:
-        status, code, message = _STATUSES[error.code], error.code, error.message
-    elif isinstance(error, CallError | StoreUnavailableError):
-        log.warning("a chat request failed: %s", error)
-        status, code, message = 503, UNAVAILABLE.code, UNAVAILABLE.message
+    elif isinstance(error, CallError):
+        public = public_error(error)
+        status, code, message = STATUSES.get(public.code, 503), public.code, public.message
     return json_response({"error": {"code": code, "message": message}}, status, headers)

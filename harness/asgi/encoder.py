@@ -6,15 +6,12 @@ from contextlib import aclosing
 from typing import Generic, NamedTuple, TypeVar
 
 from frameweave.frames import CallError, Delta, ErrorInfo, Frame, Progress, Step
-from frameweave.stores import StoreUnavailableError
 
 from ..conversations import Turn, TurnEnded
 from .feed import Feed, Rewind
+from .public import public_error
 
 Event = TypeVar("Event")
-
-UNAVAILABLE = ErrorInfo("unavailable", "the conversation cannot be reached now", retryable=True)
-"""Stands for errors whose own text may name a database."""
 
 
 class Part(NamedTuple):
@@ -45,9 +42,7 @@ class Encoder(ABC, Generic[Event]):
                     else:
                         yield self.serialize(self._encode(frame))
         except CallError as error:
-            yield self.serialize(self.fail(ErrorInfo(error.code, error.message)))
-        except StoreUnavailableError:
-            yield self.serialize(self.fail(UNAVAILABLE))
+            yield self.serialize(self.fail(public_error(error)))
 
     def _encode(self, frame: Frame) -> Iterator[Event]:
         if isinstance(frame, Delta):

@@ -113,7 +113,7 @@ class Feed:
             yield Rewind(position)
         # A pause that is not the last thing stored has been resumed since.
         if turn.status != "paused" or position >= self._stored:
-            yield TurnEnded(self._redactor.turn(turn, self._call_ids))
+            yield TurnEnded(self._redactor.turn(turn))
 
     def _step(self, stored: Step, position: int) -> Iterator[Frame]:
         if (step := self._redactor.step(stored)) is None:

@@ -1,5 +1,6 @@
 """What a client sees of stored messages and turns. Streams and histories both pass through here."""
 
+import logging
 import re
 from base64 import b64encode
 from collections.abc import Iterable
@@ -9,13 +10,24 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from frameweave.frames import ErrorInfo, Media, Message, Step, ToolCall
+from frameweave.frames import CallError, ErrorInfo, Media, Message, Step, ToolCall
 from frameweave.tools.export import replace_surrogates
 
 from ..conversations import Turn
 from ..conversations.entries import to_json
 
 _ERROR_CODE = re.compile(r"Error \(([\w.-]{1,64})\)")
+
+STATUSES = {
+    "unauthorized": 401,
+    "not_found": 404,
+    "too_large": 413,
+    "unsupported_media_type": 415,
+    **dict.fromkeys(("busy", "paused", "conflict", "restarted"), 409),
+}
+"""The errors whose text is meant for clients, each with its HTTP status."""
+
+log = logging.getLogger("frameweave")
 
 
 @dataclass(frozen=True)
@@ -54,11 +66,11 @@ class Redactor:
         )
         return replace(step, message=public, usage=None)
 
-    def turn(self, turn: Turn, call_ids: dict[str, str]) -> Turn:
-        """`call_ids` is `our_call_ids` of the turn's last step with calls."""
+    def turn(self, turn: Turn) -> Turn:
+        """The turn without its usage. An approval's `tool_call_id` is one that the client knows."""
         approvals = tuple(
             replace(call, arguments=plain_json(call.arguments)).with_metadata(
-                tool_call_id=call_ids.get(call.metadata["tool_call_id"])
+                tool_call_id=f"{turn.id}#{_outermost_path(call)}"
             )
             for call in turn.approvals
         )
@@ -71,6 +83,14 @@ class Redactor:
         )
 
 
+def public_error(error: CallError) -> ErrorInfo:
+    """Any error that is not in `STATUSES` goes to the log instead, as it may name a database."""
+    if error.code in STATUSES:
+        return ErrorInfo(error.code, error.message)
+    log.warning("a chat request failed: %s", error)
+    return ErrorInfo("unavailable", "the conversation cannot be reached now")
+
+
 def our_call_ids(step: Step) -> dict[str, str]:
     """Our id for each tool call of a stored step, by the model's id."""
     return {call.call_id: call_id for call_id, call in _numbered_calls(step)}
@@ -78,6 +98,11 @@ def our_call_ids(step: Step) -> dict[str, str]:
 
 def _numbered_calls(step: Step) -> list[tuple[str, ToolCall]]:
     return [(f"{step.id}.{n}", call) for n, call in enumerate(step.message.tool_calls)]
+
+
+def _outermost_path(approval: ToolCall) -> str:
+    """An approval's id is its turn's key and its call's path, and then perhaps `~` and a number."""
+    return ".".join(approval.call_id.partition("~")[0].split(".")[1:3])
 
 
 def error_code(result: Message) -> str:

@@ -70,10 +70,12 @@ class Submission:
 
     async def _end_refused_turn(self, chat: Chat) -> None:
         """A user who refuses what was asked, and says something else, has moved on."""
-        if any(self.answers.values()):
-            raise InputError("a request may approve a call or send a new message, but not both")
         turn = await chat.turn() if self.answers else None
-        if turn is not None and any(call.call_id in self.answers for call in turn.approvals):
+        # An AG-UI client goes on sending answers to a run that has failed, and those do not count.
+        pending = [self.answers.get(call.call_id) for call in turn.approvals] if turn else []
+        if True in pending:
+            raise InputError("a request may approve a call or send a new message, but not both")
+        if False in pending:
             await chat.interrupt()
 
 
