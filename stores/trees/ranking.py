@@ -22,6 +22,7 @@ from ..model.languages import ENGLISH
 from ..model.results import Hit
 from ..model.terms import language_of, query_words, term_of, word_terms
 from ..model.vectors import Vector
+from ..search.literals import Literal, find_literals
 from .listings import asks_for_log, score_share
 from .rerank import FILLER_TERMS, SENTENCE_WEIGHT, PassageText, Reranker, in_language
 
@@ -114,6 +115,8 @@ async def rank_tree(
         matches = await _blend(snapshot, tree, meaning.vector, matches, reference_score)
         leaders = await reader.leaders(matches, RERANKED_PASSAGES)
     reader.demote_listings(matches, len(leaders))
+    if literals := find_literals(query):
+        await asyncio.to_thread(reader.put_first, matches, len(leaders), literals)
     if meaning is not None and meaning.match_tokens is not None:
         best = matches[:TOKEN_MATCHED_PASSAGES]
         found = await meaning.match_tokens(list(map(reader.embedded_text, best)))
@@ -235,6 +238,15 @@ class _LeaderReader:
         least = min((self.shares[match.key] for match in matches[:leaders]), default=1.0)
         for place, match in enumerate(matches):
             match.score *= self.shares[match.key] if place < leaders else least
+        matches[:leaders] = sorted(matches[:leaders], key=_best_first)
+
+    def put_first(self, matches: list[Match], leaders: int, literals: Sequence[Literal]) -> None:
+        """As in a search, a passage with an exact identifier or quoted phrase beats all without."""
+        best = matches[0].score if matches else 0.0
+        for match in matches[:leaders]:
+            hit = self._hits[match.key]
+            text = "\n\n".join((*hit.path, hit.text))
+            match.score += best * sum(bool(literal.is_in(text)) for literal in literals)
         matches[:leaders] = sorted(matches[:leaders], key=_best_first)
 
 

@@ -58,6 +58,18 @@ async def ask(question, *sections):
             ("Two", "The ~= operator compares loosely."),
             id="a symbol",
         ),
+        pytest.param(
+            "CVE-2021-44228",
+            ("One", "CVE-2021-3156, CVE-2022-44228 and CVE-2021-4034."),
+            ("Two", "The logger had to be patched last winter, because of CVE-2021-44228."),
+            id="an identifier",
+        ),
+        pytest.param(
+            '"connection pool"',
+            ("Pool connection", "The pool has no connection."),
+            ("Two", "The driver keeps a connection pool for each host."),
+            id="a quoted phrase",
+        ),
         *(
             pytest.param(
                 question,
