@@ -28,7 +28,7 @@ _TEMPLATE_LINE = re.compile(r"\s*\{\{\s*[#<%].*\}\}\s*")
 _ADMONITION = re.compile(r"(?m)^(?:!!!|\?\?\?\+?) (\w+).*\n((?:[ \t]*\n|    .*\n?)*)")
 # A link whose target is defined elsewhere in the file, and MyST's roles.
 _REFERENCE = re.compile(r"(?<![\w\]`])\[([^\[\]]+)\](?:<!--[^<>]*-->)?\[[^\[\]]*\]")
-_ROLE = re.compile(r"(?:\{[\w:-]+\}|:[\w:+-]+:)`[~!]?([^`<]+?)(?:\s*<[^`<>]*>)?`")
+_ROLE = re.compile(r"(?:\{[\w:-]+\}|:[\w:+-]{1,40}:)`[~!]?([^`<]+?)(?:\s*<[^`<>]*>)?`")
 _RST_LINK = re.compile(r"(?<!`)`([^`<]+?)(?:\s*<[^`<>]*>)?`__?")
 _RST_INLINE = re.compile(r"``(.+?)``|`([^`]+)`|\*\*(\S.*?)\*\*|(?<!\w)\*(\w[^*]*)\*")
 _RST_DIRECTIVE = re.compile(r"\.\. ([\w:-]+)::\s*(.*)", re.DOTALL)

@@ -9,12 +9,14 @@ from ..quoting import sentences
 from .values import Candidate
 
 LEAD_LIMIT = 400
+SEARCHED_LENGTH = 6000
+"""Four times the longest passage of a file. It bounds the time that odd text can take."""
 TITLE_WORD_WEIGHT = 0.3
 """A word of the headings is what the whole passage is about, so it singles out no sentence."""
 CODE_WEIGHT = 0.4
 """Code leads only if it has much more of the question than any sentence."""
 
-_FENCED = re.compile(r"(?ms)^[ \t]*(`{3,}|~{3,})[^\n]*\n(.*?)(?:^[ \t]*\1[`~]*[ \t]*$|\Z)")
+_FENCED = re.compile(r"(?ms)^[ \t]*(`{3,}+|~{3,}+)[^\n]*\n(.*?)(?:^[ \t]*\1[`~]*[ \t]*$|\Z)")
 # Lines that say nothing to a reader: tags, comments, link targets, directives and table rules.
 _MARKUP = re.compile(
     r"""(?mx) ^[ \t]*(?:
@@ -33,7 +35,7 @@ def lead_of(text: str, candidate: Candidate) -> str:
     The result is an exact part of `text`, of at most `LEAD_LIMIT` characters.
     """
     weights = _weights(candidate)
-    prose, code = _spans(text)
+    prose, code = _spans(text[:SEARCHED_LENGTH])
 
     def score(span: tuple[int, int]) -> float:
         found = set(terms(text[slice(*span)], candidate.language))

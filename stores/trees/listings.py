@@ -11,6 +11,7 @@ LISTING_SHARE = 0.55
 """What a passage keeps of its score if it is a log, or has nothing but links."""
 FEW_LINKS = 0.3
 """Up to this share of a passage may be links at no cost."""
+SAMPLE_LENGTH = 3000
 
 _VERSION = r"v?\d+\.\d+(?:\.[\dx]+)*(?:[-.]?(?:a|alpha|b|beta|rc|dev|post)\.?\d*)?"
 _LOG_NAME = re.compile(
@@ -39,10 +40,11 @@ _LINK = (
 )
 _LISTING = re.compile(
     rf"""(?mx)
-    ^[ \t]*(?:[-*+|]|\d+\.)?[ \t]*\**{_LINK}\**(?:[ \t]*[-:|\u2013\u2014].{{0,120}}|[ \t.,]*)$
-    | ^[ \t]*(?:\[[^\]\n]+\]:|\.\.[ ]_[^\n:]+:)[ ]\S+$
-    | ^[ \t]*(?:\.\.[ ]auto\w+::|:::)[ ][\w.]+$(?:\n[ \t]+:.*)*
-    | ^[ \t]*\.\.[ ](?:toctree|autosummary)::.*(?:\n(?:[ \t].*)?$)*
+    ^[ \t]*+(?:[-*+|]|\d+\.)?[ \t]*+\*?\*?{_LINK}\*?\*?
+      (?:[ \t]*+[-:|\u2013\u2014].{{0,120}}|[ \t.,]*)$
+    | ^[ \t]*+(?:\[[^\]\n]+\]:|\.\.[ ]_[^\n:]+:)[ ]\S+$
+    | ^[ \t]*+(?:\.\.[ ]auto\w+::|:::)[ ][\w.]+$(?:\n[ \t]+:.*)*
+    | ^[ \t]*+\.\.[ ](?:toctree|autosummary)::.*(?:\n(?:[ \t].*)?$)*
     | ^```\{{toctree\}}[^`]*
     """
 )
@@ -62,6 +64,7 @@ def link_share(text: str, heading: str) -> float:
     """The share of a passage, from 0 to 1, that only points elsewhere."""
     if _LIST_HEADING.fullmatch(heading):
         return 1.0
+    text = text[:SAMPLE_LENGTH]
     return sum(len(match[0]) for match in _LISTING.finditer(text)) / max(len(text), 1)
 
 
