@@ -14,6 +14,7 @@ from starlette.routing import Route
 from frameweave.combinators.runtime.callbacks import call_hook
 from frameweave.frames import CallError, EncodeError, InputError, Step, WrongTypeError
 from frameweave.frames.checks import check_callable, check_count
+from frameweave.stores import StoreFormatError
 
 from ..conversations import Chat, Conversations, Turn
 from . import ag_ui, ai_sdk
@@ -161,7 +162,7 @@ async def _refuse(request: Request, error: Exception) -> Response:
         status, code, message, headers = error.status_code, "refused", error.detail, error.headers
     elif isinstance(error, EncodeError):
         status, code = 413, "too_large"
-    elif isinstance(error, CallError):
+    elif isinstance(error, CallError | StoreFormatError):
         public = public_error(error)
         status, code, message = STATUSES.get(public.code, 503), public.code, public.message
     return json_response({"error": {"code": code, "message": message}}, status, headers)

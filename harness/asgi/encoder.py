@@ -6,6 +6,7 @@ from contextlib import aclosing
 from typing import Generic, NamedTuple, TypeVar
 
 from frameweave.frames import CallError, Delta, ErrorInfo, Frame, Progress, Step
+from frameweave.stores import StoreFormatError
 
 from ..conversations import Turn, TurnEnded
 from .feed import Feed, Rewind
@@ -41,7 +42,7 @@ class Encoder(ABC, Generic[Event]):
                         yield self.serialize(await self.rewind(frame))
                     else:
                         yield self.serialize(self._encode(frame))
-        except CallError as error:
+        except (CallError, StoreFormatError) as error:
             yield self.serialize(self.fail(public_error(error)))
 
     def _encode(self, frame: Frame) -> Iterator[Event]:

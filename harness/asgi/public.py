@@ -11,6 +11,7 @@ import msgspec
 from msgspec.structs import replace
 
 from frameweave.frames import CallError, ErrorInfo, Media, Message, Step, ToolCall
+from frameweave.stores import StoreFormatError
 from frameweave.tools.export import replace_surrogates
 
 from ..conversations import Turn
@@ -83,9 +84,9 @@ class Redactor:
         )
 
 
-def public_error(error: CallError) -> ErrorInfo:
+def public_error(error: CallError | StoreFormatError) -> ErrorInfo:
     """Any error that is not in `STATUSES` goes to the log instead, as it may name a database."""
-    if error.code in STATUSES:
+    if isinstance(error, CallError) and error.code in STATUSES:
         return ErrorInfo(error.code, error.message)
     log.warning("a chat request failed: %s", error)
     return ErrorInfo("unavailable", "the conversation cannot be reached now")

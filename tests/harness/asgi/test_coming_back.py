@@ -83,7 +83,7 @@ def test_a_client_that_goes_leaves_no_task_behind(page, server, controls):
 def test_the_server_dies_mid_turn(visit, folder, other, death):
     """One death serves four conversations, as starting a server takes longer than all of them."""
     survivor, cases = f"{other.url}/chat", {}
-    with host(folder, lease=3) as doomed:
+    with host(folder, lease=1) as doomed:
         for protocol in PROTOCOLS:
             for case in "in a message", "in a tool":
                 page = visit(f"{doomed.url}/chat", chat=(chat := uuid4().hex), protocol=protocol)

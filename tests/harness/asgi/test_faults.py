@@ -9,7 +9,7 @@ import pytest
 from frameweave import ToolCall
 from frameweave.frames import Media
 from frameweave.harness import Agent, Conversations
-from frameweave.stores import StoreUnavailableError, open_store
+from frameweave.stores import StoreFormatError, StoreUnavailableError, open_store
 from frameweave.stores.core.store import journal_of
 from frameweave.testing import ScriptedModel
 from tests.harness.conversations.parts import Shop
@@ -26,6 +26,11 @@ async def store():
 @pytest.fixture
 def shop():
     return Shop()
+
+
+@pytest.fixture(params=[StoreUnavailableError, StoreFormatError])
+def fault(request):
+    return request.param("cannot read db.internal")
 
 
 def client_of(chats):
@@ -53,9 +58,9 @@ async def test_a_new_message_sets_an_abandoned_turn_going(store, shop, protocol)
         assert (await http.post(protocol, json=body(protocol, "c", "hi"))).status_code == 200
 
 
-async def test_an_outage_is_reported_without_its_text(store, shop, protocol, monkeypatch):
+async def test_an_outage_is_reported_without_its_text(store, shop, protocol, fault, monkeypatch):
     async def fail(queries):
-        raise StoreUnavailableError("cannot reach db.internal")
+        raise fault
 
     async with served(shop.open(store)) as (_, http):
         monkeypatch.setattr(journal_of(store), "read", fail)
@@ -65,10 +70,10 @@ async def test_an_outage_is_reported_without_its_text(store, shop, protocol, mon
 
 
 async def test_an_outage_in_a_stream_is_reported_without_its_text(
-    store, shop, protocol, monkeypatch, caplog
+    store, shop, protocol, fault, monkeypatch, caplog
 ):
     async def fail(chat):
-        raise StoreUnavailableError("cannot reach db.internal")
+        raise fault
 
     monkeypatch.setattr("frameweave.harness.asgi.feed.stored_position", fail)
     async with served(shop.open(store)) as (_, http):
