@@ -15,7 +15,7 @@ import runpy, sys
 sys.modules.update(dict.fromkeys('''
     agents anthropic fastapi httpx2 langchain_core langgraph lxml mcp nats onnxruntime openai
     opentelemetry psycopg pydantic_ai pypdfium2 redis trafilatura uvicorn
-    ag_ui starlette genai_prices mammoth pptx python_calamine
+    ag_ui aiohttp starlette genai_prices mammoth pptx python_calamine
 '''.split()))
 """
 

@@ -5,9 +5,11 @@ here, because the SDKs put no limit on its size. Nothing here knows what a body 
 """
 
 import json
+import os
 import re
-from collections.abc import AsyncGenerator, AsyncIterator, Iterator
-from contextlib import aclosing, asynccontextmanager, contextmanager, suppress
+from collections import deque
+from collections.abc import AsyncIterator, Iterator
+from contextlib import aclosing, asynccontextmanager, contextmanager
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, cast
 
@@ -17,10 +19,12 @@ from anyio.to_thread import run_sync
 
 from frameweave.combinators.runtime.backoff import Backoff, pause_after, should_retry
 from frameweave.frames import CallError
+from frameweave.frames.errors import needs_extra
 from frameweave.stores.http.sdk import SdkEndpoint
 
 from .apis import CHAT, MESSAGES, RESPONSES, Api, ReplyReader, WireRequest
 from .draft import Draft
+from .events import EventSplitter
 
 if TYPE_CHECKING:
     import httpx2
@@ -30,7 +34,12 @@ MAX_EVENT_BYTES = 8 * 1024 * 1024
 
 _CONNECT_TIMEOUT = 10
 _DRAIN_TIMEOUT = 0.25
+_DRAIN_CHUNKS = 4
 _FIRST_PAUSE = 0.25
+_SPARE_CLIENTS = 64
+_PROXY_VARIABLES = [
+    case(f"{kind}_proxy") for kind in ("http", "https", "all", "no") for case in (str, str.upper)
+]
 
 _METHODS = {
     CHAT: attrgetter("chat.completions.with_streaming_response.create"),
@@ -44,16 +53,37 @@ class Transport:
     """How to reach one server. Raises `UsageError` if `attempts` is below 1."""
 
     def __init__(self, endpoint: SdkEndpoint, base_url: str, attempts: int) -> None:
+        with needs_extra(endpoint.sdk.__name__):
+            from . import direct
+        self._direct = direct
         self._endpoint = endpoint
         self._base_url = base_url
         self._retry = Backoff(attempts=attempts, delay=_FIRST_PAUSE, max_delay=8, jitter=0)
+        self._spares: deque[tuple[object, Any]] = deque(maxlen=_SPARE_CLIENTS)
+        """Disconnected clients, each after the proxy settings that it was made under."""
 
     @asynccontextmanager
     async def open(self, api: Api) -> AsyncIterator["HttpSession"]:
-        """Hold one HTTP client, which is ready for requests to `api`."""
+        """Hold one HTTP client, which is ready for requests to `api`.
+
+        Its connections close with the block. The client is kept for the next, as `Agent.run` opens
+        one for each turn.
+        """
+        proxies = [os.environ.get(name) for name in _PROXY_VARIABLES]
         # In a thread, as loading certificates and the SDK's lazy imports would hold up the loop.
-        async with await run_sync(self._make_client, api) as client:
+        client = self._take_spare(proxies) or await run_sync(self._make_client, api)
+        try:
             yield HttpSession(self._endpoint, self._retry, client, api)
+        finally:
+            await self._direct.disconnect(client)
+            self._spares.append((proxies, client))
+
+    def _take_spare(self, proxies: object) -> Any:
+        try:
+            made_under, client = self._spares.pop()
+        except IndexError:
+            return None
+        return client if made_under == proxies else None
 
     def _make_client(self, api: Api) -> Any:
         client = self._endpoint.new_client(
@@ -64,6 +94,7 @@ class Transport:
             # Keep-alive bytes defeat a read timeout, so the duplex's own is the only deadline.
             timeout=self._endpoint.httpx.Timeout(None, connect=_CONNECT_TIMEOUT),
         )
+        self._direct.connect_directly(client, self._endpoint.tls)
         _METHODS[api](client)
         return client
 
@@ -129,8 +160,6 @@ class HttpSession:
         """Turn what the SDK, HTTP and JSON raise into a `CallError`."""
         try:
             yield
-        except self._endpoint.httpx.SSEError as error:
-            raise CallError("model_error", str(error)) from None
         except self._endpoint.errors as error:
             # Once the answer is complete, a broken connection loses only the token counts.
             if not reader.complete:
@@ -154,20 +183,26 @@ def _as_json(body: dict[str, Any]) -> dict[str, Any]:
 
 
 async def _read_reply(response: "httpx2.Response", reader: ReplyReader) -> None:
-    import httpx2
-
     if "text/event-stream" not in response.headers.get("content-type", "").lower():
         await reader.read(await _read_whole_body(response))
         return
-    response.encoding = "utf-8"
-    source = aiter(httpx2.EventSource(response, MAX_EVENT_BYTES))
-    async with aclosing(cast(AsyncGenerator[httpx2.ServerSentEvent], source)) as events:
-        async for event in events:
-            if event.data and await reader.read(event.data):
-                break
-        # A connection is reused only if it was read to its end.
-        with anyio.move_on_after(_DRAIN_TIMEOUT), suppress(httpx2.SSEError):
-            await anext(events, None)
+    # With nothing to decompress, each token is spared two of httpx's generators.
+    body = response.aiter_bytes() if "content-encoding" in response.headers else response.stream
+    events = EventSplitter(MAX_EVENT_BYTES)
+    async with aclosing(aiter(cast(Any, body))) as chunks:
+        async for chunk in chunks:
+            for data in events.feed(chunk):
+                if await reader.read(data):
+                    await _drain(chunks)
+                    return
+
+
+async def _drain(chunks: AsyncIterator[bytes]) -> None:
+    """Wait briefly for the body's end, as a connection is reused only if it was read that far."""
+    with anyio.move_on_after(_DRAIN_TIMEOUT):
+        for _ in range(_DRAIN_CHUNKS):
+            if await anext(chunks, None) is None:
+                return
 
 
 async def _read_whole_body(response: "httpx2.Response") -> bytes:

@@ -3,7 +3,9 @@
 import os
 from collections.abc import Mapping
 from contextlib import aclosing
+from functools import cached_property
 from importlib import import_module
+from ssl import SSLContext
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
@@ -36,17 +38,20 @@ class SdkEndpoint:
         self.address = _host_and_port(url)
         self.key = check_header("the key", api_key or os.getenv(f"{vendor.upper()}_API_KEY", ""))
         self.headers = {k: check_header(f"the header {k}", v) for k, v in (headers or {}).items()}
-        self._tls: Any = None
         with needs_extra(vendor):
             self.sdk: Any = import_module(vendor)
             self.httpx: Any = import_module("httpx2")
         self.errors = (self.sdk.APIError, self.httpx.RequestError, OSError)
         """What a failed request raises, for `explain`."""
 
+    @cached_property
+    def tls(self) -> SSLContext:
+        """The trusted certificates. Loading them is most of the cost of a first client."""
+        context: SSLContext = self.httpx.create_ssl_context()
+        return context
+
     def new_client(self, kind: str, base_url: str, **options: Any) -> Any:
         """Make the SDK's client of the class named `kind`. This blocks, so use a thread."""
-        # Loading certificates is most of the cost of a new client, so it is done once.
-        self._tls = self._tls or self.httpx.create_ssl_context()
         base_url, _, query = base_url.partition("?")
         options["default_query"] = dict(parse_qsl(query))
         # Azure's classic addresses take the key in a header that a redirect would carry along.
@@ -54,7 +59,7 @@ class SdkEndpoint:
         if azure:
             options["default_headers"] = {"api-key": self.key, **options.get("default_headers", {})}
         http = self.sdk.DefaultAsyncHttpxClient(
-            verify=self._tls,
+            verify=self.tls,
             follow_redirects=not azure,
             limits=self.httpx.Limits(max_connections=None, max_keepalive_connections=32),
             event_hooks={"response": [self._read_error_body]},

@@ -53,9 +53,10 @@ class ModelServer:
         self.responses = list(responses)
 
     @asynccontextmanager
-    async def running(self):
-        async with await asyncio.start_server(self._serve, "127.0.0.1", 0) as listener:
-            self.url = f"http://127.0.0.1:{listener.sockets[0].getsockname()[1]}"
+    async def running(self, tls=None):
+        async with await asyncio.start_server(self._serve, "127.0.0.1", 0, ssl=tls) as listener:
+            scheme = "https" if tls else "http"
+            self.url = f"{scheme}://127.0.0.1:{listener.sockets[0].getsockname()[1]}"
             try:
                 yield self
             finally:
@@ -87,7 +88,7 @@ class ModelServer:
         writer.write(
             f"HTTP/1.1 {response.status} X\r\n{head}transfer-encoding: chunked\r\n\r\n".encode()
         )
-        for chunk in response.chunks:
+        for chunk in filter(None, response.chunks):  # An empty one would end the body.
             data = chunk.encode() if isinstance(chunk, str) else chunk
             writer.write(b"%x\r\n%s\r\n" % (len(data), data))
             await writer.drain()

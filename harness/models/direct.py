@@ -1,0 +1,157 @@
+"""Direct connections to a model server, made with aiohttp.
+
+httpx's own transport parses in Python and yields to the loop for each read, which costs more than
+all the rest of a streamed token. Redirects, cookies, compression and proxies stay with httpx.
+The SDKs' aiohttp transport is not used, as it drops what came just before a connection broke.
+"""
+
+import asyncio
+import socket
+import ssl
+from collections.abc import AsyncIterator
+from io import BytesIO
+from typing import Any
+
+import aiohttp
+import httpx2
+from aiohttp.http import HttpProcessingError
+from yarl import URL
+
+_IDLE_SECONDS = 5
+_HEADER_BYTES = 100 * 1024
+_HEADERS = 256
+_READ_AHEAD = 64 * 1024
+_KEEP_ALIVE = {"TCP_KEEPIDLE": 60, "TCP_KEEPALIVE": 60, "TCP_KEEPINTVL": 60, "TCP_KEEPCNT": 5}
+_FAILURES = (aiohttp.ClientError, HttpProcessingError, OSError)
+
+
+def connect_directly(sdk_client: Any, tls: ssl.SSLContext) -> None:
+    """Have an SDK's new client use aiohttp for the requests that go through no proxy."""
+    # Given as an argument, a transport would turn off the environment's proxies.
+    sdk_client._client._transport = _DirectTransport(tls)
+
+
+async def disconnect(sdk_client: Any) -> None:
+    """Close a client's connections and drop its cookies. It can then serve any event loop."""
+    http = sdk_client._client
+    http.cookies.clear()
+    for transport in filter(None, (http._transport, *http._mounts.values())):
+        await transport.aclose()
+
+
+class _DirectTransport(httpx2.AsyncBaseTransport):
+    """A pool of connections. Of a request's timeouts it applies only the one for connecting."""
+
+    def __init__(self, tls: ssl.SSLContext) -> None:
+        self._tls = tls
+        self._session: aiohttp.ClientSession | None = None
+
+    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
+        """Send the request, and return once the headers have come. Raises httpx's errors."""
+        self._session = self._session or self._new_session()
+        url = request.url
+        try:
+            response = await self._session.request(
+                request.method,
+                URL(f"{url.scheme}://{url.netloc.decode()}{url.raw_path.decode()}", encoded=True),
+                headers=request.headers.multi_items(),
+                # As a file, a large body is written in pieces and does not hold up the loop.
+                data=BytesIO(body) if (body := await request.aread()) else None,
+                allow_redirects=False,
+                timeout=aiohttp.ClientTimeout(connect=request.extensions["timeout"]["connect"]),
+            )
+        except aiohttp.ConnectionTimeoutError:
+            raise httpx2.ConnectTimeout("connecting timed out") from None
+        except aiohttp.ClientConnectorError as error:
+            raise httpx2.ConnectError(str(error.os_error)) from None
+        except _FAILURES as error:
+            raise httpx2.ReadError(_reason(error)) from None
+        return httpx2.Response(
+            response.status, headers=response.raw_headers, stream=_Body(response)
+        )
+
+    async def aclose(self) -> None:
+        """Close every connection."""
+        session, self._session = self._session, None
+        if session is not None:
+            await session.close()
+
+    def _new_session(self) -> aiohttp.ClientSession:
+        connector = aiohttp.TCPConnector(
+            ssl=self._tls,
+            limit=0,
+            keepalive_timeout=_IDLE_SECONDS,
+            # The system's resolver, for each connection, whatever else is installed.
+            resolver=aiohttp.ThreadedResolver(),
+            use_dns_cache=False,
+            socket_factory=_new_socket,
+        )
+        return aiohttp.ClientSession(
+            connector=connector,
+            cookie_jar=aiohttp.DummyCookieJar(),
+            auto_decompress=False,
+            read_bufsize=_READ_AHEAD,
+            max_line_size=_HEADER_BYTES,
+            max_field_size=_HEADER_BYTES,
+            max_headers=_HEADERS,
+        )
+
+
+class _Body(httpx2.AsyncByteStream):
+    def __init__(self, response: aiohttp.ClientResponse) -> None:
+        self._response = response
+        # After a malformed chunk aiohttp hangs up, but leaves the body's reader waiting for good.
+        protocol = response.connection.protocol if response.connection else None
+        self._closed = None if protocol is None else protocol.closed
+        if self._closed is None:
+            self._break_off()
+        else:
+            self._closed.remove_done_callback(_retrieve)  # An earlier reply may have added it.
+            self._closed.add_done_callback(_retrieve)
+            self._closed.add_done_callback(self._break_off)
+
+    def _break_off(self, _closed: object = None) -> None:
+        if not self._response.content.is_eof():
+            self._response.content.set_exception(aiohttp.ClientPayloadError())
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        content = self._response.content
+        try:
+            while chunk := await content.readany():
+                yield chunk
+        except _FAILURES as error:
+            # aiohttp raises ahead of the bytes that it holds, which may be the end of the answer.
+            content.set_exception(None)  # type: ignore[arg-type]
+            if chunk := content.read_nowait():
+                yield chunk
+            raise httpx2.ReadError(_reason(error)) from None
+
+    async def aclose(self) -> None:
+        if self._closed is not None:
+            self._closed.remove_done_callback(self._break_off)
+        self._response.release()  # This closes a connection that was not read to its end.
+
+
+def _retrieve(closed: asyncio.Future[None]) -> None:
+    """Keeps asyncio from logging the reset of a connection that was idle."""
+    if not closed.cancelled():
+        closed.exception()
+
+
+def _reason(error: Exception) -> str:
+    """Without the request, which some of aiohttp's errors quote."""
+    if isinstance(error, aiohttp.ClientPayloadError):
+        return "the reply broke off"
+    if isinstance(error, aiohttp.ServerDisconnectedError):
+        return "the server hung up"
+    return " ".join(str(getattr(error, "message", error)).split()) or type(error).__name__
+
+
+def _new_socket(address: aiohttp.AddrInfoType) -> socket.socket:
+    """With keep-alive probes, or a gateway may drop the connection while a model thinks."""
+    sock = socket.socket(*address[:3])
+    sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    for name, value in _KEEP_ALIVE.items():
+        if hasattr(socket, name):  # Each system has its own few.
+            sock.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
+    return sock
