@@ -25,10 +25,9 @@ from frameweave.stores.backends.addresses import scheme_of, shown
 from frameweave.stores.embeddings.local import DEFAULT_MODEL
 from frameweave.stores.filters import Filter, as_filter
 from frameweave.stores.ingest import index_paths
-from frameweave.stores.ingest.discovery.globs import Globs
 from frameweave.stores.ingest.discovery.walk import check_path
-from frameweave.stores.ingest.pipeline.indexing import check_not_empty
-from frameweave.stores.ingest.report import passed_over
+from frameweave.stores.ingest.pipeline.indexing import check_not_empty, checked_choices
+from frameweave.stores.ingest.report import passed_over, remembered_options
 from frameweave.stores.model.languages import language_code
 from frameweave.tools import ToolRouter
 
@@ -202,13 +201,15 @@ async def _open_or_index(
     is_new = db is None or is_new_index(db)
     if is_new and db is not None:
         # A run that is bound to fail must not leave an empty index behind.
-        check_not_empty([path], Globs(choices["include"], choices["exclude"], choices["code"]))
+        check_not_empty([path], checked_choices(**choices))
     stored = None if is_new or db is None else await stored_vector_space(db)
     name = vectors.model or (stored.model if stored else DEFAULT_MODEL if vectors.wanted else None)
     embedder = await checked_embedder(name, vectors.base_url, stored) if name else None
     async with open_store(db or ":memory:") as store:
         with progress_bar() as on_progress:
             report = await index_paths(store, path, on_progress=on_progress, **choices)
+        if report.remembered:
+            warn(remembered_options(report))
         warn_skipped(report)
         if report.other_formats and (report.added or report.changed):
             warn(f"passed over: {passed_over(report)}")

@@ -9,17 +9,20 @@ from functools import partial
 from typing import Annotated
 
 from cyclopts import Parameter
+from msgspec.structs import asdict, replace
 
 from frameweave.frames import UsageError
 from frameweave.stores import Store, open_store
 from frameweave.stores.embeddings.local import DEFAULT_MODEL
 from frameweave.stores.ingest import IndexReport, index_paths
-from frameweave.stores.ingest.decoding import check_encoding
 from frameweave.stores.ingest.discovery.globs import Globs
-from frameweave.stores.ingest.discovery.walk import check_path
-from frameweave.stores.ingest.pipeline.indexing import NothingToIndexError, check_not_empty
-from frameweave.stores.ingest.report import passed_over
-from frameweave.stores.model.languages import language_code
+from frameweave.stores.ingest.pipeline.indexing import (
+    NothingToIndexError,
+    check_not_empty,
+    checked_choices,
+    run_choices,
+)
+from frameweave.stores.ingest.report import passed_over, remembered_options
 
 from ._indexes import checked_embedder, embed_missing, is_new_index, stored_vector_space
 from ._terminal import print_json, progress_bar, safe, warn, warn_skipped
@@ -41,6 +44,7 @@ def command(
     code: bool = False,
     watch: bool = False,
     language: str | None = None,
+    reset: bool = False,
 ) -> None:
     """Read files into an index. Run it again to take in what has changed or been deleted.
 
@@ -64,37 +68,29 @@ def command(
         watch: Keep running, and index again whenever a file changes. Ctrl-C ends it.
         language: Stem every document as this language, such as de or german. The default is to
             detect the language of each.
+        reset: Forget the files, fields, encoding and language that earlier runs chose for these
+            paths. Without it, those choices still hold.
     """
     if not paths:
         raise UsageError("name a file or folder, as in: frameweave index docs --db docs.db")
-    for path in paths:
-        check_path(path)
-    if encoding is not None:
-        check_encoding(encoding)
-    language = language and language_code(language)
-    globs = Globs(include, exclude, code)
+    given = checked_choices(include, exclude, search_field, exclude_field, code, encoding, language)
+    asked = run_choices(paths, given, reset)
     if watch:
         from frameweave.stores.ingest.discovery.watching import changes
 
     # A run that is bound to fail must not leave an empty index behind.
     is_new = is_new_index(db)
     if is_new and not watch:
-        check_not_empty(paths, globs)
+        check_not_empty(paths, given)
 
     async def update(store: Store) -> IndexReport:
         with progress_bar() as on_progress:
             return await index_paths(
-                store,
-                paths,
-                on_progress=on_progress,
-                encoding=encoding,
-                include=include,
-                exclude=exclude,
-                search_fields=search_field,
-                exclude_fields=exclude_field,
-                code=code,
-                language=language,
+                store, paths, on_progress=on_progress, reset=reset, **asdict(given)
             )
+
+    async def load_globs(store: Store) -> Globs:
+        return Globs(await asked.load(store))
 
     async def run() -> None:
         stored = None if is_new or reembed else await stored_vector_space(db)
@@ -105,7 +101,8 @@ def command(
             if embedder is not None:
                 await embed_missing(store, embedder)
             if watch:
-                await _follow(changes(paths, globs), partial(update, store), json)
+                bursts = changes(paths, partial(load_globs, store))
+                await _follow(bursts, partial(update, store), json)
             else:
                 _show(await update(store), json)
 
@@ -132,17 +129,29 @@ async def _follow(
                     warn(f"{error}; waiting for files")
             wrote = report.added or report.changed or report.removed
             if last is None or wrote or report.reasons != last.reasons:
-                _show(report, json)
+                _show(report, json, last)
             last = report
 
 
-def _show(report: IndexReport, json: bool) -> None:
-    warn_skipped(report)
+def _show(report: IndexReport, json: bool, last: IndexReport | None = None) -> None:
+    if report.remembered and last is None:
+        warn(remembered_options(report))
+    warn_skipped(report if last is None else _without_repeats(report, last))
     if json:
         print_json(report)
     else:
         print(safe(_summary(report)))
     sys.stdout.flush()
+
+
+def _without_repeats(report: IndexReport, last: IndexReport) -> IndexReport:
+    """`report` with only the notes that the last run did not have."""
+    shown = {*last.reasons, *last.warnings}
+    reasons = tuple(note for note in report.reasons if note not in shown)
+    warnings = tuple(note for note in report.warnings if note not in shown)
+    return replace(
+        report, reasons=reasons, skipped=len(reasons), warnings=warnings, warned=len(warnings)
+    )
 
 
 def _summary(report: IndexReport) -> str:

@@ -1,5 +1,6 @@
 """The progress and the report that indexing gives its caller."""
 
+import shlex
 from collections import Counter
 
 from msgspec import Struct, field
@@ -40,7 +41,8 @@ class IndexReport(Struct, frozen=True):
     `skipped` counts the files and records that could not be read, and `reasons` names the first
     1,000. `warned` and `warnings` do the same for problems in what was indexed, such as an
     unreadable date. `ignored` counts files and folders by the rule that excluded them, and
-    `other_formats` counts by extension those that no reader takes, commonest first.
+    `other_formats` counts by extension those that no reader takes, commonest first. `remembered`
+    has the options of earlier runs that held in this one, with their values.
     """
 
     added: int = 0
@@ -53,6 +55,7 @@ class IndexReport(Struct, frozen=True):
     warnings: tuple[IndexNote, ...] = ()
     ignored: dict[str, int] = field(default_factory=dict)
     other_formats: dict[str, int] = field(default_factory=dict)
+    remembered: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
 
 class ReportBuilder:
@@ -62,6 +65,7 @@ class ReportBuilder:
         self.documents: Counter[str] = Counter()
         self.ignored: Counter[str] = Counter()
         self.other_formats: Counter[str] = Counter()
+        self.remembered: dict[str, tuple[str, ...]] = {}
         self.skipped = NoteList()
         self.warnings = NoteList()
 
@@ -75,6 +79,7 @@ class ReportBuilder:
             warnings=self.warnings.in_order(),
             ignored=dict(sorted(self.ignored.items())),
             other_formats=dict(self.other_formats.most_common()),
+            remembered=self.remembered,
         )
 
 
@@ -105,6 +110,15 @@ def passed_over(report: IndexReport) -> str:
         f"{count:,} {reason}" + f" [{', '.join(kinds)}]" * (reason == OTHER_FORMAT)
         for reason, count in report.ignored.items()
     )
+
+
+def remembered_options(report: IndexReport) -> str:
+    """A sentence that names the remembered options as the command line spells them."""
+    words = []
+    for name, values in report.remembered.items():
+        flag = "--" + name.removesuffix("s").replace("_", "-")
+        words += [f"{flag} {shlex.quote(value)}" for value in values] or [flag]
+    return f"the index remembers {' '.join(words)} (`index --reset` forgets a path's options)"
 
 
 def reason_for(error: Exception) -> str:

@@ -183,3 +183,12 @@ def test_a_file_with_no_heading_is_found_by_its_name(run, tmp_path):
 def test_a_misspelt_word_gets_a_suggestion(run):
     assert run("search", "vaules").err == "frameweave: no hits\nframeweave: did you mean: values\n"
     assert json.loads(run("search", "boxes vaules", "--json").out)["did_you_mean"] == "boxes values"
+
+
+def test_a_private_column_stays_out_until_the_options_are_reset(run):
+    assert run("index", "docs", "--exclude-field", "year", "--code").err == ""
+    for command in (("index", "docs"), ("ask", "docs", "boxes")):
+        assert "the index remembers --exclude-field year --code (" in run(*command).err
+        assert run("search", "1975").out == ""
+    assert run("index", "docs", "--reset").err == ""
+    assert "year: 1975" in run("search", "1975").out

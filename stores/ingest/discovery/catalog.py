@@ -4,13 +4,15 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from statistics import mode
 from typing import NamedTuple
 
 from ...model.documents import Fingerprint
 from ..formats import RECORD_FORMATS, format_of
 from ..report import ReportBuilder
 from .globs import Globs
-from .walk import FileFinder, FoundFile, as_text
+from .paths import as_text, path_prefixes
+from .walk import FileFinder, FoundFile
 
 
 class File(NamedTuple):
@@ -57,14 +59,16 @@ class Catalog:
             self._covered.add(as_text(path))
             for file in found:
                 placed.setdefault(as_text(file.path), (file, as_text(file.path.relative_to(root))))
-        sources = {source for _, source in placed.values()}
-        self._covered.update(_moved_roots(known.values(), sources))
+        found_in = {source: root_of(origin, source) for origin, (_, source) in placed.items()}
+        self.moved = _moved_roots(known.values(), found_in)
+        """Where each indexed folder that has moved is now."""
+        self._covered.update(self.moved)
         self._kept = {as_text(path) for path in finder.unreadable}
         self.files = self._assign_names(placed)
 
     def replaces(self, origin: str) -> bool:
         """Whether this run may replace or delete the documents stored from `origin`."""
-        prefixes = _path_prefixes(origin)
+        prefixes = path_prefixes(origin)
         return not self._covered.isdisjoint(prefixes) and self._kept.isdisjoint(prefixes)
 
     def was_named(self, file: File) -> bool:
@@ -119,22 +123,20 @@ def _indexed_roots(known: Iterable[Fingerprint]) -> dict[str, str]:
     roots: dict[str, str] = {}
     for old in known:
         if root := root_of(old.origin, old.source):
-            roots |= {path: root for path in _path_prefixes(old.origin) if len(path) > len(root)}
+            roots |= {path: root for path in path_prefixes(old.origin) if len(path) > len(root)}
     return roots
 
 
-def _moved_roots(known: Iterable[Fingerprint], sources: set[str]) -> list[str]:
-    """Indexed folders that no longer exist, and most of whose files were found in this run."""
-    matches: defaultdict[str, list[bool]] = defaultdict(list)
+def _moved_roots(known: Iterable[Fingerprint], found_in: Mapping[str, str]) -> dict[str, str]:
+    """Indexed folders that no longer exist, and the folder in which most of their files were found.
+
+    `found_in` has the folder of each source of this run.
+    """
+    places: defaultdict[str, list[str]] = defaultdict(list)
     for old in known:
-        matches[root_of(old.origin, old.source)].append(old.source in sources)
-    return [
-        root
-        for root, found in matches.items()
-        if root and sum(found) * 2 > len(found) and not os.path.lexists(root)
-    ]
-
-
-def _path_prefixes(origin: str) -> list[str]:
-    parts = origin.split("/")
-    return ["/".join(parts[:count]) or "/" for count in range(1, len(parts) + 1)] if origin else []
+        places[root_of(old.origin, old.source)].append(found_in.get(old.source, ""))
+    return {
+        root: mode(filter(None, found))
+        for root, found in places.items()
+        if root and found.count("") * 2 < len(found) and not os.path.lexists(root)
+    }

@@ -1,47 +1,50 @@
 """The user's `include` and `exclude` patterns, which are written as in a .gitignore file."""
 
-import os
 import re
 from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
 
 from pathspec import GitIgnoreSpec
 
 from frameweave.frames import UsageError
 
+from .choices import ChoicesByPath
+from .paths import as_text
+
 
 class Globs:
-    """Matches paths within an indexed folder. Raises `UsageError` for an invalid pattern.
+    """Matches absolute paths. A pattern counts from the folder that it was given for."""
 
-    `code` asks for source files of every language.
-    """
+    def __init__(self, choices: ChoicesByPath) -> None:
+        self._choices = choices
+        self._spec = cache(_spec)
 
-    def __init__(
-        self, include: Sequence[str] = (), exclude: Sequence[str] = (), code: bool = False
-    ) -> None:
-        self._code = code
-        self._suffixes = {"." + pattern.rpartition(".")[2].lower() for pattern in include}
-        self._include = _compile(include) if include else None
-        self._exclude = _compile(exclude) if exclude else None
-        self._spelled_out = {name for pattern in include for name in pattern.split("/")}
-
-    def reason_against(self, path: str, is_folder: bool) -> str | None:
+    def reason_against(self, path: Path, is_folder: bool) -> str | None:
         """Why the patterns leave this path out, or None. Any folder may hold an included file."""
-        if self._exclude is not None and self._exclude.match_file(path + "/" * is_folder):
-            return "excluded"
-        if self._include is not None and not is_folder and not self._include.match_file(path):
-            return "not included"
-        return None
+        text, is_included = as_text(path), True
+        for root, made in self._choices.above(text):
+            # A path that was itself named is matched by its name.
+            within = text.removeprefix(root).lstrip("/") or path.name
+            if made.exclude and self._spec(made.exclude).match_file(within + "/" * is_folder):
+                return "excluded"
+            if made.include and not is_folder:
+                is_included = self._spec(made.include).match_file(within)
+        return None if is_included else "not included"
 
-    def asks_for(self, name: str) -> bool:
+    def asks_for(self, path: Path) -> bool:
         """Whether an `include` pattern spells this name out, which outranks the defaults."""
-        return name in self._spelled_out
+        patterns = self._choices.at(as_text(path)).include
+        return any(path.name in pattern.split("/") for pattern in patterns)
 
-    def asks_for_code(self, name: str) -> bool:
+    def asks_for_code(self, path: Path) -> bool:
         """Whether to read this file if it is source code. A pattern such as `*.py` asks too."""
-        return self._code or os.path.splitext(name)[1].lower() in self._suffixes
+        made, suffix = self._choices.at(as_text(path)), path.suffix.lower()
+        return made.code or any(suffix == "." + p.rpartition(".")[2].lower() for p in made.include)
 
 
-def _compile(patterns: Sequence[str]) -> GitIgnoreSpec:
+def check_patterns(patterns: Sequence[str]) -> None:
+    """Raise `UsageError` if one of these is not a pattern."""
     for pattern in patterns:
         try:
             is_valid = any(p.include is not None for p in _spec([pattern]).patterns)
@@ -49,7 +52,6 @@ def _compile(patterns: Sequence[str]) -> GitIgnoreSpec:
             is_valid = False
         if not is_valid:
             raise UsageError(f"{pattern!r} is not a pattern: give one such as '*.md' or 'drafts/'")
-    return _spec(patterns)
 
 
 def _spec(patterns: Sequence[str]) -> GitIgnoreSpec:

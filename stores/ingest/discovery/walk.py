@@ -16,6 +16,7 @@ from ..decoding import read_text
 from ..formats import SUPPORTED, format_of
 from ..report import OTHER_FORMAT, ReportBuilder, reason_for
 from .globs import Globs
+from .paths import as_text, real_path
 
 FILE_COUNT_LIMIT = 1_000_000
 
@@ -66,14 +67,12 @@ class FileFinder:
             InputError: `given` is missing or unreadable. The iterator raises it too, and after
                 `FILE_COUNT_LIMIT` files.
         """
-        path = Path(check_path(given))
-        # A link to a file keeps its own name, which gives its format and is the one to cite.
-        path = path.resolve() if path.is_dir() else path.parent.resolve() / path.name
+        path = real_path(check_path(given))
         return path, self._files_at(path, given)
 
     def _files_at(self, path: Path, given: object) -> Iterator[FoundFile]:
         try:
-            if reason := self._globs.reason_against(path.name, path.is_dir()):
+            if reason := self._globs.reason_against(path, path.is_dir()):
                 self._tally.ignored[reason] += 1
             elif path.is_dir():
                 yield from self._files_in_tree(path)
@@ -116,7 +115,7 @@ class FileFinder:
         ]
         for entry in entries:
             path, is_folder = Path(entry), entry.is_dir(follow_symlinks=False)
-            reason = reason_against(root, path, is_folder, self._globs)
+            reason = reason_against(path, is_folder, self._globs)
             if not reason and entry.is_symlink():
                 reason = self._reason_against_target(root, path)
             if reason:
@@ -133,14 +132,14 @@ class FileFinder:
         target = Path(os.path.realpath(link))
         if not target.is_relative_to(root):
             return None
-        within = target.relative_to(root)
-        if any(name.startswith(".") and not self._globs.asks_for(name) for name in within.parts):
+        lineage = (target, *target.parents)[: len(target.parts) - len(root.parts)]
+        if any(path.name.startswith(".") and not self._globs.asks_for(path) for path in lineage):
             return "hidden"
-        reason = self._globs.reason_against(within.as_posix(), is_folder=False)
+        reason = self._globs.reason_against(target, is_folder=False)
         return reason if reason == "excluded" else None
 
     def _file(self, root: Path, path: Path) -> FoundFile | None:
-        kind = format_of(path.name, code=self._globs.asks_for_code(path.name))
+        kind = format_of(path.name, code=self._globs.asks_for_code(path))
         try:
             if path.is_symlink() and path.is_dir():
                 raise InputError("links to folders are not followed; name it to index it")
@@ -183,19 +182,14 @@ def check_path(given: str | os.PathLike[str]) -> str | os.PathLike[str]:
     return given
 
 
-def as_text(path: Path) -> str:
-    """A path with forward slashes, and with bytes that are not UTF-8 escaped."""
-    return os.fsencode(path.as_posix()).decode("utf-8", "backslashreplace")
-
-
-def reason_against(root: Path, path: Path, is_folder: bool, globs: Globs) -> str | None:
-    """Why the defaults or the user's patterns leave out `path`, which is under `root`, or None."""
-    if not globs.asks_for(path.name):
-        if path.name.startswith((".", "~$")):  # The second is Office's mark of an open file.
-            return "hidden"
-        if is_folder and _is_installed(path):
-            return "installed packages"
-    return globs.reason_against(path.relative_to(root).as_posix(), is_folder)
+def reason_against(path: Path, is_folder: bool, globs: Globs) -> str | None:
+    """Why the defaults or the user's patterns leave out `path`, or None."""
+    # The second prefix is Office's mark of an open file.
+    if path.name.startswith((".", "~$")) and not globs.asks_for(path):
+        return "hidden"
+    if is_folder and _is_installed(path) and not globs.asks_for(path):
+        return "installed packages"
+    return globs.reason_against(path, is_folder)
 
 
 def _is_installed(folder: Path) -> bool:

@@ -1,7 +1,7 @@
 """Waits for changes to the files that would be indexed."""
 
 import os
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from contextlib import aclosing
 from pathlib import Path
 
@@ -17,12 +17,16 @@ with needs_extra("watch"):
 _WAKE_MS = 200
 
 
-async def changes(paths: Sequence[str], globs: Globs) -> AsyncGenerator[None, None]:
+async def changes(
+    paths: Sequence[str], load_globs: Callable[[], Awaitable[Globs]]
+) -> AsyncGenerator[None, None]:
     """Yield as soon as the watch has begun, and then after each burst of changes.
 
     A change that is made while the caller is busy is not lost: it causes the next yield.
+    `load_globs` is called again after each, as an indexing run may change what the index remembers.
     """
     folders, files = _resolved(paths)
+    globs = await load_globs()
 
     def matters(change: Change, name: str) -> bool:
         path = Path(name)
@@ -41,9 +45,11 @@ async def changes(paths: Sequence[str], globs: Globs) -> AsyncGenerator[None, No
     async with aclosing(bursts):
         await anext(bursts)
         yield
+        globs = await load_globs()
         async for burst in bursts:
             if burst:
                 yield
+                globs = await load_globs()
 
 
 def _resolved(paths: Sequence[str]) -> tuple[set[Path], set[Path]]:
@@ -57,11 +63,11 @@ def _matters(root: Path, path: Path, change: Change, globs: Globs) -> bool:
     if not path.is_relative_to(root):
         return False
     above = (folder for folder in path.parents if folder.is_relative_to(root) and folder != root)
-    if any(reason_against(root, folder, True, globs) for folder in above):
+    if any(reason_against(folder, True, globs) for folder in above):
         return False
     if path.name == ".gitignore":
         return True
     # What was deleted may have been a folder.
     if change == Change.deleted or os.path.isdir(path):
         return True
-    return format_of(path.name, code=globs.asks_for_code(path.name)) is not None
+    return format_of(path.name, code=globs.asks_for_code(path)) is not None

@@ -19,7 +19,7 @@ from ..report import IndexProgress, ReportBuilder, reason_for
 from ..structure.rows import NoRecordsError
 from .files import read_file
 from .ids import record_line
-from .options import ReadOptions
+from .options import OptionsByFile, ReadOptions
 from .records import read_records
 
 # A batch is one transaction. It ends early when it exceeds either of these.
@@ -40,7 +40,7 @@ class BatchReader:
     A file or record that cannot be read is reported to `tally`, and raises nothing.
     """
 
-    def __init__(self, catalog: Catalog, tally: ReportBuilder, options: ReadOptions) -> None:
+    def __init__(self, catalog: Catalog, tally: ReportBuilder, options: OptionsByFile) -> None:
         self.present: set[str] = set()
         """The ids of the files so far that are one document each, changed or not."""
         self.parsed_all = True
@@ -77,12 +77,12 @@ class BatchReader:
 
     def _read_all(self) -> Generator[tuple[File, Document | None], None, None]:
         for file in self._catalog.files:
-            end = self._done + file.size
+            end, options = self._done + file.size, self._options.of(file.origin)
             try:
                 if file.format in RECORD_FORMATS:
-                    yield from self._records(file)
+                    yield from self._records(file, options)
                 else:
-                    yield file, self._file(file)
+                    yield file, self._file(file, options)
             except NoRecordsError as error:
                 if self._catalog.was_named(file):
                     self._skip(file, str(error))
@@ -96,31 +96,31 @@ class BatchReader:
             self._done = end
             yield file, None
 
-    def _records(self, file: File) -> Iterator[tuple[File, Document | None]]:
+    def _records(self, file: File, options: ReadOptions) -> Iterator[tuple[File, Document | None]]:
         start, skipped, found = self._done, self._tally.skipped.count, False
         with open(file.path, "rb") as stream:
-            for document in read_records(file, stream, self._tally, self._options):
+            for document in read_records(file, stream, self._tally, options):
                 self._done, found = start + stream.tell(), True
-                yield file, document and self._accept(file, document, record_line(document))
+                yield file, self._accept(file, document, record_line(document), options)
         if not found and skipped == self._tally.skipped.count:
             self._skip(file, "it holds no records")
 
-    def _file(self, file: File) -> Document | None:
+    def _file(self, file: File, options: ReadOptions) -> Document | None:
         warn = partial(self._tally.warnings.add, file.source)
-        document = read_file(
-            file, self._links, self._catalog.known.get(file.origin), warn, self._options
-        )
+        document = read_file(file, self._links, self._catalog.known.get(file.origin), warn, options)
         if document is None:
             self._tally.documents["unchanged"] += 1
             self.present.add(file.name)
             self.parsed_all = False
         elif document.children or document.title:
-            return self._accept(file, document, None)
+            return self._accept(file, document, None, options)
         else:
             self._skip(file, "it holds no text")
         return None
 
-    def _accept(self, file: File, document: Document, line: int | None) -> Document | None:
+    def _accept(
+        self, file: File, document: Document, line: int | None, options: ReadOptions
+    ) -> Document | None:
         try:
             check_document(document)
         except InputError as error:
@@ -128,7 +128,7 @@ class BatchReader:
             return None
         if file.format not in RECORD_FORMATS:
             self.present.add(file.name)
-        language = self._options.language
+        language = options.language
         return document if language is None else replace(document, language=language)
 
     def _skip(self, file: File, reason: str, line: int | None = None) -> None:

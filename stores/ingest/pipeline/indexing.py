@@ -1,7 +1,7 @@
 """Brings an index up to date with files."""
 
 import os
-from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 
 from anyio import CancelScope
 from anyio.to_thread import run_sync
@@ -16,14 +16,15 @@ from ...model.documents import Document, Fingerprint
 from ...model.languages import language_code
 from ..decoding import check_encoding
 from ..discovery.catalog import Catalog
-from ..discovery.globs import Globs
-from ..discovery.walk import FileFinder
+from ..discovery.choices import Choices, ChoicesByPath
+from ..discovery.globs import Globs, check_patterns
+from ..discovery.walk import FileFinder, check_path
 from ..formats import LANGUAGES, RECORD_FORMATS, SUPPORTED, format_of
-from ..report import IndexProgress, IndexReport, ReportBuilder, passed_over
-from ..structure.selection import FieldSelection
+from ..report import IndexProgress, IndexReport, ReportBuilder, passed_over, remembered_options
 from .batches import BatchReader
 from .ids import RecordIds, record_line
-from .options import ReadOptions
+from .options import OptionsByFile
+from .remembering import RunChoices
 
 BATCH_PASSAGES = 1000
 EMBEDDED_BATCH_PASSAGES = 128
@@ -49,12 +50,16 @@ async def index_paths(
     exclude_fields: Names = (),
     code: bool = False,
     language: str | None = None,
+    reset: bool = False,
 ) -> IndexReport:
     """Bring `store` up to date with these files and folders, which are only read.
 
     New and changed documents are written, each atomically, and those that are gone from under
     `paths` are removed. Nothing else in the store is touched, so an interrupted call can be
     repeated. A file or record that cannot be read is named in the report, and the rest is kept.
+
+    The store remembers the options from `encoding` to `language` for these paths and all under
+    them. In a later call, exclusions add to the remembered ones, and other options replace theirs.
 
     Args:
         encoding: for files that are not Unicode. Without it, the report names each guess.
@@ -64,6 +69,7 @@ async def index_paths(
         exclude_fields: store nothing of these fields, not even as metadata.
         code: read source files too. So does naming one, or a pattern such as `*.py` in `include`.
         language: of every document, such as `"de"`. The default is to detect that of each.
+        reset: first forget the options that were remembered for these paths.
 
     Raises:
         InputError: a path is missing or unreadable, or no file under them has a supported format.
@@ -75,16 +81,17 @@ async def index_paths(
         raise UsageError("give at least one file or folder to index")
     if on_progress is not None:
         check_plain_function("on_progress", on_progress, "it is called between batches")
-    if encoding is not None:
-        check_encoding(encoding)
-    globs = Globs(_listed(include), _listed(exclude), code)
-    fields = FieldSelection(_listed(search_fields), _listed(exclude_fields))
-    options = ReadOptions(encoding, fields, None if language is None else language_code(language))
-    tally = ReportBuilder()
+    given = checked_choices(
+        include, exclude, search_fields, exclude_fields, code, encoding, language
+    )
+    asked = await run_sync(run_choices, paths, given, reset)
     known = {old.origin: old async for old in store.fingerprints() if old.origin}
-    catalog = await run_sync(Catalog, paths, known, tally, globs)
+    catalog, choices, tally = await _find_files(store, paths, known, asked)
     if not catalog.files and not any(map(catalog.replaces, known)):
         raise _nothing_to_index(paths, tally.report())
+    # Saved before any document, so that the run after a crash keeps the same things out.
+    await asked.save(store)
+    options = OptionsByFile(choices)
     reader = await run_sync(BatchReader, catalog, tally, options)
     ids = await run_sync(RecordIds, catalog, tally)
     run = _IndexUpdate(store, catalog, reader, ids, tally)
@@ -102,21 +109,67 @@ async def index_paths(
             await run_sync(reader.close)
             await run_sync(ids.close)
     # A file is parsed whenever the choice of fields changes, so a wrong name shows in that run.
-    for name in options.fields.unmatched() if reader.parsed_all else ():
-        tally.warnings.add("", f"no file has a field named {name!r}")
+    for name in (*given.search_fields, *given.exclude_fields):
+        if reader.parsed_all and not options.has_matched(name):
+            tally.warnings.add("", f"no file has a field named {name!r}")
     return tally.report()
 
 
-def check_not_empty(paths: Sequence[PathName], globs: Globs) -> None:
+def checked_choices(
+    include: Names = (),
+    exclude: Names = (),
+    search_fields: Names = (),
+    exclude_fields: Names = (),
+    code: bool = False,
+    encoding: str | None = None,
+    language: str | None = None,
+) -> Choices:
+    """These options of `index_paths` as one value. Raises `UsageError` as it does."""
+    choices = Choices(
+        include=_listed(include),
+        exclude=_listed(exclude),
+        search_fields=_listed(search_fields),
+        exclude_fields=_listed(exclude_fields),
+        code=bool(code),
+        encoding=encoding,
+        language=None if language is None else language_code(language),
+    )
+    check_patterns(choices.include + choices.exclude)
+    if encoding is not None:
+        check_encoding(encoding)
+    return choices
+
+
+def run_choices(paths: Sequence[PathName], given: Choices, reset: bool = False) -> RunChoices:
+    """`given`, made for `paths`. It blocks, and raises `InputError` if one cannot be read."""
+    return RunChoices([check_path(path) for path in paths], given, reset=reset)
+
+
+def check_not_empty(paths: Sequence[PathName], given: Choices) -> None:
     """Raise `InputError` if there is nothing to index, before a new store is created. It blocks."""
     tally = ReportBuilder()
-    finder = FileFinder(tally, globs)
+    finder = FileFinder(tally, Globs(run_choices(paths, given).on_top_of({})))
     if not any(next(finder.files(path)[1], None) for path in paths):
         raise _nothing_to_index(paths, tally.report())
 
 
-def _listed(names: Names) -> list[str]:
-    return [names] if isinstance(names, str) else list(names)
+async def _find_files(
+    store: Store, paths: Sequence[PathName], known: Mapping[str, Fingerprint], asked: RunChoices
+) -> tuple[Catalog, ChoicesByPath, ReportBuilder]:
+    """The run's files, the choices that hold for them, and a report of what was passed over."""
+    choices, tally = await asked.load(store), ReportBuilder()
+    catalog = await run_sync(Catalog, paths, known, tally, Globs(choices))
+    asked.moved = catalog.moved
+    # Only a walk shows that a folder has moved, and its choices may leave some of its files out.
+    if catalog.moved and (moved := await asked.load(store)).by_path != choices.by_path:
+        choices, tally = moved, ReportBuilder()
+        catalog = await run_sync(Catalog, paths, known, tally, Globs(choices))
+    tally.remembered = choices.beyond(asked.given, asked.paths)
+    return catalog, choices, tally
+
+
+def _listed(names: Names) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(names)
 
 
 def _nothing_to_index(paths: Sequence[PathName], report: IndexReport) -> NothingToIndexError:
@@ -130,6 +183,8 @@ def _nothing_to_index(paths: Sequence[PathName], report: IndexReport) -> Nothing
         why = f"everything was passed over ({passed_over(report)})"
     else:
         why = "it is empty" if len(paths) == 1 else "they are empty"
+    if report.remembered:
+        why += f"; {remembered_options(report)}"
     return NothingToIndexError(f"nothing to index in {', '.join(map(str, paths))}: {why}")
 
 

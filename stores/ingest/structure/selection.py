@@ -12,8 +12,8 @@ class FieldSelection:
     """
 
     def __init__(self, search: Iterable[str] = (), exclude: Iterable[str] = ()) -> None:
-        self._search = {_dotted(name): name for name in search}
-        self._exclude = {_dotted(name): name for name in exclude}
+        self._search = set(map(_dotted, search))
+        self._exclude = set(map(_dotted, exclude))
         self._matched: set[str] = set()
         self.fingerprint = repr((sorted(self._search), sorted(self._exclude))).encode()
 
@@ -38,10 +38,9 @@ class FieldSelection:
             }
         return value
 
-    def unmatched(self) -> list[str]:
-        """The names that no field has had so far."""
-        named = self._search | self._exclude
-        return [name for dotted, name in named.items() if dotted not in self._matched]
+    def has_matched(self, name: str) -> bool:
+        """Whether a field has had this chosen name so far."""
+        return _dotted(name) in self._matched
 
     def _matches(self, names: Iterable[str], name: str) -> bool:
         dotted = _dotted(name)

@@ -62,7 +62,7 @@ async def test_an_excluded_field_leaves_no_trace_even_if_it_was_indexed(folder):
     assert await folder.found("48213 secret hush yeast baking") == []
     everything = repr(await folder.hits())
     assert not any(word in everything for word in ("213", "secret", "hush", "yeast", "baking"))
-    assert (await folder.index(exclude_fields="customer.email")).warnings == ()
+    assert (await folder.index(exclude_fields="customer.email", reset=True)).warnings == ()
     assert (await folder.found("secret"), await folder.found("hush")) == ([], ["o1"])
 
 
