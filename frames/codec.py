@@ -71,13 +71,20 @@ def encode(frame: Frame, *, format: Format = "json") -> bytes:
     check_choice("format", format, _FORMATS)
     try:
         data: bytes = (msgspec.json if format == "json" else msgspec.msgpack).encode(
-            frame, enc_hook=plain
+            _framed(frame) if isinstance(frame, Batch) else frame, enc_hook=plain
         )
     except (TypeError, ValueError, OverflowError, RecursionError, msgspec.EncodeError) as error:
         raise EncodeError(f"cannot encode this {frame.type} frame: {error}") from error
     if len(data) > MAX_BYTES:
         raise EncodeError(f"a frame may take {MAX_BYTES:,} bytes, and this takes {len(data):,}")
     return data
+
+
+def _framed(member: object) -> Frame:
+    """A batch can hold plain values, as from aiostream's `enumerate`. They travel as `Value`s."""
+    if isinstance(member, Batch):
+        return msgspec.structs.replace(member, frames=tuple(map(_framed, member.frames)))
+    return member if isinstance(member, Frame) else Value(member)
 
 
 def decode(

@@ -20,7 +20,7 @@ from frameweave.frames import (
 )
 from frameweave.frames.checks import check_plain_function
 
-from ..engine.generators import check_takes_frames, is_aiostream_operator, run_generator
+from ..engine.generators import is_aiostream_operator, run_generator
 from ..engine.specs import NodeSpec, Outlet, Site, SourceSpec, name_of
 from ..engine.worker import TaskSpec
 from ..runtime.tasks import GRACE
@@ -300,7 +300,6 @@ def specs_of(stage: object) -> tuple[NodeSpec, ...]:
     if isinstance(stage, Stage):
         return stage._node_specs
     if is_aiostream_operator(stage):
-        check_takes_frames(stage)
         return (TaskSpec("stage", "aiostream", partial(run_generator, stage)),)
     advice = ": call it if it makes a stage, or wrap it in transform() or stage()"
     hint = advice if callable(stage) else ""

@@ -16,12 +16,16 @@ from .inheritance import inherit
 from .inputs import close_on_exit
 from .worker import Ports
 
-_TAKES_NO_FRAMES = {
-    "concat": ("streams", "flat_map"),
-    "flatten": ("streams", "flat_map"),
-    "starmap": ("tuples", "transform"),
-    "switch": ("streams", "switch_map"),
+# The operators that look inside each item: the method they need, what has it, and our own stage.
+_UNPACKING = {
+    "concat": ("__aiter__", "streams", "flat_map"),
+    "flatten": ("__aiter__", "streams", "flat_map"),
+    "starmap": ("__iter__", "tuples", "transform"),
+    "switch": ("__aiter__", "streams", "switch_map"),
 }
+
+_MAX_REREADS = 100
+"""An operator may come back to an input that has ended, as `chain` does, but `cycle` never stops."""
 
 
 def is_aiostream_operator(value: object) -> bool:
@@ -32,23 +36,31 @@ def is_aiostream_operator(value: object) -> bool:
     return callable(value) and inspect.getmodule(value) is core
 
 
-def check_takes_frames(function: Any) -> None:
-    """Raise `WrongTypeError` for an aiostream operator whose input items cannot be frames."""
+def _unpacking(function: Any) -> str | None:
+    """The name of an aiostream operator that can take only frames which can be iterated over."""
     if getattr(function, "__module__", None) != "aiostream.core":
-        return
+        return None
     # Only the lambda's closure tells which operator it is.
-    for cell in getattr(function, "__closure__", None) or ():
-        name = type(cell.cell_contents).__name__
-        if name in _TAKES_NO_FRAMES:
-            items, instead = _TAKES_NO_FRAMES[name]
-            raise WrongTypeError(f"aiostream's {name} takes {items}, not frames: use {instead}()")
+    cells = getattr(function, "__closure__", None) or ()
+    names = (type(cell.cell_contents).__name__ for cell in cells)
+    return next((name for name in names if name in _UNPACKING), None)
+
+
+def _check_unpacks(operator: str, frame: Frame) -> None:
+    method, items, instead = _UNPACKING[operator]
+    if not hasattr(frame, method):
+        raise WrongTypeError(
+            f"aiostream's {operator} takes {items}, not {type(frame).__name__}: use {instead}()"
+        )
 
 
 class _DataFrames:
     """An operator's data frames. Control frames are sent downstream as they are reached."""
 
-    def __init__(self, ports: Ports) -> None:
+    def __init__(self, ports: Ports, unpacking: str | None) -> None:
         self._ports = ports
+        self._unpacking = unpacking
+        self._rereads = 0
         self._stage_task = current_task()
         self._due = 0.0
         self.read_once = self._ended = False
@@ -56,7 +68,8 @@ class _DataFrames:
         """That of the frame which the operator is handling, if that is known."""
 
     def __aiter__(self) -> Self:
-        if self.read_once and self._ended:
+        self._rereads += self.read_once and self._ended
+        if self._rereads > _MAX_REREADS:
             raise UsageError(
                 "an aiostream operator such as cycle wants its input again, but a flow's frames "
                 "can be read only once: repeat them in the source"
@@ -83,6 +96,8 @@ class _DataFrames:
         ports.node.work[None] = ports.tasks.now()
         # A wait here would let an interruption bring a control frame to the front.
         frame = buffer.take() if buffer.frames else await anext(ports.inlet)
+        if self._unpacking is not None:
+            _check_unpacks(self._unpacking, frame)
         # Another task reads ahead, so what the operator yields next may be from an earlier frame.
         if frame.stream_id is not None and current_task() is self._stage_task:
             self.stream_id = frame.stream_id
@@ -111,7 +126,7 @@ async def run_generator(function: Any, ports: Ports) -> None:
     Raises `WrongTypeError` if it returns no async iterable, and `UsageError` for an aiostream
     operator on trio or in a feedback loop.
     """
-    inputs = _DataFrames(ports)
+    inputs = _DataFrames(ports, _unpacking(function))
     frames = function(inputs)
     if not isinstance(frames, AsyncIterable):
         raise WrongTypeError(
@@ -142,15 +157,4 @@ async def _from_aiostream(stream: Any, ports: Ports) -> AsyncIterator[Any]:
         )
     async with stream.stream() as items:
         async for item in items:
-            yield _as_batch(item) if isinstance(item, list | tuple) else item
-
-
-def _as_batch(items: list[Any] | tuple[Any, ...]) -> Batch:
-    for item in items:
-        if not isinstance(item, Frame):
-            raise WrongTypeError(
-                f"an aiostream operator gave a group with {type(item).__name__} in it, but a Batch "
-                "holds only frames: use ziplatest(partial=False) or combine_latest(), and "
-                "accumulate() in place of enumerate"
-            )
-    return Batch(tuple(items))
+            yield Batch(tuple(item)) if isinstance(item, list | tuple) else item

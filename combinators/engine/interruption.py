@@ -87,7 +87,9 @@ class Interruption:
         return fates
 
     def _renew(self, marker: Frame) -> Frame:
-        return replace(marker, id=self.renewed.setdefault(marker.id, new_id()))
+        fresh = self.renewed.setdefault(marker.id, new_id())
+        self.renewed[fresh] = fresh  # One that is purged twice keeps the id that its copies have.
+        return replace(marker, id=fresh)
 
     def _without(
         self, frames: Iterable[Any], outer: str | None, fates: Iterator[Frame | None]
@@ -95,9 +97,11 @@ class Interruption:
         kept: list[Any] = []
         for frame in frames:
             if isinstance(frame, Batch) and frame.frames:
-                if rest := self._without(frame.frames, _stream_of(frame, outer), fates):
-                    same = list(map(id, rest)) == list(map(id, frame.frames))
-                    kept.append(frame if same else replace(frame, frames=tuple(rest)))
+                rest = self._without(frame.frames, _stream_of(frame, outer), fates)
+                if list(map(id, rest)) == list(map(id, frame.frames)):
+                    kept.append(frame)
+                elif any(isinstance(member, Frame) for member in rest):  # Not just their numbers.
+                    kept.append(replace(frame, frames=tuple(rest)))
             elif not self._owns(frame, outer):
                 kept.append(frame)
             elif (fate := next(fates)) is not None:

@@ -9,7 +9,7 @@ from frameweave.frames import Control, Frame, WrongTypeError
 from frameweave.frames.checks import check_callable, check_plain_function
 
 from ..core.flow import In, Out, Results, Stage, T_co, T_contra
-from ..engine.generators import check_takes_frames, run_generator
+from ..engine.generators import run_generator
 from ..engine.interruption import Interruption
 from ..engine.specs import FusedSpec, StepState, as_frames, name_of
 from ..engine.worker import TaskSpec
@@ -77,7 +77,6 @@ def stage(
         raise WrongTypeError(
             "stage() needs a function that yields: for one that returns, use map_async()"
         )
-    check_takes_frames(definition)
     return Stage(TaskSpec("stage", name, partial(run_generator, definition)))
 
 

@@ -6,7 +6,8 @@ import pytest
 from aiostream import pipe, stream
 
 import frameweave as fw
-from frameweave import Batch, Text, Tick, decode, encode
+from frameweave import Batch, Text, Tick, Value, decode, encode
+from tests.clocks import rest
 from tests.combinators.support import asyncio_only, same, texts
 
 FRAMES = texts(4)
@@ -72,11 +73,9 @@ WORKING = {
 REFUSED = {
     "concat": (pipe.concat(), "flat_map"),
     "cycle": (pipe.cycle(), "only once"),
-    "enumerate": (pipe.enumerate(), "only frames"),
     "flatten": (pipe.flatten(), "flat_map"),
     "starmap": (pipe.starmap(joined), "transform"),
     "switch": (pipe.switch(), "switch_map"),
-    "ziplatest": (pipe.ziplatest(other()), "partial=False"),
 }
 
 
@@ -111,3 +110,56 @@ async def test_an_operator_that_is_refused(name, anyio_backend):
     operator, advice = REFUSED[name]
     with pytest.raises(fw.FrameweaveError, match=advice):
         await (fw.source(FRAMES) | fw.stage(operator)).consume()
+
+
+@asyncio_only
+@pytest.mark.parametrize(
+    ("operator", "first"),
+    [
+        (pipe.enumerate(), (0, FRAMES[0])),
+        (pipe.ziplatest(other()), (FRAMES[0], None)),
+        (pipe.zip(stream.repeat({"a": 1})), (FRAMES[0], {"a": 1})),
+    ],
+)
+async def test_a_group_keeps_its_plain_values_and_decodes(operator, first, anyio_backend):
+    batch = (await (fw.source(FRAMES) | fw.stage(operator)).collect())[0]
+    assert batch.frames == first
+    (inner,) = decode(encode(Batch((batch,)))).frames
+    assert tuple(f.value if isinstance(f, Value) else f for f in inner.frames) == first
+
+
+@asyncio_only
+async def test_an_interruption_leaves_no_number_without_its_frame(anyio_backend):
+    frames = [Text("a", stream_id="a"), kept := Text("b", stream_id="b")]
+    async with (fw.source(frames) | fw.stage(pipe.enumerate())).stream() as out:
+        await rest()
+        out.interrupt("a")
+        assert [batch.frames async for batch in out] == [(1, kept)]
+
+
+class Pair(fw.Frame, frozen=True):
+    first: Text
+    second: Text
+
+    def __iter__(self):
+        return iter((self.first, self.second))
+
+    async def __aiter__(self):
+        for frame in self:
+            yield frame
+
+
+@asyncio_only
+@pytest.mark.parametrize("name", ["concat", "flatten", "starmap", "switch"])
+async def test_frames_that_can_be_iterated_over_are_not_refused(name, anyio_backend):
+    got = await (fw.source([Pair(*FRAMES[:2])]) | fw.stage(REFUSED[name][0])).collect()
+    assert "".join(frame.text for frame in got) == "01"
+
+
+@asyncio_only
+async def test_an_operator_may_come_back_to_an_input_that_has_ended(anyio_backend):
+    def with_a_break(frames):
+        return stream.chain(stream.take(frames, 9), stream.just(Text("-")), frames)
+
+    got = await (fw.source(FRAMES) | fw.stage(with_a_break)).collect()
+    assert "".join(frame.text for frame in got) == "0123-"
