@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
+from types import CoroutineType
 from typing import Any
 
 import anyio
@@ -40,7 +41,7 @@ class Caller:
         turns: dict[str | None, Turn],
         key: object,
     ) -> None:
-        self._node, self._now = ports.node, ports.tasks.now
+        self._node, self._work, self._now = ports.node, ports.node.work, ports.tasks.now
         self._function = function
         self._turns = turns
         self._key = key
@@ -49,40 +50,38 @@ class Caller:
         self._scope: anyio.CancelScope | None = None
         self._frame: Frame | None = None
         self._turn: Turn | None = None
+        self._plain: type[Frame] | None = None  # The last class of input that marks no turn.
         self._interruptions: dict[str | None, Interruption] = {}
         # What a cancelled call gives in place of its result.
         self._instead: Sequence[Frame] | None = None
 
     async def call(self, frame: Frame) -> Sequence[Any]:
         """Return the frames that the function makes of a data frame."""
-        node, result = self._node, None
-        self._frame = frame
-        turn = self._turn = self._turn_of(frame) if isinstance(frame, (Start, End)) else None
-        node.work[self._key] = self._now()
+        work, result, turn = self._work, None, None
+        if type(frame) is not self._plain:
+            turn = self._turn_of(frame)
+        self._frame, self._turn = frame, turn
+        work[self._key] = self._now()
         try:
             if self._on_trio:
                 with anyio.CancelScope() as self._scope:
                     result = await awaitable(self._function(frame))
             else:
-                result = await awaitable(self._function(frame))
-        except asyncio.CancelledError:
-            if self._instead is None or self._task.cancelling() > 1:
+                pending = self._function(frame)
+                result = await (pending if type(pending) is CoroutineType else awaitable(pending))
+        except BaseException as error:
+            ours = self._instead is not None and isinstance(error, asyncio.CancelledError)
+            if self._on_trio or not ours or self._task.cancelling() > 1:
+                self._settle()
                 raise
         finally:
-            node.record(self._now() - node.work.pop(self._key))
-            instead, self._instead, self._frame = self._instead, None, None
-            if instead is not None and not self._on_trio:
-                self._task.uncancel()
-            interruptions = self._interruptions
-            if interruptions:
-                self._interruptions = {}
-        frames = inherit_all(result, frame.stream_id) if instead is None else instead
-        if turn is not None and isinstance(frame, Start):
-            turn.opened = _leaves_a_turn_open(frames, frame.stream_id)
-        if interruptions:
-            for interruption in interruptions.values():
-                frames = interruption.survivors(frames)
-        return frames
+            self._frame = None
+            self._node.record(self._now() - work.pop(self._key))
+        if turn is not None or self._interruptions:
+            return self._what_is_left(frame, turn, result)
+        if type(result) is self._plain and result.stream_id == frame.stream_id:
+            return (result,)
+        return inherit_all(result, frame.stream_id)
 
     def interrupt(self, interruption: Interruption) -> None:
         """Cancel the call in flight, or have its result purged, unless it is the one that asks."""
@@ -105,13 +104,34 @@ class Caller:
             # Not an anyio scope, which would also cancel each `await` in the user's `finally`.
             self._task.cancel("its stream was interrupted")
 
-    def _turn_of(self, marker: Frame) -> Turn | None:
-        if isinstance(marker, End):
-            return self._turns.pop(marker.stream_id, None)
-        if len(self._turns) >= _TURNS_TRACKED:
-            return None
-        turn = self._turns[marker.stream_id] = Turn()
-        return turn
+    def _settle(self) -> tuple[Sequence[Frame] | None, list[Interruption]]:
+        """Take over what interruptions have left for the call that has just ended."""
+        instead, self._instead = self._instead, None
+        if instead is not None and not self._on_trio:
+            self._task.uncancel()
+        interruptions = list(self._interruptions.values())
+        self._interruptions.clear()
+        return instead, interruptions
+
+    def _what_is_left(self, frame: Frame, turn: Turn | None, result: Any) -> Sequence[Any]:
+        """The results of a call that was for a turn's marker, or was interrupted."""
+        instead, interruptions = self._settle()
+        frames = inherit_all(result, frame.stream_id) if instead is None else instead
+        if turn is not None and isinstance(frame, Start):
+            turn.opened = _leaves_a_turn_open(frames, frame.stream_id)
+        for interruption in interruptions:
+            frames = interruption.survivors(frames)
+        return frames
+
+    def _turn_of(self, frame: Frame) -> Turn | None:
+        if isinstance(frame, End):
+            return self._turns.pop(frame.stream_id, None)
+        if not isinstance(frame, Start):
+            self._plain = type(frame)
+        elif len(self._turns) < _TURNS_TRACKED:
+            turn = self._turns[frame.stream_id] = Turn()
+            return turn
+        return None
 
 
 def awaitable(value: Awaitable[Any]) -> Awaitable[Any]:

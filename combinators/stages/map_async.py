@@ -3,9 +3,11 @@
 import inspect
 from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
+from time import perf_counter as clock
 from typing import Any
 
 import anyio
+from anyio.lowlevel import checkpoint
 
 from frameweave.frames import Frame, Sender, WrongTypeError
 from frameweave.frames.buffer import CAPACITY
@@ -113,8 +115,17 @@ def _with_retries(fn: Function, retry: Backoff | None, dead_letter: Sender | Non
 async def _one_by_one(ports: Ports, call: Function) -> None:
     caller = Caller(ports, call, {}, key=None)
     ports.node.on_interrupt = caller.interrupt
-    async for frame in ports.inlet:
-        await ports.feed((frame,) if frame.is_control else await caller.call(frame))
+    buffer, feed = ports.buffer, ports.chain.loop()
+    while buffer.frames or await buffer.wait():
+        frame = buffer.take()
+        results = (frame,) if frame.is_control else await caller.call(frame)
+        if len(results) == 1:
+            await feed(results)
+        elif results:
+            await ports.feed(results)
+        elif clock() > ports.chain.due:  # Otherwise the chain's loop sees to this.
+            await checkpoint()
+    ports.raise_input_error()
 
 
 class _ResultGroup:
