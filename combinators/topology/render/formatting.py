@@ -6,6 +6,7 @@ from .records import STUCK, EdgeInfo, NodeInfo, Renderable
 
 _LISTED = 8
 _ID_SHOWN = 80
+_BYTE_UNITS = ((10**9, "GB"), (10**6, "MB"), (10**3, "kB"))
 
 
 def visible(text: str) -> str:
@@ -57,7 +58,25 @@ def edge_label(edge: EdgeInfo) -> str:
         return ""
     calls = " calls" if edge.kind == "calls" else ""
     dropped = f", {edge.dropped:,} dropped" if edge.dropped else ""
-    return f"{edge.depth}/{edge.capacity}{calls}{dropped}"
+    size = f", {byte_load(edge)}" if edge.max_bytes else ""
+    return f"{edge.depth}/{edge.capacity}{calls}{size}{dropped}"
+
+
+def byte_load(edge: EdgeInfo) -> str:
+    """An edge's bytes and its `max_bytes` in one unit, as in `12.8/16 kB`."""
+    limit = edge.max_bytes or 0
+    size, unit = next((each for each in _BYTE_UNITS if limit >= each[0]), (1, "B"))
+    used, most = (f"{n / size:,.1f}".removesuffix(".0") for n in (edge.bytes or 0, limit))
+    return f"{used}/{most} {unit}"
+
+
+def fullness(edge: EdgeInfo) -> float:
+    """How near a buffer is to the nearer of its limits, from 0 to 1."""
+    if edge.max_bytes is None:
+        return min(1, edge.depth / edge.capacity)
+    if edge.blocked and edge.depth:  # The next frame does not fit, though a smaller one might.
+        return 1
+    return min(1, max(edge.depth / edge.capacity, (edge.bytes or 0) / edge.max_bytes))
 
 
 def activity(node: NodeInfo) -> str:

@@ -6,7 +6,7 @@ from importlib.resources import files
 from itertools import pairwise
 from string import Template
 
-from .formatting import activity, count, duration, edge_label, heading, highlights, labels
+from .formatting import activity, count, duration, edge_label, fullness, heading, highlights, labels
 from .layout import Position, lay_out
 from .markup import file_and_line, sentences, text
 from .records import STUCK, EdgeInfo, Finding, NodeInfo, Renderable
@@ -128,7 +128,7 @@ def _line(edge: EdgeInfo, path: str) -> str:
 
 
 def _gauge(edge: EdgeInfo, x: float, y: float) -> str:
-    share = min(1, edge.depth / edge.capacity)
+    share = fullness(edge)
     filled = max(3, _GAUGE * share) if share else 0
     return (
         f'<g class="gauge{" full" if share == 1 else ""}" '

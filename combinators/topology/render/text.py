@@ -6,8 +6,11 @@ from collections.abc import Iterator, Sequence
 
 from .formatting import (
     activity,
+    byte_load,
     conversation,
+    count,
     duration,
+    fullness,
     heading,
     highlights,
     labels,
@@ -36,6 +39,8 @@ _Cells = tuple[str, ...]
 def render(topology: Renderable, ascii_only: bool) -> str:
     """Return the nodes, the long waits and the findings. Control characters are escaped."""
     lines = list(_aligned([_HEADER, *_TextTable(topology).rows()], numeric=(3, 4)))
+    if topology.max_frames is not None:
+        lines += ["", f"holds at most {count(topology.max_frames, 'frame')}"]
     if waits := _long_waits(topology.calls):
         lines += ["", *_aligned([_WAITS_HEADER, *map(_wait_row, waits[:MAX_WAITS])], numeric=(2,))]
         if len(waits) > MAX_WAITS:
@@ -184,13 +189,18 @@ def _queue(edges: Sequence[EdgeInfo]) -> str:
     """Draw how full a node's input buffer is, or the fullest if it has several."""
     if not edges:
         return ""
-    edge = max(edges, key=lambda edge: edge.depth / edge.capacity)
+    edge = max(edges, key=fullness)
     # Only an empty buffer looks empty, and only a full one looks full.
-    cells = max(edge.depth > 0, min(_BAR, _BAR * edge.depth // edge.capacity))
+    cells = max(edge.depth > 0, int(_BAR * fullness(edge)))
     shown = edges if len(edges) <= 3 else [edge]
-    numbers = " ".join(f"{edge.depth}/{edge.capacity}" for edge in shown)
+    numbers = " ".join(map(_load, shown))
     unit = " calls" if edge.kind == "calls" else "" if shown is edges else " at most"
     return f"{'█' * cells}{'░' * (_BAR - cells)} {numbers}{unit}"
+
+
+def _load(edge: EdgeInfo) -> str:
+    size = f" ({byte_load(edge)})" if edge.max_bytes else ""
+    return f"{edge.depth}/{edge.capacity}{size}"
 
 
 def _aligned(rows: Sequence[_Cells], numeric: Sequence[int]) -> Iterator[str]:

@@ -47,6 +47,26 @@ def test_text_draws_branches_as_lanes():
     ]
 
 
+@pytest.mark.parametrize(
+    ("max_bytes", "frames", "bar", "load"),
+    [
+        (16_000, 2, "███░░░░░", "6.4/16 kB"),
+        (15_000, 9, "████████", "12.8/15 kB"),
+        (2_500_000, 1, "█░░░░░░░", "0/2.5 MB"),
+        (999, 1, "████████", "3,200/999 B"),
+    ],
+)
+async def test_bytes_and_the_bound_are_drawn(max_bytes, frames, bar, load):
+    flow = fw.source([fw.Text("x" * 3200)] * frames) | fw.buffer(max_bytes=max_bytes)
+    async with flow.stream() as out:
+        await rest()
+        topology = out.scan()
+    depth = topology.edges[-1].depth
+    assert f"{bar} {depth}/256 ({load})" in str(topology)
+    assert "holds at most 257 frames" in str(topology).splitlines()
+    assert all(f"{depth}/256, {load}" in page for page in (topology.to_dot(), topology.to_html()))
+
+
 async def test_text_draws_what_a_duplex_holds_as_a_tree():
     class Tree(fw.Duplex):
         async def handle(self, request, call):
