@@ -25,7 +25,7 @@ _UNPACKING = {
 }
 
 _MAX_REREADS = 100
-"""An operator may come back to an input that has ended, as `chain` does, but `cycle` never stops."""
+"""An operator may come back to an ended input, as `chain` does, but `cycle` never stops."""
 
 
 def is_aiostream_operator(value: object) -> bool:

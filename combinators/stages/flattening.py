@@ -21,7 +21,6 @@ from frameweave.frames import (
     Frame,
     ProtocolError,
     Receiver,
-    Reply,
     Request,
     Start,
     WrongTypeError,
@@ -92,7 +91,7 @@ def _check_function(fn: object) -> None:
 
 @dataclass(slots=True, eq=False)
 class _Expanding:
-    """The work on one frame. Once `muted`, it gives only the frames that `_still_due` names."""
+    """The work on one frame. Once `muted`, what it gives goes through `_still_due`."""
 
     frame: Frame
     task: Task = field(init=False)
@@ -100,6 +99,7 @@ class _Expanding:
     open_turns: tuple[str | None, ...] = ()
     muted: bool = False
     stopped: bool = False
+    interruptions: Mapping[str | None, Interruption] = field(default_factory=dict)
 
 
 class _FlatMap:
@@ -255,11 +255,11 @@ class _FlatMap:
         sink = self._bypass if direct and self._bypass else outbox
         plain, queued, meter = self._plain, sink.frames, node.meter
         async for frame in items:
-            if job.muted and not _still_due(job, frame):
-                await checkpoint()
-                continue
             if stream_id is not None:
                 frame = inherit(frame, stream_id)
+            if job.muted and (frame := _still_due(job, frame)) is None:
+                await checkpoint()
+                continue
             if type(frame) is not plain and not self._is_marker(job, frame):
                 plain = self._plain = type(frame)
             if direct:
@@ -312,16 +312,17 @@ class _FlatMap:
                 nested.graph.interrupt(interruption)
             if job.stopped or caller in (job.task.native, *(nested.tasks() if nested else ())):
                 continue
-            if isinstance(job.frame, Start | Reply):
-                job.muted |= interruption.touches(job.frame)  # It may yet pass its frame on.
-            elif interruption.drops(job.frame) or (
-                isinstance(job.frame, End) and interruption.touches(job.frame)
-            ):
+            if not interruption.touches(job.frame):
+                continue
+            if interruption.drops(job.frame) or isinstance(job.frame, End):
                 self._stop(job)
                 if nested is None:
                     job.task.cancel()
                 else:
                     nested.wind_down()
+            else:  # It may yet give a `Start`, a reply or another stream's frames.
+                job.muted = True
+                job.interruptions = {**job.interruptions, interruption.stream_id: interruption}
         self._outbox.purge(interruption.purge)
         self._changed.set()
 
@@ -329,10 +330,14 @@ class _FlatMap:
         return (job.nested.graph for job in self._jobs if job.nested is not None)
 
 
-def _still_due(job: _Expanding, frame: Frame) -> bool:
+def _still_due(job: _Expanding, frame: Frame) -> Frame | None:
+    """What is left of a frame that a muted job gives."""
     if job.stopped:
-        return is_reply(frame) and not job.task.cancelled
-    return isinstance(frame, Reply | Start | End | Control)
+        return frame if is_reply(frame) and not job.task.cancelled else None
+    left = [frame]
+    for interruption in job.interruptions.values():
+        left = interruption.survivors(left)
+    return left[0] if left else None
 
 
 async def _push_then_wait(sink: Buffer, frame: Frame) -> None:

@@ -48,6 +48,32 @@ async def test_batches_count_as_their_frames_and_a_scan_gives_a_bound(build, mos
     assert all(edge.depth <= edge.capacity for edge in topology.edges)
 
 
+def by_last_digit(frame):
+    return frame.text[-1]
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda flow: flow | fw.transform(lambda frame: frame, dead_letter=fw.channel()[0]),
+        lambda flow: flow | fw.flat_map(lambda frame: [frame]),
+        lambda flow: flow | fw.flat_map(lambda frame: [frame], 4) | fw.stamp(),
+        lambda flow: flow | fw.switch_map(lambda frame: [frame], max_streams=1),
+        lambda flow: flow | fw.accumulate(lambda last, frame: frame, None, max_streams=1),
+        lambda flow: flow | fw.window(count=7, key=by_last_digit, max_held=70),
+        lambda flow: flow | fw.window(9, time=lambda frame: int(frame.text), max_held=10),
+        lambda flow: flow | fw.window(gap=5, max_held=10, overflow="close_oldest"),
+        lambda flow: flow | fw.per_key(fw.stamp(), key=by_last_digit, max_keys=10),
+        lambda flow: flow | fw.per_key(fw.batch(9), key=by_last_digit, max_keys=10),
+        lambda flow: fw.zip_flows(*fw.tee(flow)),
+        lambda flow: fw.combine_latest(flow, fw.source(texts(1))),
+    ],
+)
+async def test_each_operator_stays_within_the_bound_that_a_scan_gives(build):
+    pulled, topology = await stalled(build)
+    assert 256 < pulled <= topology.max_frames < 15_000
+
+
 async def test_a_capacity_that_was_given_counts_items():
     pulled, topology = await stalled(lambda flow: flow | fw.batch(100) | fw.buffer(20))
     assert pulled == topology.max_frames == 21 * 100 + 257

@@ -1,5 +1,6 @@
 """Interruptions at random moments in random graphs. `INTERRUPT_SEEDS=5000` runs the long proof."""
 
+import itertools
 import os
 import random
 from collections import Counter
@@ -44,6 +45,42 @@ def by_stream(flow, rng):
     return fw.join(flows, whole_turns=rng.random() < 0.5)
 
 
+async def around_a_wait(frame):
+    await uneven(frame)
+    yield frame
+    await uneven(frame)
+
+
+async def one_by_one(batch):
+    for frame in batch.frames:
+        yield await uneven(frame)
+
+
+async def relay(frames):
+    async for frame in frames:
+        yield await uneven(frame)
+
+
+def with_padding(combine, count):
+    """Pairs each frame with one of a stream that nobody interrupts, and takes them apart again."""
+
+    def part(flow, rng):
+        padding = fw.source([Text("padding", stream_id="z")] * count)
+        pairs = combine(padding, flow) | fw.buffer(rng.randint(1, 5))
+        return pairs | fw.transform(unpack) | fw.keep(lambda frame: frame.stream_id != "z")
+
+    return part
+
+
+def windows(**options):
+    return lambda flow, rng: flow | fw.window(**options) | fw.buffer(2) | fw.transform(unpack)
+
+
+def event_time_windows(flow, rng):
+    times = itertools.count()
+    return windows(size=7, time=lambda frame: next(times), lateness=9)(flow, rng)
+
+
 PARTS = [
     lambda flow, rng: flow | fw.buffer(rng.randint(1, 5)),
     lambda flow, rng: flow | fw.buffer(max_bytes=rng.randint(1, 60)),
@@ -61,6 +98,22 @@ PARTS = [
     lambda flow, rng: flow | Worker(),
     diamond,
     by_stream,
+    lambda flow, rng: flow | fw.transform(thrice, dead_letter=fw.channel()[0]) | fw.deduplicate(),
+    lambda flow, rng: flow | fw.flat_map(around_a_wait),
+    lambda flow, rng: flow | fw.batch(5, timeout=0.02) | fw.flat_map(one_by_one),
+    lambda flow, rng: flow | fw.flat_map(lambda frame: fw.source([frame]) | fw.map_async(uneven)),
+    lambda flow, rng: flow | fw.switch_map(lambda frame: [frame]),
+    lambda flow, rng: flow | fw.accumulate(lambda last, frame: frame, None),
+    windows(count=4),
+    windows(size=0.03),
+    windows(gap=0.015),
+    event_time_windows,
+    lambda flow, rng: flow | fw.per_key(fw.deduplicate()),
+    lambda flow, rng: flow | fw.per_key(fw.map_async(uneven), idle=rng.choice([None, 0.02])),
+    lambda flow, rng: flow | fw.per_key(fw.stage(relay)),
+    lambda flow, rng: flow | fw.per_key(fw.batch(4) | fw.transform(unpack)),
+    with_padding(fw.zip_flows, 500),
+    with_padding(fw.combine_latest, 1),
 ]
 
 
@@ -93,6 +146,7 @@ async def trial(seed):
         flow |= fw.batch(3)
 
     async def write():
+        await anyio.sleep(0.01)  # So that `combine_latest` has its padding.
         with sender:
             for frame in frames:
                 sent.append(frame)
@@ -131,7 +185,8 @@ def check(seed, frames, stale, got):
             )
     for stream in "abc":
         own = [frame for frame in got if frame.stream_id == stream]
-        places = [frame.metadata["n"] for frame in own]
+        # An `End` that a stage owes after an interruption is its own, and has no position.
+        places = [frame.metadata["n"] for frame in own if frame.metadata]
         assert places == sorted(places), f"seed {seed}: out of order"
         markers = [type(frame) for frame in own if not isinstance(frame, Text)]
         assert markers == [Start, End] * (len(markers) // 2), f"seed {seed}: a broken turn"

@@ -197,3 +197,21 @@ async def test_a_bad_result(result):
 def test_a_bad_function(operator, fn):
     with pytest.raises(WrongTypeError):
         operator(fn)
+
+
+@pytest.mark.parametrize("operator", [fw.flat_map, fw.switch_map])
+async def test_an_interruption_reaches_the_work_on_a_batch_of_several_streams(operator):
+    async def later(batch):
+        await anyio.sleep(1)
+        for frame in batch.frames:
+            yield frame
+
+    start, other = Start(stream_id="a"), Text("kept", stream_id="b")
+    flow = fw.source([fw.Batch((start, Text("stale", stream_id="a"), other))]) | operator(later)
+    async with flow.stream() as out:
+        await anyio.sleep(0.5)
+        out.interrupt("a")
+        marker, *others = [frame async for frame in out]
+    assert isinstance(marker, Start)
+    assert marker.id != start.id
+    assert others == [other]
