@@ -11,10 +11,19 @@ nats = pytest.importorskip("nats")
 
 from frameweave import CallError, Describe, Duplex, Progress, Tick, ToolCall
 from frameweave.combinators.nats import protocol, remote, serve, slots
-from frameweave.frames import Interim, Reply, Request, UsageError, WrongTypeError
+from frameweave.frames import (
+    Interim,
+    Message,
+    ModelCall,
+    Reply,
+    Request,
+    UsageError,
+    WrongTypeError,
+)
+from frameweave.harness import Agent
 from frameweave.stores import Document, Passage, SearchQuery, open_store
-from frameweave.testing import check_duplex, settle
-from frameweave.tools import ToolRouter
+from frameweave.testing import ScriptedModel, check_duplex, settle
+from frameweave.tools import ToolRouter, tool
 
 from .servers import closed_port, until
 
@@ -60,6 +69,34 @@ async def test_answers_and_descriptions_equal_the_local_ones(connected):
         for request in ADD, ToolCall("add", {"a": "x"}), ToolCall("ad"), Describe():
             there, here = await far.call(request), await near.call(request)
             assert (there.value, there.error) == (here.value, here.error)
+
+
+async def test_an_approval_does_not_cross_to_a_worker(url, subject):
+    paid = []
+
+    @tool(approval=lambda cents: cents > 100)
+    async def refund(cents: int) -> str:
+        paid.append(cents)
+        return "refunded"
+
+    model = ScriptedModel([[ToolCall("refund", {"cents": n}) for n in (500, 5)], "Done."])
+    async with serve(ToolRouter([refund]), url, subject, drain=0):
+        await Agent(model, [remote(url, subject)]).run("hi", approve=lambda call: True)
+    large, small = model.calls[1].messages[-2:]
+    assert large.content.startswith("Error (denied)")
+    assert (small.content, paid) == ("refunded", [5])
+
+
+async def test_a_remote_agent_denies_approvals_and_reports_its_usage(connected):
+    model = ScriptedModel([ToolCall("add", ADD.arguments), "Not allowed."])
+    agent = Agent(model, [tool(approval=True)(add)])
+    async with connected(agent) as conn:
+        steps = []
+        request = ModelCall((Message("user", "Add them"),), metadata={"approved": True})
+        result = await conn.call(request, on_progress=steps.append)
+    assert model.calls[1].messages[-1].content.startswith("Error (denied)")
+    assert result.usage == result.value.usage
+    assert result.usage.total_tokens > steps[0].usage.total_tokens > 0
 
 
 async def test_remote_routers_and_plain_duplexes_mount_in_a_local_router(url, subject):
