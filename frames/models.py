@@ -22,7 +22,8 @@ class Message(Struct, frozen=True, omit_defaults=True, repr_omit_defaults=True):
     """One message of a chat. A `"tool"` message answers the call named by `call_id`.
 
     `state` is what a provider wants back unchanged, such as signed thinking. It is plain JSON,
-    under the name of the adapter that wrote it, and other adapters ignore it.
+    under the name of the adapter that wrote it, and other adapters ignore it. Under `"agent"`,
+    one of several agents that hand off to each other leaves its name.
 
     `media` are the images and documents of a user's message or a tool's result.
     """

@@ -217,10 +217,13 @@ class Agent(Duplex, Generic[Out]):
 
         if approve is not None:
             check_callable("approve", approve)
+        journal = Journal(decide)
+        # Read first, as the question may push every earlier message out of the history.
+        journal.agent = self._team.active(None, conversation.messages).name
         async with self.open() as connection:
             conversation.apply(Step("", question))
             request = ModelCall(conversation.messages)
-            with offer_journal(Journal(decide)):
+            with offer_journal(journal):
                 result = await connection.call(request, on_progress=record, context=context)
             conversation.apply(result)
         if failures:
@@ -269,6 +272,20 @@ def parse_output(agent: Agent[Any], active: str | None, answer: str) -> Any:
     """
     output = agent._team.active(active, ()).output
     return None if output is None else output.parse(Message("assistant", answer))
+
+
+def agents_behind_models(agent: Agent[Any]) -> list[Agent[Any]]:
+    """The agents that serve as a model of this one or a sub-agent, and so get no journal."""
+    agents = (each for each in _reached([agent]) if isinstance(each, Agent))
+    models = (member.model for each in agents for member in each._team.members)
+    return [each for each in _reached(models) if isinstance(each, Agent)]
+
+
+def _reached(duplexes: Iterable[Duplex]) -> list[Duplex]:
+    found = list(duplexes)
+    for duplex in found:
+        found += [used for used in duplex.uses if used not in found]
+    return found
 
 
 def _question(prompt: object, media: tuple[Media, ...]) -> Message:

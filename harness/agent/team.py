@@ -5,8 +5,10 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from msgspec.structs import replace
+
 from frameweave.combinators import Duplex
-from frameweave.frames import Message, ModelCall, ToolSpec, UsageError
+from frameweave.frames import Completion, Message, ModelCall, ToolSpec, UsageError
 from frameweave.tools import ToolRouter
 
 from .output import OutputType
@@ -64,22 +66,33 @@ class Team:
                 raise UsageError(f"{member.name!r} has a tool and a hand-off named {spec.name!r}")
         return (*tools, *(_transfer_spec(name, target) for name, target in transfers.items()))
 
+    def signed(self, member: Member, completion: Completion) -> Completion:
+        """Name the author in `state`, so that a hand-off outlasts the trimming of its message."""
+        if len(self.members) == 1:
+            return completion
+        return replace(completion, state={**(completion.state or {}), "agent": member.name})
+
     def active(self, name: str | None, messages: Sequence[Message]) -> Member:
-        """Who answers next: the agent of that `name`, or else the last one handed to."""
+        """Who answers next: the agent of that `name`, or else the last to speak or be handed to."""
         if len(self.members) == 1:
             return self.first
         if name is not None:
-            return next((member for member in self.members if member.name == name), self.first)
+            return self._named(name)
         succeeded: set[str | None] = set()
         for message in reversed(messages):
             if message.role == "tool" and not message.is_error:
                 succeeded.add(message.call_id)
-            elif message.tool_calls:
+            elif message.role == "assistant":
                 for call in message.tool_calls:
                     if call.name in self._by_tool and call.call_id in succeeded:
                         return self._by_tool[call.name]
+                if message.state and "agent" in message.state:
+                    return self._named(message.state["agent"])
                 succeeded.clear()  # Servers repeat their ids from step to step.
         return self.first
+
+    def _named(self, name: object) -> Member:
+        return next((member for member in self.members if member.name == name), self.first)
 
     def _transfers_of(self, member: Member) -> dict[str, Member]:
         senders = (other for other in self.members if member in other.handoffs)

@@ -72,6 +72,7 @@ class AgentTurn:
             completion = _without_refused_calls(result.unwrap())
             # It may be more than the answer's own, as when a fallback's first model failed.
             completion = replace(completion, usage=result.usage or completion.usage)
+            completion = self._team.signed(self._member, completion)
             await self._journal.commit_completion(completion)
         self._latest = completion
         # A server that runs tools of its own pauses a long turn, which must be sent again.

@@ -15,7 +15,7 @@ from frameweave.stores import Store
 from frameweave.stores.core.store import journal_of
 from frameweave.stores.memory.records import check_ttl
 
-from ..agent.agent import Agent, parse_output
+from ..agent.agent import Agent, agents_behind_models, parse_output
 from .chat import Chat
 from .checks import check_id
 from .reader import Reader
@@ -52,6 +52,11 @@ class Conversations:
     ) -> None:
         if not isinstance(agent, Agent):
             raise WrongTypeError(f"agent must be an Agent, not {type(agent).__name__}")
+        if hidden := agents_behind_models(agent):
+            raise UsageError(
+                f"the agent {hidden[0].name!r} serves as a model, so its tools could run twice "
+                "after a crash: use its as_tool() or a hand-off, and give FallbackModel only models"
+            )
         if not isinstance(store, Store):
             raise WrongTypeError(f"store must come from open_store, not be {type(store).__name__}")
         if max_turns_per_tenant is not None:

@@ -26,6 +26,14 @@ async def test_the_other_agent_stays_active_until_it_hands_back():
     assert first.calls[1].messages[0].content == "D"
 
 
+@pytest.mark.parametrize("limit", [1, 2, 3, 5])
+async def test_a_hand_off_outlasts_the_trimming_of_its_message(limit):
+    billing = Agent(ScriptedModel([*"1234", ToolCall("transfer_to_agent")]), name="billing")
+    desk = Agent(ScriptedModel([ToolCall("transfer_to_billing"), *"xyz"]), handoffs=[billing])
+    history = History(limit=limit)
+    assert [(await desk.run("hi", history=history)).content for _ in range(7)] == list("1234xyz")
+
+
 async def test_the_first_hand_off_of_a_step_wins_and_its_other_calls_run():
     legal = Agent(ScriptedModel(["Legal here."]), name="legal")
     sales = Agent(ScriptedModel(lambda _: "Sales here."), name="sales")

@@ -18,7 +18,7 @@ from frameweave.frames import (
     UsageError,
     WrongTypeError,
 )
-from frameweave.harness import Agent, Conversations, FunctionModel, TurnStarted
+from frameweave.harness import Agent, Conversations, FallbackModel, FunctionModel, TurnStarted
 from frameweave.stores import open_store
 from frameweave.stores.backends.journal_protocol import Query
 from frameweave.testing import ScriptedModel
@@ -373,3 +373,17 @@ async def test_bad_arguments_are_refused_and_store_nothing(shop, memory):
         assert await chats.list() == []
     with refused("closed"):
         await chat.messages()
+
+
+async def test_an_agent_behind_a_model_is_refused_as_its_tools_would_not_be_stored(shop, memory):
+    inner, plain = shop.agent(name="inner"), FunctionModel(shop.model)
+    outer = Agent(inner, name="outer")
+    for agent in (
+        outer,
+        Agent(FallbackModel(plain, inner)),
+        Agent(plain, [outer.as_tool()]),
+        Agent(plain, handoffs=[outer]),
+    ):
+        with pytest.raises(UsageError, match="'inner' serves as a model"):
+            Conversations(agent, memory)
+    Conversations(Agent(FallbackModel(plain), [inner.as_tool()], handoffs=[inner]), memory)
