@@ -64,7 +64,7 @@ async def lifespan(app):
 
 api = chat_app(
     lambda request: request.state.chats,
-    tenant=lambda request: TENANTS.get(request.headers.get("authorization")),
+    tenant=lambda request: TENANTS.get(request.headers.get("authorization", "")),
     context=lambda r: r.state.store.scoped(field_filter("shop", eq=r.state.tenant)),
 )
 app = Starlette(lifespan=lifespan)  # or FastAPI
