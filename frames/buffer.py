@@ -1,26 +1,31 @@
 """The bounded buffer on every edge where one task passes frames to another.
 
 A plain anyio memory stream yields to the event loop on each send and each receive. So the stream
-carries *chunks* instead: the first frame starts a chunk and sends it to the waiting reader, and
-later frames join that chunk until the reader has emptied it. A single frame is delivered at once;
-under load one wake-up moves hundreds.
+carries *chunks*: a deque of frames, which the writer sends when it adds the first. Later frames
+join that chunk until the reader has emptied it, and the writer then takes the deque back for the
+next. A single frame is delivered at once; under load one wake-up moves hundreds.
 
-The buffer keeps the chunk until each frame has been taken. A memory stream loses an item that it
-has handed to a reader who is then cancelled, but here that loses only a wake-up.
+The reader takes frames only from the chunk that the stream has delivered. It waits on a future of
+its own, and then receives and takes in one step, so a cancelled wait loses nothing. The stream's
+own `receive` would lose the item that it had handed to a reader who was then cancelled.
 """
 
+from asyncio import AbstractEventLoop
 from collections import deque
 from collections.abc import Callable, Iterator, MutableSequence
 from typing import Literal, get_args
 
+from anyio import create_memory_object_stream
 from anyio.lowlevel import checkpoint, checkpoint_if_cancelled
+from anyio.streams.memory import MemoryObjectReceiveStream, MemoryObjectSendStream
 
 from .base import Frame
 from .checks import check_count
 from .errors import BufferOverflowError
 from .sizes import Scale, count_bytes, count_frames
-from .waiting import Chunk, Handover, Wakeup
+from .waiting import WaitQueue, Wakeup, new_future
 
+Chunk = deque[Frame]
 Overflow = Literal["block", "drop_oldest", "drop_newest", "fail"]
 OVERFLOWS: tuple[Overflow, ...] = get_args(Overflow)
 CAPACITY = 256
@@ -34,17 +39,36 @@ def check_max_bytes(max_bytes: int | None) -> int | None:
     return None if max_bytes is None else check_count("max_bytes", max_bytes)
 
 
+_NO_CHUNK: Chunk = deque(maxlen=0)
+
+
+class _SendEnd(MemoryObjectSendStream[Chunk]):
+    __slots__ = ()
+
+    def __del__(self) -> None:
+        """It holds no resource, so dropping a channel without closing it deserves no warning."""
+
+
+class _ReceiveEnd(MemoryObjectReceiveStream[Chunk]):
+    __slots__ = ()
+
+    def __del__(self) -> None:
+        """As for `_SendEnd`."""
+
+
 class Buffer:
     """A FIFO of at most `capacity` frames. Ending it never waits, even when it is full.
 
     It may have a `scale` too, for `max_bytes` or to count a batch as its frames. A writer may
-    append to `frames` directly while there are fewer than `unweighed`, which is then 0.
+    append to `frames` directly while there are some, but fewer than `unweighed`, which is then 0.
+    Anyone may look at `frames`, but a reader takes from `received or receive()`.
     """
 
     __slots__ = (
-        "_taken_at_overflow", "blocked", "capacity", "closed", "dropped", "ended", "error",
-        "frames", "handover", "max_bytes", "name", "on_detach", "overflow", "ready", "scale",
-        "senders", "taken", "unweighed", "waiting", "writers",
+        "_receive_end", "_send_end", "_taken_at_overflow", "blocked", "capacity", "closed",
+        "dropped", "ended", "error", "frames", "max_bytes", "name", "on_detach", "overflow",
+        "readers", "ready", "received", "scale", "senders", "taken", "unweighed", "waiting",
+        "writers",
     )  # fmt: skip
 
     def __init__(
@@ -57,14 +81,19 @@ class Buffer:
         self.max_bytes = max_bytes
         self.scale = None if max_bytes is None else Scale(self.frames, count_bytes, max_bytes)
         self.unweighed = capacity if max_bytes is None else 0
-        self.handover = Handover()
+        # The chunk that the stream last delivered, or None while there is one in the stream.
+        self.received: Chunk | None = _NO_CHUNK
+        self._send_end: MemoryObjectSendStream[Chunk] | None = None
+        self._receive_end: MemoryObjectReceiveStream[Chunk]
+        # The inputs of a join share one queue.
+        self.readers = WaitQueue()
         # Set by a join: the queue that this buffer joins when it gets a frame or ends.
         self.ready: deque[Buffer] | None = None
-        self.writers: deque[Wakeup] = deque()
+        self.writers: list[Wakeup] = []
         # Counts writers until they run again, so a woken one still holds its place.
         self.blocked = 0
         # The tasks that wait in a channel's `send`, so that a scan can find cycles through it.
-        self.senders: set[object] = set()
+        self.senders: dict[object, None] = {}
         # The frame of each writer that waits in `put`, in a list so that `purge` can remove it.
         self.waiting: dict[int, list[Frame]] = {}
         self.taken = 0
@@ -109,7 +138,7 @@ class Buffer:
         frames = self.frames
         frames.append(frame)
         if len(frames) == 1:
-            self._notify_reader()
+            self._send_chunk()
 
     def offer(self, frame: Frame) -> bool:
         """Add a frame and return True if there is room, a reader, and no writer waiting."""
@@ -120,7 +149,7 @@ class Buffer:
             return False
         frames.append(frame)
         if len(frames) == 1:
-            self._notify_reader()
+            self._send_chunk()
         return True
 
     def put_nowait(self, frame: Frame) -> bool:
@@ -158,18 +187,18 @@ class Buffer:
         """Wait until one frame may be pushed. Writers are served in the order they came."""
         if not self.blocked and self._has_room(weight):
             return
-        enqueue = self.writers.append
+        place = len(self.writers)
         self.blocked += 1
         try:
             while not self.detached:
-                await self._wait_for_turn(enqueue)
+                await self._wait_for_turn(place)
                 if self._has_room(weight):
                     return
-                enqueue = self.writers.appendleft
+                place = 0
         finally:
             self.blocked -= 1
             if self.writers and self._has_room(0):
-                self.writers.popleft().set()
+                self.writers.pop(0).set()
 
     def end(self, error: BaseException | None = None) -> None:
         """Mark the end of the stream, as a failure if `error` is given. Later calls do nothing."""
@@ -177,8 +206,11 @@ class Buffer:
             return
         self.ended, self.error = True, error
         if not self.frames:
-            self._notify_reader()
-        self._release_writers()
+            if self.ready is not None:
+                self.ready.append(self)
+            self.readers.wake()
+        if self.writers:
+            self._release_writers()
 
     def purge(self, purge: Callable[[MutableSequence[Frame]], None]) -> None:
         """Let a function remove frames: those in the buffer, and those that wait to enter it."""
@@ -192,7 +224,7 @@ class Buffer:
         if self.ready is not None and not self.frames and not self.ended:
             self.ready.remove(self)
         if self.writers:
-            self.writers.popleft().set()
+            self.writers.pop(0).set()
 
     def _weigh(self, frame: Frame) -> int:
         return 1 if self.scale is None else self.scale.weigh(frame)
@@ -220,10 +252,9 @@ class Buffer:
             return f"{self.capacity} frames"
         return f"{self.max_bytes:,} bytes"
 
-    async def _wait_for_turn(self, enqueue: Callable[[Wakeup], None]) -> None:
+    async def _wait_for_turn(self, place: int) -> None:
         await checkpoint_if_cancelled()  # For the same reason as in `Receiver._wait`.
-        turn = Wakeup()
-        enqueue(turn)
+        self.writers.insert(place, turn := Wakeup())
         try:
             await turn
         finally:
@@ -279,23 +310,39 @@ class Buffer:
                 return True
         return False
 
-    def _notify_reader(self) -> None:
+    def _send_chunk(self) -> None:
+        """Send the chunk that has just got its first frame, and wake the reader."""
+        if self.received is not None:  # Else it was purged unread, and is still in the stream.
+            self.received = None
+            (self._send_end or self._open_stream()).send_nowait(self.frames)
         if self.ready is not None:
             self.ready.append(self)
-        self.handover.send(self.frames)
+        self.readers.wake()
+
+    def _open_stream(self) -> MemoryObjectSendStream[Chunk]:
+        send_end, receive_end = self._send_end, self._receive_end = create_memory_object_stream(1)
+        # A finalizer that closed them would keep unread frames alive, and all that they refer to.
+        send_end.__class__, receive_end.__class__ = _SendEnd, _ReceiveEnd
+        return send_end
 
     def _release_writers(self) -> None:
-        while self.writers:
-            self.writers.popleft().set()
+        for writer in self.writers:
+            writer.set()
+        self.writers.clear()
 
     # The reader's side.
 
+    def receive(self) -> Chunk:
+        """Take the chunk out of the stream. There is one if there are frames, but no `received`."""
+        chunk = self.received = self._receive_end.receive_nowait()
+        return chunk
+
     def take(self) -> Frame:
-        """Remove the first frame and wake a waiting writer. Raises `IndexError` if empty."""
+        """Remove the first frame, which must be there, and wake a waiting writer."""
         self.taken += 1
         if self.writers:
-            self.writers.popleft().set()
-        return self.frames.popleft()
+            self.writers.pop(0).set()
+        return (self.received or self.receive()).popleft()
 
     def drain(self) -> Iterator[Frame]:
         """Take frames one at a time until the buffer is empty."""
@@ -303,22 +350,28 @@ class Buffer:
         while frames:
             self.taken += 1
             if writers:
-                writers.popleft().set()
-            yield frames.popleft()
+                writers.pop(0).set()
+            yield (self.received or self.receive()).popleft()
 
-    async def wait(self) -> bool:
-        """Wait for a frame, without taking it. False means that none will come."""
+    async def wait(self, loop: AbstractEventLoop | None = None) -> bool:
+        """Wait for a frame, without taking it. False means that none will come.
+
+        `loop` is as in `new_future`.
+        """
         if self.blocked and not self.frames:
             await checkpoint()  # The writer has just been woken, so one pass of the loop will do.
         while not self.frames:
             if self.ended or self.closed:
                 return False
+            readers = self.readers
+            readers.append(future := new_future(loop))
             try:
-                await self.handover.wait()
+                await future
             finally:
+                readers.remove(future)
                 # One chunk wakes one reader, so tasks that share this end wake each other.
-                if self.handover.parked and (self.frames or self.detached):
-                    self.handover.send(self.frames)
+                if readers and (self.frames or self.detached):
+                    readers.wake()
         return True
 
     def close(self) -> None:
@@ -327,7 +380,9 @@ class Buffer:
             return
         self.closed = True
         self.frames.clear()
-        self._release_writers()
-        self.handover.send(self.frames)
+        if self.writers:
+            self._release_writers()
+        if self.readers:
+            self.readers.wake()
         if self.on_detach is not None:
             self.on_detach()

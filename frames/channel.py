@@ -1,9 +1,8 @@
 """The two ends of a bounded channel, as anyio object streams."""
 
-from collections import deque
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from time import perf_counter as clock
-from typing import Any, NoReturn, Self, cast
+from typing import Any, Self, cast
 
 import anyio
 from anyio.abc import ObjectReceiveStream, ObjectSendStream
@@ -20,6 +19,13 @@ from .waiting import current_task
 T = TypeVar("T", bound=Frame, default=Any)
 T_co = TypeVar("T_co", bound=Frame, covariant=True, default=Any)
 T_contra = TypeVar("T_contra", bound=Frame, contravariant=True, default=Any)
+
+_CANCEL_CHECK_EVERY = 16
+"""Frames that a reader may take before a wait checks that its scope has not been cancelled.
+
+anyio cannot cancel a task whose wait is already over, as it may be on every pass of the loop. A
+check at every wait would cost a lone frame more than the buffer itself does.
+"""
 
 
 # A class only so that it can take a frame type, as anyio's `create_memory_object_stream` does.
@@ -77,11 +83,11 @@ class Sender(ObjectSendStream[T_contra | Control]):
         if type(item) is not self._checked or self._closed or buffer.closed or buffer.ended:
             self._check(item)
         if pause or not buffer.offer(item):
-            buffer.senders.add(task := current_task())
+            buffer.senders[task := current_task()] = None
             try:
                 await buffer.put(item, pause=pause)
             finally:
-                buffer.senders.discard(task)
+                buffer.senders.pop(task, None)
             if pause:
                 self._due, self._seen_taken = clock() + SLICE, buffer.taken
             if buffer.detached:
@@ -150,21 +156,20 @@ class Receiver(ObjectReceiveStream[T_co]):
 
     def __init__(self, buffer: Buffer) -> None:
         self._buffer = buffer
-        self._frames: deque[Any] = buffer.frames
-        self._writers = buffer.writers
+        self._frames = buffer.frames
         self._due = 0.0
+        self._check_at = _CANCEL_CHECK_EVERY
 
     async def __anext__(self) -> T_co:
-        frames = self._frames
         # Every wait comes before the frame is taken, which is what makes cancelling safe.
-        if (not frames or clock() > self._due) and not await self._wait():
-            self._raise_ending(StopAsyncIteration)
+        if (not self._frames or clock() > self._due) and not await self._wait():
+            raise self._ending(StopAsyncIteration)
         # Buffer.take, inlined: this runs once for every frame that leaves a flow.
-        self._buffer.taken += 1
-        if self._writers:
-            self._writers.popleft().set()
-        frame: T_co = frames.popleft()
-        return frame
+        buffer = self._buffer
+        buffer.taken += 1
+        if buffer.writers:
+            buffer.writers.pop(0).set()
+        return (buffer.received or buffer.receive()).popleft()  # type: ignore[return-value]
 
     async def receive(self) -> T_co:
         """Return the next frame, waiting for one if necessary.
@@ -173,7 +178,7 @@ class Receiver(ObjectReceiveStream[T_co]):
         Raises `ClosedError` once this end has been closed.
         """
         if (not self._frames or clock() > self._due) and not await self._wait():
-            self._raise_ending(anyio.EndOfStream)
+            raise self._ending(anyio.EndOfStream)
         return cast(T_co, self._buffer.take())
 
     def receive_nowait(self) -> T_co:
@@ -181,7 +186,7 @@ class Receiver(ObjectReceiveStream[T_co]):
         if self._frames:
             return cast(T_co, self._buffer.take())
         if self._buffer.detached:
-            self._raise_ending(anyio.EndOfStream)
+            raise self._ending(anyio.EndOfStream)
         raise anyio.WouldBlock("no frame is ready")
 
     def close(self) -> None:
@@ -193,21 +198,26 @@ class Receiver(ObjectReceiveStream[T_co]):
         self.close()
 
     async def _wait(self) -> bool:
-        if self._frames:
-            await checkpoint()
-        else:
-            # anyio cannot cancel a task whose wait is already over, as it may be on every pass.
-            await checkpoint_if_cancelled()
+        if (pause := self._pause()) is not None:
+            await pause
         more = await self._buffer.wait()
         self._due = clock() + SLICE
         return more
 
-    def _raise_ending(self, clean_end: type[Exception]) -> NoReturn:
+    def _pause(self) -> Awaitable[None] | None:
+        """What to await before waiting for the buffer, so that other tasks and cancels get in."""
+        buffer = self._buffer
+        if self._frames:
+            return checkpoint()
+        if buffer.taken >= self._check_at or (buffer.ended and clock() > self._due):
+            self._check_at = buffer.taken + _CANCEL_CHECK_EVERY
+            return checkpoint_if_cancelled()
+        return None
+
+    def _ending(self, clean_end: type[Exception]) -> BaseException:
         if self._buffer.closed:
-            raise ClosedError("this stream has been closed: read it inside its `async with` block")
-        if self._buffer.error is not None:
-            raise self._buffer.error
-        raise clean_end
+            return ClosedError("this stream has been closed: read it inside its `async with` block")
+        return clean_end() if self._buffer.error is None else self._buffer.error
 
 
 # What the engine needs from a channel. These are functions so that they are not part of the

@@ -2,8 +2,11 @@
 
 import inspect
 from collections.abc import Collection
+from types import FunctionType
 
 from .errors import UsageError, WrongTypeError
+
+_ASYNC = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 
 def check_count(name: str, value: int, *, least: int = 1) -> int:
@@ -20,7 +23,7 @@ def check_seconds(name: str, value: float, *, zero: bool = False) -> float:
 
     Raises `WrongTypeError` if it is not a number, and `UsageError` if it is out of range or NaN.
     """
-    if isinstance(value, bool) or not isinstance(value, int | float):
+    if isinstance(value, bool) or not isinstance(value, (int, float)):
         raise WrongTypeError(f"{name} must be a number of seconds, not {value!r}")
     # Written this way round so that NaN fails too.
     if not (value >= 0 if zero else value > 0):
@@ -46,6 +49,9 @@ def check_plain_function(name: str, value: object, instead: str) -> None:
 
     An async function's un-awaited result would be truthy. `instead` is advice for the message.
     """
+    # Most are undecorated functions, whose flags say it far sooner than `inspect` does.
+    if type(value) is FunctionType and not (value.__code__.co_flags & _ASYNC or value.__dict__):
+        return
     check_callable(name, value)
     if inspect.iscoroutinefunction(value) or inspect.isasyncgenfunction(value):
         raise WrongTypeError(f"{name} must be a plain function, not an async one: {instead}")

@@ -28,9 +28,7 @@ async def serve_as_stage(open_duplex: Callable[..., Any], ports: Ports) -> None:
     connection = await ports.cleanup.enter_async_context(open_duplex(grace=ports.grace))
     dispatcher = ports.node.dispatcher = dispatcher_of(connection)
     outbox = dispatcher.outbox
-    ports.node.holding = lambda: bool(
-        dispatcher.calls or outbox.frames or not outbox.handover.parked
-    )
+    ports.node.holding = lambda: bool(dispatcher.calls or outbox.frames or not outbox.readers)
     ports.node.on_interrupt = partial(_abort_calls, dispatcher)
     intake = ports.spawn(lambda: _take_in(ports, dispatcher))
     ports.cleanup.callback(intake.cancel)

@@ -21,7 +21,7 @@ from frameweave.frames import (
 from frameweave.frames.checks import check_plain_function
 
 from ..engine.generators import is_aiostream_operator, run_generator
-from ..engine.specs import NodeSpec, Outlet, Site, SourceSpec, name_of
+from ..engine.specs import NodeSpec, Outlet, Site, SourceSpec, name_of, source_kind
 from ..engine.worker import TaskSpec
 from ..runtime.tasks import GRACE
 from .runner import Output, RunningGraph, read_all
@@ -169,8 +169,7 @@ class Flow(Generic[T_co]):
         """
         flow: Flow = self
         for stage in stages:
-            for spec in specs_of(stage):
-                flow = Flow(Site(spec, (flow._outlet,)))
+            flow |= stage
         return flow
 
     @overload
@@ -186,7 +185,10 @@ class Flow(Generic[T_co]):
     @overload
     def __or__(self, stage: FixedStage[T_co, Out], /) -> "Flow[Out]": ...
     def __or__(self, stage: Any, /) -> "Flow":
-        return self.pipe(stage)
+        flow: Flow = self
+        for spec in stage._node_specs if isinstance(stage, Stage) else specs_of(stage):
+            flow = Flow(Site(spec, (flow._outlet,)))
+        return flow
 
     def stream(
         self, *, name: str | None = None, grace: float = GRACE
@@ -249,8 +251,9 @@ def source(
     Raises `WrongTypeError` for a string, bytes, a mapping, or anything else that is neither
     iterable nor callable, and unless `parse` is a plain function.
     """
-    readable = isinstance(frames, Iterable | AsyncIterable) or callable(frames)
-    if not readable or isinstance(frames, str | bytes | Mapping):
+    kind = source_kind(frames.__class__)
+    unreadable = kind is None and not callable(frames)
+    if unreadable or (kind == "sync" and isinstance(frames, (str, bytes, Mapping))):
         hint = ": put it in a list" if isinstance(frames, Frame) else ""
         hint = ": it is a flow already" if isinstance(frames, Flow) else hint
         raise WrongTypeError(

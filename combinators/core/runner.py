@@ -1,12 +1,13 @@
 """Runs a graph for the length of an `async with` block."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from time import perf_counter as clock
 from typing import Any, Generic
 
 from typing_extensions import TypeVar
 
 from frameweave.frames import Frame, Receiver, WrongTypeError
+from frameweave.frames.buffer import SLICE, Buffer
 from frameweave.frames.channel import buffer_of
 from frameweave.frames.checks import check_seconds
 from frameweave.frames.waiting import current_task
@@ -15,7 +16,7 @@ from ..engine.graph import GRAPH_OBSERVER, Graph
 from ..engine.interruption import Interruption
 from ..engine.nodes import GraphNode, ReaderStats
 from ..engine.specs import Outlet
-from ..runtime.tasks import Tasks
+from ..runtime.tasks import GRACE, Tasks
 from ..topology import Topology
 from ..topology.snapshot import snapshot
 
@@ -29,11 +30,10 @@ class Output(Receiver[F_co]):
     After its last frame it ends, or raises the error that stopped the flow.
     """
 
-    def __init__(self, node: GraphNode, graph: Graph, tasks: Tasks) -> None:
-        assert node.inputs[0].buffer is not None
-        super().__init__(node.inputs[0].buffer)
+    def __init__(self, node: GraphNode, buffer: Buffer, graph: Graph, tasks: Tasks) -> None:
+        Receiver.__init__(self, buffer)
         self._node = node
-        self._reading = node.reading = ReaderStats(tasks.now())
+        self._reading = node.reading = ReaderStats(tasks.now(), current_task(tasks.loop))
         self._graph = graph
         self._tasks = tasks
 
@@ -70,16 +70,19 @@ class Output(Receiver[F_co]):
 
     async def _wait(self) -> bool:
         """Also note who reads and how fast, which is how a scan tells slow from deadlocked."""
-        reading, now = self._reading, self._tasks.now
-        if taken := self._buffer.taken - reading.taken:
-            self._node.record((now() - reading.since) / taken)
-        reading.task, reading.taken, reading.gave_up = current_task(), self._buffer.taken, True
+        buffer, reading, tasks = self._buffer, self._reading, self._tasks
+        if taken := buffer.taken - reading.taken:
+            self._node.record((tasks.now() - reading.since) / taken)
+        reading.task, reading.taken, reading.gave_up = current_task(tasks.loop), buffer.taken, True
         reading.waiting += 1
         try:
-            more = await super()._wait()
+            if (pause := self._pause()) is not None:
+                await pause
+            more = await buffer.wait(tasks.loop)
         finally:
             reading.waiting -= 1
-            reading.since = now()
+            reading.since = tasks.now()
+        self._due = clock() + SLICE
         reading.gave_up = False
         return more
 
@@ -99,7 +102,6 @@ async def read_all(output: Output) -> list[Any]:
     return frames
 
 
-@dataclass(eq=False)
 class RunningGraph(Generic[T]):
     """The `async with` block that starts a graph's tasks, and stops them when it is left.
 
@@ -107,30 +109,37 @@ class RunningGraph(Generic[T]):
     once, and one of the user's own may then be waiting to close this.
     """
 
-    outlets: Sequence[Outlet]
-    name: str | None
-    grace: float
-    present: Callable[[Iterator[Output[Any]]], T]
+    __slots__ = ("_grace", "_graph", "_name", "_observer", "_outlets", "_present", "_tasks")
 
-    def __post_init__(self) -> None:
-        check_seconds("grace", self.grace)
+    def __init__(
+        self,
+        outlets: Sequence[Outlet],
+        name: str | None,
+        grace: float,
+        present: Callable[[Iterator[Output[Any]]], T],
+    ) -> None:
+        self._outlets, self._name, self._present = outlets, name, present
+        self._grace = grace if grace is GRACE else check_seconds("grace", grace)
 
     async def __aenter__(self) -> T:
-        graph = self._graph = Graph(self.outlets, self.name)
+        graph = self._graph = Graph(self._outlets, self._name)
         graph.prepare()
-        tasks = self._tasks = Tasks(self.grace)
-        self._outputs = [Output(reader, graph, tasks) for reader in graph.readers]
+        tasks = self._tasks = Tasks(self._grace)
+        outputs: list[Output[Any]] = []
+        for node, buffer in graph.readers:
+            outputs.append(Output(node, buffer, graph, tasks))
         self._observer = GRAPH_OBSERVER.get()
         if self._observer is not None:
             self._observer.graph_began(graph)
         for worker in graph.workers:
             worker.start(tasks)
-        return self.present(iter(self._outputs))
+        return self._present(iter(outputs))
 
     async def __aexit__(self, *_: object) -> None:
         if self._observer is not None:
             self._observer.graph_ended(self._graph)
         self._tasks.cancel()
-        for output in self._outputs:
-            output.close()
-        await self._tasks.close()
+        for _node, buffer in self._graph.readers:
+            buffer.close()
+        if self._tasks.running:
+            await self._tasks.close()

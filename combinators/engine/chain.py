@@ -2,13 +2,14 @@
 
 import inspect
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from msgspec.structs import replace
 
-from frameweave.frames import Batch, Frame, TopologyScan, WrongTypeError
+from frameweave.frames import Batch, End, Frame, Start, Text, TopologyScan, Value, WrongTypeError
 from frameweave.frames.buffer import Buffer
 from frameweave.frames.errors import wrap_stop_exception
 
@@ -20,6 +21,8 @@ from .specs import FinalFrames, NodeSpec, StepState, as_frames
 # Steps are timed in every time slice while frames are few, and otherwise in one slice of 32.
 _FEW_FRAMES = 16
 _SAMPLE_EVERY = 32
+
+_COMMON_DATA_TYPES: frozenset[type] = frozenset((Text, Value, Start, End))
 
 
 class StopUpstream(BaseException):
@@ -38,15 +41,14 @@ class Chain(Meter):
     )  # fmt: skip
 
     def __init__(self, head: GraphNode | None) -> None:
-        super().__init__()
+        Meter.__init__(self)
         # A chain that reads a buffer has no first node of its own, but needs its counter.
-        self.head = head or GraphNode(_NO_HEAD, "")
+        self.head = head or GraphNode(_NO_HEAD)
         self.nodes: list[GraphNode] = []
         self.fork: GraphNode | None = None
         self.buffers: list[Buffer] = []
         # The data frame classes seen so far. A set look-up is far cheaper than `isinstance`.
-        self.data_types: set[type] = set()
-        self.output_types: set[type] = set()
+        self.data_types = self.output_types = _COMMON_DATA_TYPES
         self.unsent: dict[int, deque[Frame]] = {}
         """The rest of each list of frames that is going through the steps."""
         self.failure: BaseException | None = None
@@ -55,16 +57,16 @@ class Chain(Meter):
         # The longest block of the event loop while no step was being timed.
         self.unexplained = 0.0
         self._frames_before = self._slices = 0
-        self._loops: dict[tuple[int, bool], FusedLoop] = {}
+        # For `expand`. They are not bound, so that a flow that has ended leaves no cycle behind.
+        self._loops: dict[int, Callable[..., Any]] = {}
 
-    def loop(self, first: int = 0, *, asynchronous: bool = False) -> FusedLoop:
-        """The function that feeds an iterable through the steps from `first` on."""
-        loop = self._loops.get((first, asynchronous))
-        if loop is None:
-            steps: Any = tuple(type(self._step(n)) for n in range(first, len(self.nodes)))
-            bind = compiled(steps, self._tail(), asynchronous)
-            loop = self._loops[first, asynchronous] = bind(self, self._producer(first), first)
-        return loop
+    def loop(self, *, asynchronous: bool = False) -> FusedLoop:
+        """The function that feeds an iterable through the steps."""
+        return partial(self._compiled(self.nodes, asynchronous), self, self.head, 0)
+
+    def _compiled(self, nodes: list[GraphNode], asynchronous: bool) -> Callable[..., Any]:
+        steps: Any = tuple([type(node.step) for node in nodes])
+        return compiled(steps, "one" if self.fork is None else self._fork_tail(), asynchronous)
 
     def ran(self, seconds: float) -> None:
         """Record a time slice, and decide whether the steps are timed in the next one."""
@@ -83,7 +85,7 @@ class Chain(Meter):
     def is_data_frame(self, value: object) -> bool:
         """Whether this is a data frame. If so, its class skips this check from now on."""
         if isinstance(value, Frame) and not value.is_control:
-            self.data_types.add(type(value))
+            self.data_types |= {type(value)}
             return True
         return False
 
@@ -94,7 +96,7 @@ class Chain(Meter):
         """
         if not self.is_data_frame(value):
             return False
-        self.output_types.add(type(value))
+        self.output_types |= {type(value)}
         if self.fork is None and isinstance(value, Batch):
             self.buffers[0].count_batches()
         return True
@@ -128,7 +130,10 @@ class Chain(Meter):
 
     async def expand(self, position: int, result: object) -> None:
         """Pass what a step returned for one data frame to the later steps, waiting for room."""
-        await self.loop(position + 1)(self.in_reach(as_frames(result)))
+        first = position + 1
+        if (loop := self._loops.get(first)) is None:
+            loop = self._loops[first] = self._compiled(self.nodes[first:], False)
+        await loop(self, self.nodes[position], first, self.in_reach(as_frames(result)))
         if type(result) is FinalFrames:
             raise StopUpstream(position)
 
@@ -159,7 +164,7 @@ class Chain(Meter):
     async def finish(self, first: int, *, failing: bool) -> None:
         """Let the steps from `first` on release what they hold."""
         for position in range(first, len(self.nodes)):
-            step = self._step(position)
+            step: Any = self.nodes[position].step
             try:
                 frames = step.flush_on_error() if failing else step.finish()
             except BaseException as error:
@@ -220,9 +225,8 @@ class Chain(Meter):
         assert self.fork is not None
         return self.fork.name if self.fork.spec.kind == "buffer" else f"{self.fork.name}[{branch}]"
 
-    def _tail(self) -> Tail:
-        if self.fork is None:
-            return "one"
+    def _fork_tail(self) -> Tail:
+        assert self.fork is not None
         return "every" if getattr(self.fork.spec, "choose", None) is None else "chosen"
 
     def members(self) -> Iterator[GraphNode]:
@@ -235,6 +239,7 @@ class Chain(Meter):
 
 
 _NO_HEAD = NodeSpec("inlet", None)
+_NO_HEAD.name = ""
 
 
 def _add_to_scan_path(frame: Frame, name: str) -> Frame:

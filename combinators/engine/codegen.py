@@ -23,42 +23,30 @@ Tail = Literal["one", "every", "chosen"]
 
 # Each `kind` is the class of the last data frame at that place, which the next one usually shares.
 _FRAME = """\
-def bind(chain, producer, first):
-    data_types, is_data_frame, buffers = chain.data_types, chain.is_data_frame, chain.buffers
-    output_types, is_output_frame = chain.output_types, chain.is_output_frame
-    only = buffers[0]
-    only_run = only.frames
+async def loop(chain, producer, first, frames):
+    nodes = chain.nodes
 $bindings
-    async def loop(frames):
-        $kinds = None
-        $for frame in frames:
-            producer.frames_added += 1
-            if type(frame) is not kind:
-                if $not_data:
-                    await chain.control(first, frame)
+    $kinds = None
+    $for frame in frames:
+        producer.frames_added += 1
+        if type(frame) is not kind:
+            if $not_data:
+                await chain.control(first, frame)
 $next
-                kind = type(frame)
+            kind = type(frame)
 $body
-            if clock() > chain.due:
-                await checkpoint()
-
-    return loop
+        if clock() > chain.due:
+            await checkpoint()
 """
 
-_NOT_DATA = "type(frame) not in data_types and not is_data_frame(frame)"
+_NOT_DATA = "type(frame) not in chain.data_types and not chain.is_data_frame(frame)"
 # The last check of a frame's class also tells the buffers when the first batch is on its way.
-_NOT_OUTPUT = "type(frame) not in output_types and not is_output_frame(frame)"
+_NOT_OUTPUT = "type(frame) not in chain.output_types and not chain.is_output_frame(frame)"
 
 _NEXT = """\
 if clock() > chain.due:
     await checkpoint()
 continue
-"""
-
-_BINDING = """\
-node_$n = chain.nodes[first + $n]
-step_$n = node_$n.step
-call_$n = step_$n.call
 """
 
 _GUARDED = """\
@@ -69,12 +57,16 @@ except BaseException as error:
     raise
 """
 
-_TIMED = """\
-if chain.timed:
+# Timed steps that follow one another share each reading of the clock.
+_START_TIMING = """\
+timed = chain.timed
+if timed:
     began = clock()
-$code
-if chain.timed:
-    node_$n.record(clock() - began)
+"""
+
+_LAP = """\
+if timed:
+    began = node_$n.lap(began)
 """
 
 _REPLACE = """\
@@ -112,7 +104,7 @@ elif not only.offer(frame):
     await chain.put(only, frame)
 """,
     "every": """\
-for buffer in buffers:
+for buffer in chain.buffers:
     run = buffer.frames
     if 0 < len(run) < buffer.unweighed and not buffer.ended:
         run.append(frame)
@@ -132,22 +124,37 @@ if not buffer.offer(frame):
 def source_code(steps: tuple[type[StepState], ...], tail: Tail, *, asynchronous: bool) -> str:
     """The Python source of the loop for these steps. `tail` says which buffers get its output."""
     last = max((n for n, s in enumerate(steps) if s.effect in ("replace", "derive")), default=-1)
-    body = "".join(_step_code(n, step, n == last) for n, step in enumerate(steps)) + _TAILS[tail]
+    bindings = "only = chain.buffers[0]\nonly_run = only.frames\n" if tail == "one" else ""
+    body = ""
+    for n, step in enumerate(steps):
+        bindings += _bindings(n, step)
+        if step.timed and not (n and steps[n - 1].timed):
+            body += _START_TIMING
+        body += _step_code(n, step, n == last)
     return Template(_FRAME).substitute(
         {"for": "async for" if asynchronous else "for"},
-        bindings=_block("".join(Template(_BINDING).substitute(n=n) for n in range(len(steps))), 1),
+        bindings=_block(bindings, 1),
         kinds=" = ".join(["kind", *(f"kind_{n}" for n in range(len(steps)))]),
         not_data=_NOT_OUTPUT if last < 0 else _NOT_DATA,
-        next=_block(_NEXT, 5),
-        body=_block(body, 3),
+        next=_block(_NEXT, 4),
+        body=_block(body + _TAILS[tail], 2),
     )
+
+
+def _bindings(n: int, step: type[StepState]) -> str:
+    code = f"node_{n} = nodes[first + {n}]\n"
+    if "$step" in step.code:
+        code += f"step_{n} = node_{n}.step\n"
+    if "$call" in step.code:
+        code += f"call_{n} = node_{n}.step.call\n"
+    return code
 
 
 def _step_code(n: int, step: type[StepState], checks_last: bool) -> str:
     code = Template(dedent(step.code)).substitute(step=f"step_{n}", call=f"call_{n}")
     code = Template(_GUARDED).substitute(n=n, code=_block(code, 1))
     if step.timed:
-        code = Template(_TIMED).substitute(n=n, code=_block(code, 0))
+        code += Template(_LAP).substitute(n=n)
     result = "frame"
     if step.effect == "derive":
         code, result = f"stream_id = frame.stream_id\n{code}", "inherit_all(frame, stream_id)"
@@ -167,8 +174,8 @@ def _block(code: str, depth: int) -> str:
 @lru_cache(maxsize=512)
 def compiled(
     steps: tuple[type[StepState], ...], tail: Tail, asynchronous: bool
-) -> Callable[..., FusedLoop]:
-    """The function that binds this shape's loop to one chain's nodes and buffers."""
+) -> Callable[..., Coroutine[Any, Any, None]]:
+    """This shape's loop. It takes a chain, the node before step `first`, `first`, and frames."""
     code = source_code(steps, tail, asynchronous=asynchronous)
     filename = f"<frameweave fused loop {hash(code) & 0xFFFFFFFF:08x}>"
     # So that tracebacks and debuggers can show its lines.
@@ -178,5 +185,5 @@ def compiled(
     for step in steps:
         names.update(step.names)
     exec(compile(code, filename, "exec"), names)
-    bind: Callable[..., FusedLoop] = names["bind"]
-    return bind
+    loop: Callable[..., Coroutine[Any, Any, None]] = names["loop"]
+    return loop

@@ -75,7 +75,7 @@ def is_idle(worker: ChainWorker) -> bool:
         return True
     head = worker.chain.head
     inlets = worker.input_buffers
-    waiting = inlets[0].handover.parked and not all(buffer.ended for buffer in inlets)
+    waiting = inlets[0].readers and not all(buffer.ended for buffer in inlets)
     busy = head.work or (head.holding is not None and head.holding())
     stuck = head.needs is not None and head.needs() is not None
     return bool(waiting) and not busy and (stuck or not any(buffer.frames for buffer in inlets))

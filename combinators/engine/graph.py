@@ -1,17 +1,18 @@
 """Turns the outlets of flows into nodes, links and workers, without starting anything."""
 
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextvars import ContextVar
+from itertools import pairwise
 from typing import Protocol
 
 from frameweave.frames import Abort, Frame, Request, UsageError
 from frameweave.frames.buffer import Buffer
 
-from .cycles import find_cycles
+from .cycles import FeedbackCycle, find_cycles
 from .interruption import Interruption
 from .nodes import GraphNode, Link, UniqueNames
-from .specs import ForkSpec, FusedSpec, NodeSpec, Outlet, Site, SourceSpec
+from .specs import ForkSpec, FusedSpec, NodeSpec, Outlet, Site, SourceSpec, is_used_up
 from .worker import ChainWorker
 
 MAX_FUSED = 64
@@ -24,29 +25,52 @@ class Graph:
     Raises `UsageError` if an outlet is read twice, or a feedback loop is not closed.
     """
 
+    __slots__ = ("_branches", "_edges", "_nodes", "_worker_at", "cycles", "readers", "workers")
+
     def __init__(self, outlets: Sequence[Outlet], reader_name: str | None = None) -> None:
-        self.nodes: list[GraphNode] = []
         self.workers: list[ChainWorker] = []
-        self.worker_of: dict[GraphNode, ChainWorker] = {}
-        self.readers: list[GraphNode] = []
-        self._names = UniqueNames()
-        self._by_site: dict[Site, GraphNode] = {}
-        self._read: set[Outlet] = set()
-        for site in _upstream_first(outlets):
-            self._add(site)
+        self.readers: list[tuple[GraphNode, Buffer]] = []
+        """The node and the buffer of each outlet."""
+        self.cycles: Sequence[FeedbackCycle] = ()
+        self._nodes: list[GraphNode] = []
+        # The edges that have a buffer, until they are linked.
+        self._edges: list[tuple[GraphNode, GraphNode, Buffer]] = []
+        # Only sites whose output nothing has read yet, and forks.
+        self._worker_at: dict[Site, ChainWorker] = {}
+        # The branches that nothing has read yet, each with its fork.
+        self._branches: dict[Outlet, GraphNode] = {}
+        self._add(_upstream_first(outlets))
         for outlet in outlets:
-            reader = self._node(NodeSpec("reader", reader_name))
-            self._connect(outlet, reader)
-            self.readers.append(reader)
-        self.cycles = find_cycles(self.nodes)
+            self._nodes.append(reader := GraphNode(NodeSpec("reader", reader_name)))
+            self.readers.append((reader, self._connect(outlet, reader)))
+        self._name_apart()
+        # Joins, forks and stages that wait all look at their links.
+        if len(self.workers) > 1 or self._worker_at:
+            self.cycles = find_cycles(self.nodes)
+
+    @property
+    def nodes(self) -> list[GraphNode]:
+        """Every node, with its links."""
+        self.link()
+        return self._nodes
+
+    def link(self) -> None:
+        """Give each node its `inputs` and `outputs`, unless that has been done.
+
+        A flow of one task needs them only for a scan. They are put off because they form cycles,
+        and collecting those would cost a short flow more than running it does.
+        """
+        edges, self._edges = self._edges, []
+        for worker in self.workers if edges else ():
+            for source, target in pairwise(worker.chain.members()):
+                Link(source, target, None)
+        for source, target, buffer in edges:
+            Link(source, target, buffer)
+            buffer.name = f"the buffer from {source.name!r} to {target.name!r}"
 
     def unread_branches(self) -> Iterator[tuple[GraphNode, int]]:
         """Each fork and branch number that nothing reads."""
-        for site, node in self._by_site.items():
-            if isinstance(site.spec, ForkSpec):
-                for branch in range(len(site.spec.buffers)):
-                    if (site, branch) not in self._read:
-                        yield node, branch
+        return ((node, branch) for (_, branch), node in self._branches.items())
 
     def abort(self, stream_id: str | None) -> None:
         """End a stream's calls at every duplex stage, and those still on their way to one."""
@@ -105,25 +129,26 @@ class Graph:
 
         Raises `UsageError` if a branch is unread, or a one-shot source has already been used.
         """
-        for node in self.nodes:
+        for node in self._nodes:
             if isinstance(node.spec, FusedSpec):
                 node.step = node.spec.make()
         self._claim_sources()
         for cycle in self.cycles:
-            cycle.watch(self.worker_of)
+            cycle.watch({node: each for each in self.workers for node in each.chain.members()})
 
     def _claim_sources(self) -> None:
         """Refuse a graph that cannot run. Only if it can are its one-shot sources used up."""
-        for node, branch in self.unread_branches():
+        for (_, branch), node in self._branches.items():
             raise UsageError(
                 f"nothing reads branch {branch} of {node.name!r} (made at {node.spec.origin}), so "
                 "it would fill up and stop the others: join it, or pass it to run() as well"
             )
         claimed: dict[int, SourceSpec] = {}
-        for node in self.nodes:
+        for worker in self.workers:
+            node = worker.chain.head
             spec = node.spec
             if isinstance(spec, SourceSpec) and spec.one_shot:
-                if spec.spent or id(spec.frames) in claimed:
+                if spec.used or id(spec.frames) in claimed or is_used_up(spec.frames):
                     raise UsageError(
                         f"{node.name!r} (made at {spec.origin}) can be read only once, and already "
                         "has a reader: give source() a list, or a function that makes a new one"
@@ -132,61 +157,58 @@ class Graph:
         for spec in claimed.values():
             spec.used = True
 
-    def _node(self, spec: NodeSpec) -> GraphNode:
-        node = GraphNode(spec, self._names.claim(spec.name))
-        self.nodes.append(node)
-        return node
+    def _add(self, sites: Iterable[Site]) -> None:
+        """Make each site's node. A step joins the chain that feeds it, unless that has ended."""
+        worker_at = self._worker_at
+        for site in sites:
+            spec = site.spec
+            self._nodes.append(node := GraphNode(spec))
+            if not isinstance(spec, (FusedSpec, ForkSpec)):
+                worker = self._add_worker(node, node, site)
+            else:
+                before = worker_at.get(upstream := site.inputs[0][0])
+                if before and before.chain.fork is None and len(before.chain.nodes) < MAX_FUSED:
+                    worker = worker_at.pop(upstream)
+                else:
+                    worker = self._add_worker(None, node, site)
+                if isinstance(spec, FusedSpec):
+                    worker.chain.nodes.append(node)
+                else:
+                    worker.chain.fork = node
+                    worker.chain.buffers = [Buffer(*settings) for settings in spec.buffers]
+                    self._branches.update(((site, n), node) for n in range(len(spec.buffers)))
+            worker_at[site] = worker
 
-    def _add(self, site: Site) -> None:
-        spec = site.spec
-        node = self._by_site[site] = self._node(spec)
-        fusable = isinstance(spec, FusedSpec | ForkSpec)
-        worker = self._fuse(site, node) if fusable else self._worker(node, node, site)
-        self.worker_of[node] = worker
-        if isinstance(spec, FusedSpec):
-            worker.chain.nodes.append(node)
-        elif isinstance(spec, ForkSpec):
-            worker.chain.fork = node
-            worker.chain.buffers = [Buffer(*settings) for settings in spec.buffers]
-
-    def _worker(self, head: GraphNode | None, node: GraphNode, site: Site) -> ChainWorker:
+    def _add_worker(self, head: GraphNode | None, node: GraphNode, site: Site) -> ChainWorker:
         """Add a worker that reads the inputs of `node` through buffers."""
-        worker = ChainWorker(head, [self._connect(outlet, node) for outlet in site.inputs])
-        self.workers.append(worker)
+        self.workers.append(worker := ChainWorker(head, self.link))
+        for outlet in site.inputs:
+            worker.inlets.append(self._connect(outlet, node))
         return worker
 
-    def _fuse(self, site: Site, node: GraphNode) -> ChainWorker:
-        """Put a node in the chain that feeds it, or in a new one if that chain has ended."""
-        outlet = site.inputs[0]
-        upstream = self._by_site[outlet[0]]
-        worker = self.worker_of[upstream]
-        if worker.chain.fork is None and len(worker.chain.nodes) < MAX_FUSED:
-            self._mark_read(outlet)
-            Link(upstream, node, None)
-            return worker
-        return self._worker(None, node, site)
-
     def _connect(self, outlet: Outlet, node: GraphNode) -> Buffer:
-        """Link a node to its input through a buffer. A branch already has one."""
-        self._mark_read(outlet)
+        """Give a node its input through a buffer. A branch already has one."""
         site, branch = outlet
-        upstream = self._by_site[site]
-        chain = self.worker_of[upstream].chain
-        if chain.fork is None:
-            chain.buffers = [Buffer()]
-        buffer = chain.buffers[branch]
-        buffer.name = f"the buffer from {upstream.name!r} to {node.name!r}"
-        Link(upstream, node, buffer)
-        return buffer
-
-    def _mark_read(self, outlet: Outlet) -> None:
-        if outlet in self._read:
-            spec = outlet[0].spec
+        if outlet in self._branches:
+            source = self._branches.pop(outlet)
+            buffer = self._worker_at[site].chain.buffers[branch]
+        elif site in self._worker_at and not isinstance(site.spec, ForkSpec):
+            chain = self._worker_at.pop(site).chain
+            source = chain.nodes[-1] if chain.nodes else chain.head
+            chain.buffers.append(buffer := Buffer())
+        else:
             raise UsageError(
-                f"the output of {spec.name!r} (made at {spec.origin}) is read twice: "
+                f"the output of {site.spec.name!r} (made at {site.spec.origin}) is read twice: "
                 "split it with tee()"
             )
-        self._read.add(outlet)
+        self._edges.append((source, node, buffer))
+        return buffer
+
+    def _name_apart(self) -> None:
+        if len({node.name for node in self._nodes}) < len(self._nodes):
+            names = UniqueNames()
+            for node in self._nodes:
+                node.name = names.claim(node.name)
 
 
 class GraphObserver(Protocol):
@@ -201,15 +223,20 @@ GRAPH_OBSERVER: ContextVar[GraphObserver | None] = ContextVar("frameweave.graphs
 """Read once, when a flow starts."""
 
 
-def _upstream_first(outlets: Sequence[Outlet]) -> Iterator[Site]:
+def _upstream_first(outlets: Sequence[Outlet]) -> Iterable[Site]:
     """Each site once, after its inputs. A loop, since a chain may be deeper than the stack."""
-    seen: set[Site] = set()
-    stack = [(site, False) for site, _ in reversed(outlets)]
+    order: dict[Site, None] = {}
+    # Outlets to visit, and unbranched lines of sites to list once their inputs have been.
+    stack: list[Outlet | list[Site]] = [*reversed(outlets)]
     while stack:
-        site, inputs_done = stack.pop()
-        if inputs_done:
-            yield site
-        elif site not in seen:
-            seen.add(site)
-            stack.append((site, True))
-            stack.extend((source, False) for source, _ in reversed(site.inputs))
+        top = stack.pop()
+        if isinstance(top, list):
+            for site in reversed(top):
+                order[site] = None
+            continue
+        stack.append(line := [site := top[0]])
+        while len(site.inputs) == 1 and site not in order:
+            line.append(site := site.inputs[0][0])
+        if site.inputs and site not in order:
+            stack += reversed(site.inputs)
+    return order

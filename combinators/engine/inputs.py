@@ -2,24 +2,25 @@
 
 import inspect
 from collections import deque
-from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Iterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from contextlib import AsyncExitStack
+from types import AsyncGeneratorType, GeneratorType
 from typing import Any
 
 import anyio
 from anyio.lowlevel import checkpoint
 from anyio.streams.memory import MemoryObjectReceiveStream
 
-from frameweave.frames import ClosedError, Frame, Receiver, TopologyScan, WrongTypeError
+from frameweave.frames import ClosedError, Frame, TopologyScan, WrongTypeError
 from frameweave.frames.buffer import Buffer
 from frameweave.frames.channel import buffer_of
-from frameweave.frames.waiting import Handover
+from frameweave.frames.waiting import WaitQueue
 
 from ..runtime.recent_keys import RecentKeys
 from .chain import Chain
 from .nodes import GraphNode, reachable
 from .parsing import Parse, parse_all, parse_async
-from .specs import StepState, as_frames, is_iterator
+from .specs import StepState, as_frames, is_iterator, is_used_up, source_kind
 
 SCANS_REMEMBERED = 1024
 
@@ -33,39 +34,50 @@ async def read_buffer(buffer: Buffer, chain: Chain) -> None:
         raise buffer.error
 
 
-async def read_source(
-    frames: Any, chain: Chain, cleanup: AsyncExitStack, parse: Parse | None
-) -> None:
-    """Feed a source to a chain. The caller has already passed it to `close_on_exit`.
+def read_source(
+    frames: Any, chain: Chain, opened: list[object], parse: Parse | None
+) -> Awaitable[None]:
+    """Feed a source to a chain. An iterator that this makes is added to `opened`, to be closed.
+
+    It is no coroutine itself, since the task would pass through that at every frame it waits for.
 
     Raises `WrongTypeError` if it is not iterable, and `ClosedError` if it is a channel that its
     reader closed early.
     """
-    if isinstance(frames, Receiver) and parse is None:
-        await read_buffer(buffer_of(frames), chain)
-        if buffer_of(frames).closed:
-            raise ClosedError("the stream that this source reads was closed before its end")
-    elif isinstance(frames, MemoryObjectReceiveStream) and parse is None:
-        await _read_memory_stream(frames, chain)
-    elif isinstance(frames, AsyncIterable):
-        iterator = aiter(frames)
-        if iterator is not frames:
-            close_on_exit(iterator, cleanup)
-        if parse is None:
-            await chain.loop(asynchronous=True)(_AsyncIterable(iterator))
-        else:
-            await parse_async(_AsyncIterable(iterator), parse, chain)
-    elif isinstance(frames, Iterable):
-        items = iter(frames)
-        if items is not frames:
-            close_on_exit(items, cleanup)
-        await (chain.loop()(items) if parse is None else parse_all(items, parse, chain))
-    else:
+    kind = source_kind(frames.__class__)
+    if kind is None:
         if inspect.iscoroutine(frames):
             frames.close()
         raise WrongTypeError(
             f"a source function must give an iterable of frames, not {type(frames).__name__}"
         )
+    if kind == "channel" and parse is None:
+        return _read_channel(buffer_of(frames), chain)
+    if kind == "memory stream" and parse is None:
+        return _read_memory_stream(frames, chain)
+    items: Any = iter(frames) if kind == "sync" else aiter(frames)
+    if items is not frames:
+        opened.append(items)
+    if kind == "sync":
+        return chain.loop()(items) if parse is None else parse_all(items, parse, chain)
+    if type(items) is not AsyncGeneratorType:
+        items = _AsyncIterable(items)
+    if parse is None:
+        return chain.loop(asynchronous=True)(items)
+    return parse_async(items, parse, chain)
+
+
+async def _read_channel(buffer: Buffer, chain: Chain) -> None:
+    await read_buffer(buffer, chain)
+    if buffer.closed:
+        raise ClosedError("the stream that this source reads was closed before its end")
+
+
+def needs_closing(frames: object) -> bool:
+    """Whether `close_on_exit` would have anything to do."""
+    if type(frames) in (AsyncGeneratorType, GeneratorType):
+        return not is_used_up(frames)
+    return hasattr(frames, "aclose") or hasattr(frames, "close")
 
 
 def close_on_exit(frames: object, cleanup: AsyncExitStack) -> None:
@@ -111,12 +123,12 @@ class Merge:
     def __init__(self, node: GraphNode, gather: Callable[[], StepState] | None) -> None:
         buffers = self._open = {link.buffer: link.source for link in node.inputs if link.buffer}
         self._failure: BaseException | None = None
-        self.handover = Handover()
+        self._readers = WaitQueue()
         self.gatherers = {buffer: gather() for buffer in buffers} if gather else {}
         self._ready: deque[Buffer] = deque()
         self._scans = RecentKeys(SCANS_REMEMBERED)
         for buffer in buffers:
-            buffer.ready, buffer.handover = self._ready, self.handover
+            buffer.ready, buffer.readers = self._ready, self._readers
 
     async def read(self, chain: Chain) -> None:
         """Feed the chain until every input has ended, then raise the first failure, if any."""
@@ -124,7 +136,7 @@ class Merge:
         await checkpoint()  # So that every input has started before the first is served.
         while self._open:
             while not self._ready:
-                await self.handover.wait()
+                await self._readers.wait()
             await loop(self._drain(chain))
         if self._failure is not None:
             raise self._failure
@@ -140,8 +152,8 @@ class Merge:
             # Buffer.take, inlined: this runs once for every frame.
             buffer.taken += 1
             if buffer.writers:
-                buffer.writers.popleft().set()
-            frame = frames.popleft()
+                buffer.writers.pop(0).set()
+            frame = (buffer.received or buffer.receive()).popleft()
             if frames or buffer.ended:
                 ready.append(buffer)
             if type(frame) is TopologyScan and not self._scans.add(frame.scan_id):

@@ -1,13 +1,14 @@
 """The nodes and links of a running flow, with the counters that scans read."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from time import perf_counter as clock
 from typing import Any
 
 from frameweave.frames import Receiver
 from frameweave.frames.buffer import Buffer
 from frameweave.frames.channel import buffer_of
-from frameweave.frames.waiting import current_task
 
 from ..runtime.details import Details
 from ..runtime.dispatcher import Dispatcher
@@ -21,41 +22,32 @@ class ReaderStats:
     """What is known about the user's code that reads an output, as of its last wait."""
 
     since: float
-    task: object = field(default_factory=current_task)
+    task: object
     taken: int = 0
     waiting: int = 0
     gave_up: bool = False
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class GraphNode:
     """The state of one spec in one execution of a flow.
 
     To stay fast, the fused loop counts only rare events. A fused step's input count is the output
     count of the node before it, and its own output count is that, less `frames_removed`, plus
     `frames_added`. For any other node, the output count is `frames_added`.
+
+    Most nodes never set most attributes, so their defaults are the class's.
     """
 
-    spec: NodeSpec
-    name: str
-    inputs: "list[Link]" = field(default_factory=list)
-    outputs: "list[Link]" = field(default_factory=list)
+    # Empty until `Graph.link`.
+    inputs: "Sequence[Link]" = ()
+    outputs: "Sequence[Link]" = ()
     step: StepState | None = None
     dispatcher: Dispatcher | None = None
     details: Details | None = None
     reading: ReaderStats | None = None
     tasks: Tasks | None = None
     failure: BaseException | None = None
-    frames_added: int = 0
-    frames_removed: int = 0
-    # Time per frame. A fused step is timed for a sample of its frames only.
-    samples: int = 0
-    seconds_total: float = 0.0
-    longest: float = 0.0
-    # The tasks that an operator spawns report here.
-    meter: Meter = field(default_factory=Meter)
-    # When each piece of an operator's unfinished work began, and how many it can have at once.
-    work: dict[object, float] = field(default_factory=dict)
+    # How many pieces of `work` an operator can have at once.
     limit: int = 1
     # Whether an operator has frames that it will emit without any more input.
     holding: Callable[[], bool] | None = None
@@ -67,6 +59,34 @@ class GraphNode:
     nested: Callable[[], Iterable[Any]] | None = None
     # The ids of requests that `Output.abort` ended before they had reached this duplex.
     aborted: frozenset[str] = frozenset()
+
+    def __init__(self, spec: NodeSpec) -> None:
+        self.spec = spec
+        self.name = spec.name
+        self.frames_added = self.frames_removed = 0
+        # Time per frame. A fused step is timed for a sample of its frames only.
+        self.samples = 0
+        self.seconds_total = self.longest = 0.0
+
+    @cached_property
+    def meter(self) -> Meter:
+        """Where the tasks that an operator spawns report."""
+        return Meter()
+
+    @cached_property
+    def work(self) -> dict[object, float]:
+        """When each piece of an operator's unfinished work began."""
+        return {}
+
+    def lap(self, began: float) -> float:
+        """`record` the time since `began`, and return the time now."""
+        now = clock()
+        seconds = now - began
+        self.samples += 1
+        self.seconds_total += seconds
+        if seconds > self.longest:
+            self.longest = seconds
+        return now
 
     def record(self, seconds: float) -> None:
         """Add one sample of the time that a frame took."""
@@ -98,8 +118,15 @@ class Link:
         self.source = source
         self.target = target
         self.buffer = buffer
-        source.outputs.append(self)
-        target.inputs.append(self)
+        source.outputs = _with(source.outputs, self)
+        target.inputs = _with(target.inputs, self)
+
+
+def _with(links: Sequence[Link], link: Link) -> list[Link]:
+    if not isinstance(links, list):
+        return [link]
+    links.append(link)
+    return links
 
 
 class UniqueNames:

@@ -1,9 +1,13 @@
 """Descriptions of the nodes of a flow. A spec holds no state: each execution makes its own."""
 
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import AsyncIterable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
+from types import AsyncGeneratorType, GeneratorType
 from typing import Any, ClassVar, Literal, Self
+
+from anyio.streams.memory import MemoryObjectReceiveStream
 
 from frameweave.frames import Frame, Receiver, WrongTypeError
 from frameweave.frames.buffer import Overflow
@@ -12,19 +16,32 @@ from frameweave.frames.channel import buffer_of
 from .interruption import Interruption
 
 Result = Frame | list[Frame] | None
+SourceKind = Literal["channel", "memory stream", "async", "sync"]
+
+_PLUMBING = ("frameweave.", "contextlib")
 
 
 class NodeSpec:
     """One node's description, with the place in the user's code where it was made."""
+
+    holds: Callable[[int], int] | None = None
+    groups = 1
 
     def __init__(self, kind: str, name: str | None) -> None:
         if name is not None and not (isinstance(name, str) and name):
             raise WrongTypeError(f"name must be a string that is not empty, not {name!r}")
         self.kind = kind
         self.name = name or kind
-        self.origin = _caller()
-        self.holds: Callable[[int], int] | None = None
-        self.groups = 1
+        # Looking at a frame is not free, and the two callers in between are always ours.
+        frame: Any = sys._getframe(3)
+        while frame is not None and frame.f_globals.get("__name__", "").startswith(_PLUMBING):
+            frame = frame.f_back
+        self.place = None if frame is None else (frame.f_code.co_filename, frame.f_lineno)
+
+    @property
+    def origin(self) -> str | None:
+        """The file and line at which the user's code made it."""
+        return None if self.place is None else f"{self.place[0]}:{self.place[1]}"
 
     def holding(self, items: int, *, frames: int = 0, groups: int = 1) -> Self:
         """State for scans that it holds at most so many input items, and so many frames besides.
@@ -33,16 +50,6 @@ class NodeSpec:
         """
         self.holds, self.groups = lambda width: items * width + frames, groups
         return self
-
-
-def _caller() -> str | None:
-    frame: Any = sys._getframe(2)
-    while frame is not None:
-        module = frame.f_globals.get("__name__", "")
-        if module.partition(".")[0] not in ("frameweave", "contextlib"):
-            return f"{frame.f_code.co_filename}:{frame.f_lineno}"
-        frame = frame.f_back
-    return None
 
 
 def name_of(function: object) -> str | None:
@@ -63,27 +70,39 @@ def is_iterator(frames: object) -> bool:
     return hasattr(frames, "__next__") or hasattr(frames, "__anext__")
 
 
+@lru_cache(maxsize=256)
+def source_kind(cls: type) -> SourceKind | None:
+    """How a source of this class is read, or None. Cached, since abstract classes check slowly."""
+    if issubclass(cls, Receiver):
+        return "channel"
+    if issubclass(cls, MemoryObjectReceiveStream):
+        return "memory stream"
+    if issubclass(cls, AsyncIterable):
+        return "async"
+    return "sync" if issubclass(cls, Iterable) else None
+
+
+def is_used_up(frames: Any) -> bool:
+    """Whether it is a generator that has ended, or a closed channel. Others cannot tell."""
+    cls: type = type(frames)
+    if cls is AsyncGeneratorType:
+        return frames.ag_frame is None
+    if cls is GeneratorType:
+        return frames.gi_frame is None
+    return source_kind(cls) == "channel" and buffer_of(frames).closed
+
+
 class SourceSpec(NodeSpec):
     """A source of frames: an iterable, or a function that returns one."""
 
     def __init__(
         self, name: str | None, frames: Any, parse: Callable[[Any], Any] | None = None
     ) -> None:
-        super().__init__("source", name)
+        NodeSpec.__init__(self, "source", name)
         self.frames = frames
         self.parse = parse
         self.one_shot = is_iterator(frames)
         self.used = False
-
-    @property
-    def spent(self) -> bool:
-        """Whether it has been read, here or by another source. Not every iterator can tell."""
-        frames = self.frames
-        if isinstance(frames, Receiver):
-            return self.used or buffer_of(frames).closed
-        return self.used or any(
-            getattr(frames, name, True) is None for name in ("gi_frame", "ag_frame")
-        )
 
 
 class StepState:
@@ -136,7 +155,7 @@ class FusedSpec(NodeSpec):
     """A stage that never waits, and so is fused into the loop of the task before it."""
 
     def __init__(self, kind: str, name: str | None, make: Callable[[], StepState]) -> None:
-        super().__init__(kind, name)
+        NodeSpec.__init__(self, kind, name)
         self.make = make
 
 

@@ -1,6 +1,6 @@
 """One task of a flow: it feeds its input to its chain, and ends each output exactly once."""
 
-from collections.abc import AsyncIterable, Awaitable, Callable, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import AsyncExitStack
 from time import perf_counter as clock
 from typing import Any, Literal
@@ -15,10 +15,10 @@ from frameweave.frames.errors import unwrap_single
 
 from ..runtime.tasks import GRACE, Job, Task, Tasks, log
 from .chain import Chain, StopUpstream
-from .inputs import Merge, close_on_exit, read_buffer, read_source
+from .inputs import Merge, close_on_exit, needs_closing, read_buffer, read_source
 from .interruption import Interruption
 from .nodes import GraphNode, channel_of
-from .specs import JoinSpec, NodeSpec, SourceSpec
+from .specs import JoinSpec, NodeSpec, SourceSpec, source_kind
 
 Phase = Literal["ready", "running", "finished", "cancelled"]
 
@@ -26,15 +26,23 @@ Phase = Literal["ready", "running", "finished", "cancelled"]
 class ChainWorker:
     """Runs a source, a join, a stage that waits or a buffer, and the steps fused behind it."""
 
-    def __init__(self, head: GraphNode | None, inlets: list[Buffer]) -> None:
+    __slots__ = (
+        "_cleanup", "_opened", "_stray_cancel", "chain", "channel", "grace", "inlets",
+        "link_graph", "merge", "phase", "task",
+    )  # fmt: skip
+
+    def __init__(self, head: GraphNode | None, link_graph: Callable[[], None]) -> None:
         self.chain = Chain(head)
-        self.inlets = inlets
+        self.inlets: list[Buffer] = []
+        self.link_graph: Callable[[], None] | None = link_graph
         self.merge: Merge | None = None
         self.channel: Buffer | None = None
         """The buffer of the channel that a source function has returned."""
         self.phase: Phase = "ready"
         self.grace = GRACE
         self._stray_cancel = False
+        self._opened: list[object] = []
+        self._cleanup: AsyncExitStack | None = None
         self.task: Task
 
     @property
@@ -45,18 +53,20 @@ class ChainWorker:
 
     def start(self, tasks: Tasks) -> None:
         """Spawn the worker's task in `tasks`."""
-        head = self.chain.head
+        chain = self.chain
+        head = chain.head
         if isinstance(head.spec, JoinSpec):
             self.merge = Merge(head, head.spec.gather)
         elif isinstance(head.spec, TaskSpec) and head.spec.writes_to is not None:
             hold_open(head.spec.writes_to)
-        for buffer in self.chain.buffers:
+        for buffer in chain.buffers:
             buffer.on_detach = self._stop_if_unread
         # A yield wakes the reader of every branch. Past 64 of them that alone takes a time slice,
         # and they would be woken for every few frames.
-        self.chain.slice *= max(1, len(self.chain.buffers) / 64)
+        if len(chain.buffers) > 64:
+            chain.slice *= len(chain.buffers) / 64
         self.phase, self.grace = "running", tasks.grace
-        self.task = tasks.spawn(self._run, next(self.chain.members()).name, meter=self.chain)
+        self.task = tasks.spawn(self._run, head.name or next(chain.members()).name, meter=chain)
 
     def hooks(self) -> Iterator[Callable[[Interruption], None]]:
         """The functions through which its stages take an interruption."""
@@ -73,15 +83,13 @@ class ChainWorker:
             self.task.cancel()
 
     async def _run(self) -> None:
-        cleanup = AsyncExitStack()
         failure: BaseException | None = None
         try:
-            failure = await self._pump(cleanup)
+            failure = await self._pump()
         finally:
-            self.task.finishing()
-            await self._shut_down(cleanup, failure)
+            await self._shut_down(failure)
 
-    async def _pump(self, cleanup: AsyncExitStack) -> BaseException | None:
+    async def _pump(self) -> BaseException | None:
         """Read to the end, then let the steps release what they hold. Returns the failure."""
         chain = self.chain
         failure: BaseException | None = None
@@ -89,7 +97,9 @@ class ChainWorker:
         while True:
             try:
                 if first is None:
-                    await self._read(cleanup)
+                    await self._read()
+                    if chain.failure is not None:
+                        raise chain.failure  # User code caught it on its way here.
                 await chain.finish(first or 0, failing=failure is not None)
                 return failure
             except StopUpstream as stop:
@@ -107,36 +117,40 @@ class ChainWorker:
             for buffer in self.inlets:
                 buffer.close()
 
-    async def _read(self, cleanup: AsyncExitStack) -> None:
+    def _read(self) -> Awaitable[None]:
         chain, spec = self.chain, self.chain.head.spec
         if isinstance(spec, SourceSpec):
-            close_on_exit(spec.frames, cleanup)
+            self._opened.append(spec.frames)
         elif isinstance(spec, TaskSpec) and spec.writes_to is not None:
-            cleanup.callback(release, spec.writes_to)
+            self._exit_stack().callback(release, spec.writes_to)
         if self.task.stopping:
-            await anyio.sleep_forever()  # The block was left before this task had started.
+            return anyio.sleep_forever()  # The block was left before this task had started.
         if isinstance(spec, SourceSpec):
-            await read_source(self._open(spec, cleanup), chain, cleanup, spec.parse)
-        elif isinstance(spec, TaskSpec):
-            await spec.run(Ports(self, cleanup))
-        elif self.merge is not None:
-            await self.merge.read(chain)
-        else:
-            await read_buffer(self.inlets[0], chain)
-        if chain.failure is not None:
-            raise chain.failure  # User code caught it on its way here.
+            return read_source(self._open(spec), chain, self._opened, spec.parse)
+        if isinstance(spec, TaskSpec):
+            return spec.run(Ports(self, self._exit_stack()))
+        if self.merge is not None:
+            return self.merge.read(chain)
+        return read_buffer(self.inlets[0], chain)
 
-    def _open(self, spec: SourceSpec, cleanup: AsyncExitStack) -> object:
+    def _open(self, spec: SourceSpec) -> object:
         frames = spec.frames
-        if not isinstance(frames, Iterable | AsyncIterable):
-            frames = frames()
-            if isinstance(frames, Receiver):
+        if source_kind(frames.__class__) is None:
+            self._opened.append(frames := frames())
+            if source_kind(frames.__class__) == "channel":
                 self.channel = buffer_of(frames)
-            close_on_exit(frames, cleanup)
-        self.chain.head.details = getattr(frames, "scan_details", None)
-        if hasattr(frames, "placed_at"):
+        if hasattr(frames, "scan_details"):
+            self.chain.head.details = frames.scan_details
+        if hasattr(frames, "placed_at") and self.link_graph is not None:
+            self.link_graph()
             frames.placed_at(self)  # A durable source follows its frames downstream.
         return frames
+
+    def _exit_stack(self) -> AsyncExitStack:
+        """Made on demand, since a source that has run to its end leaves nothing to clean up."""
+        if self._cleanup is None:
+            self._cleanup = AsyncExitStack()
+        return self._cleanup
 
     def _blame(self, error: BaseException) -> BaseException:
         """The error as the reader should get it, blamed on the node that raised it."""
@@ -148,7 +162,7 @@ class ChainWorker:
         assert chain.failure is not None
         return chain.failure
 
-    async def _shut_down(self, cleanup: AsyncExitStack, failure: BaseException | None) -> None:
+    async def _shut_down(self, failure: BaseException | None) -> None:
         """Run the clean-up and end the outputs.
 
         A failure is passed on at once. A clean end waits, in case the clean-up fails. So does a
@@ -156,12 +170,17 @@ class ChainWorker:
         its `yield`, and closing the generator then raises the real error.
         """
         stopped = self.task.cancelled
+        while self._opened:
+            if needs_closing(frames := self._opened.pop(0)):
+                close_on_exit(frames, self._exit_stack())
+        if self._cleanup is not None:
+            self.task.finishing()
         for buffer in self.inlets:
             buffer.close()
         if failure is not None and not self._stray_cancel:
             self._end(failure)
         try:
-            error = await _close(cleanup)
+            error = None if self._cleanup is None else await _close(self._cleanup)
             if error is not None and (failure is None or self._stray_cancel):
                 self.chain.failure = None
                 failure = self._blame(error)
@@ -170,6 +189,10 @@ class ChainWorker:
         finally:
             self.phase = "cancelled" if stopped or failure else "finished"
             self._end(failure)
+            # With these cycles gone, a flow is freed at once, and starts no garbage collection.
+            self.link_graph = None
+            for buffer in self.chain.buffers:
+                buffer.on_detach = None
 
     def _end(self, failure: BaseException | None) -> None:
         for buffer in self.chain.buffers:

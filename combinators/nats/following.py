@@ -104,7 +104,7 @@ def _end_of(buffer: Buffer) -> float:
 
 def _has_consumed(node: GraphNode, buffer: Buffer, position: float) -> bool:
     """Whether the task that reads a buffer has finished with its first `position` frames."""
-    waiting = bool(buffer.handover.parked) and not buffer.frames and not buffer.closed
+    waiting = bool(buffer.readers) and not buffer.frames and not buffer.closed
     if isinstance(node.spec, TaskSpec):
         # It may work on many frames at once, so it is done only when it has none left.
         return waiting and not node.work and not (node.holding and node.holding())

@@ -154,7 +154,7 @@ def as_predicate(
     name: str, condition: Any, instead: str = "decide in an earlier map_async(), and mark the frame"
 ) -> Callable[[Frame], object]:
     """Turn a `Condition` into a function of a frame, or raise a `WrongTypeError` naming `name`."""
-    if isinstance(condition, type | tuple | UnionType):
+    if isinstance(condition, (type, tuple, UnionType)):
         kinds = condition if isinstance(condition, tuple) else getattr(condition, "__args__", None)
         for kind in kinds or (condition,):
             if not (isinstance(kind, type) and issubclass(kind, Frame)):

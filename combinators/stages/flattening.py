@@ -125,7 +125,7 @@ class _FlatMap:
 
     async def run(self) -> None:
         ports, outbox = self._ports, self._outbox
-        ports.node.holding = lambda: bool(outbox.frames or not outbox.handover.parked)
+        ports.node.holding = lambda: bool(outbox.frames or not outbox.readers)
         ports.node.on_interrupt, ports.node.nested = self._interrupt, self._graphs
         ports.spawn(self._take_in)
         await read_buffer(outbox, ports.chain)
@@ -251,7 +251,7 @@ class _FlatMap:
 
     async def _copy(self, job: _Expanding, items: AsyncIterable[Any]) -> None:
         node, outbox, stream_id = self._ports.node, self._outbox, job.frame.stream_id
-        direct = self._bypass is not None and not outbox.frames and outbox.handover.parked > 0
+        direct = self._bypass is not None and not outbox.frames and bool(outbox.readers)
         sink = self._bypass if direct and self._bypass else outbox
         plain, queued, meter = self._plain, sink.frames, node.meter
         async for frame in items:

@@ -76,7 +76,9 @@ class InlineRun(KeyRun):
     def begin(self, specs: Sequence[FusedSpec], scratch: Buffer, outbox: deque[Frame]) -> None:
         """Make the steps. What they give goes to `outbox`."""
         chain = self._chain = Chain(None)
-        chain.nodes = [GraphNode(spec, spec.name, step=spec.make()) for spec in specs]
+        for spec in specs:
+            chain.nodes.append(node := GraphNode(spec))
+            node.step = spec.make()
         chain.buffers, chain.timed = [scratch], False
         self._loop, self._scratch, self._outbox = chain.loop(), scratch, outbox
 
@@ -124,7 +126,7 @@ class TaskRun(KeyRun):
         """Build the graph, without starting it."""
         self.inlet = Buffer()
         head = SourceSpec(ports.node.name, Receiver(self.inlet))
-        head.origin = ports.node.spec.origin
+        head.place = ports.node.spec.place
         self.nested = NestedGraph(chained(head, specs), ports)
 
     def push(self, frame: Frame) -> None:

@@ -195,7 +195,7 @@ class _Keys(Generic[Run]):
             if self._ending and not self._unfinished():
                 break
             with anyio.CancelScope(deadline=self._next_idle()) as timer:
-                await ports.buffer.handover.wait()
+                await ports.buffer.readers.wait()
             if timer.cancelled_caught:
                 self._timer_at = timer.deadline  # A timer may fire a little early.
         if self._failure is not None:
@@ -298,7 +298,7 @@ class _Keys(Generic[Run]):
         self._wake()
 
     def _wake(self) -> None:
-        self._ports.buffer.handover.send(self._ports.buffer.frames)
+        self._ports.buffer.readers.wake()
 
     def _begin(self, key: Hashable, stream_id: str | None) -> Run:
         raise NotImplementedError
@@ -391,7 +391,7 @@ class _TaskKeys(_Keys[TaskRun]):
 
     def _watch(self, run: TaskRun) -> None:
         output = run.nested.output
-        output.ready, output.handover = self._ready, self._ports.buffer.handover
+        output.ready, output.readers = self._ready, self._ports.buffer.readers
         self._outputs[output] = run
 
     def _hand_over(self, run: TaskRun) -> bool:

@@ -18,9 +18,7 @@ class NestedGraph:
     def __init__(self, outlet: Outlet, ports: Ports) -> None:
         self.graph = Graph([outlet])
         self.graph.prepare()
-        output = self.graph.readers[0].inputs[0].buffer
-        assert output is not None
-        self.output = output
+        _, self.output = self.graph.readers[0]
         self.started = False
         self._ports = ports
 

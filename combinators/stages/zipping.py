@@ -70,7 +70,7 @@ class _Combiner:
         self._buffers = [link.buffer for link in ports.node.inputs if link.buffer]
         self._scans = RecentKeys(SCANS_REMEMBERED)
         for buffer in self._buffers:
-            buffer.handover = ports.buffer.handover
+            buffer.readers = ports.buffer.readers
         ports.node.on_interrupt = self._interrupt
 
     async def run(self) -> None:
@@ -82,11 +82,11 @@ class _Combiner:
                     raise buffer.error
             if self._is_over(drained):
                 return
-            await self._ports.buffer.handover.wait()
+            await self._ports.buffer.readers.wait()
 
     def _interrupt(self, interruption: Interruption) -> None:
         """It may have emptied an input that has ended, or uncovered a control frame."""
-        self._ports.buffer.handover.send(self._ports.buffer.frames)
+        self._ports.buffer.readers.wake()
 
     def _ready(self) -> Iterator[Frame]:
         """Yield frames until none can be made without more input."""

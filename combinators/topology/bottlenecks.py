@@ -134,7 +134,7 @@ def _operator_suspects(actor: Actor, now: float, *, holds_loop: bool) -> Iterato
     elif mean >= SLOW and actor.backlog:
         weight = _HOLDING_WEIGHT if holds_loop else 1 / node.limit
         yield _Suspect(node, actor, 0, mean, mean * weight)
-    elif actor.backlog and not (inlet.taken or inlet.handover.parked) and _started(node):
+    elif actor.backlog and not (inlet.taken or inlet.readers) and _started(node):
         yield _Suspect(node, actor, 0, 0, 0)  # It has not got as far as reading.
 
 

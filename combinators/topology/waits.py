@@ -52,8 +52,9 @@ class Actor:
 
 def find_actors(graph: Graph) -> dict[GraphNode, Actor]:
     """The actor that each node belongs to."""
+    graph.link()
     actors = [Actor(list(w.chain.members()), w.input_buffers, w) for w in graph.workers]
-    actors += (Actor([node], [k.buffer for k in node.inputs if k.buffer]) for node in graph.readers)
+    actors += (Actor([node], [buffer]) for node, buffer in graph.readers)
     by_node = {node: actor for actor in actors for node in actor.nodes}
     reader_of = {buffer: actor for actor in actors for buffer in actor.inlets}
     sending = {task: buffer for buffer in reader_of if jammed(buffer) for task in buffer.senders}
@@ -111,7 +112,7 @@ def _waits_for_room(actor: Actor, sending: dict[object, Buffer]) -> Buffer | Non
         # The channel's other writers are its senders, and other feedback stages.
         if link.back and link.buffer and jammed(link.buffer):
             others = len(link.buffer.senders)
-            if link.buffer.blocked > others and not actor.inlets[0].handover.parked:
+            if link.buffer.blocked > others and not actor.inlets[0].readers:
                 return link.buffer
     if sending:
         channels = [sending[task] for task in _tasks(head, actor.worker) if task in sending]
@@ -124,7 +125,7 @@ def _needed_input(actor: Actor) -> GraphNode | None:
     """The node that a zip waits for, however many frames its other inputs have."""
     head = actor.head
     needed = head.needs() if head.needs is not None else None
-    if needed is None or needed.ended or not needed.handover.parked:
+    if needed is None or needed.ended or not needed.readers:
         return None
     return next(link.source for link in head.inputs if link.buffer is needed)
 
@@ -172,4 +173,4 @@ def _starved(actor: Actor) -> bool:
         return bool(head.reading.waiting) or head.reading.gave_up
     if isinstance(head.spec, SourceSpec) or (head.holding is not None and head.holding()):
         return False
-    return bool(actor.inlets[0].handover.parked)
+    return bool(actor.inlets[0].readers)
