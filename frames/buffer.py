@@ -10,7 +10,6 @@ its own, and then receives and takes in one step, so a cancelled wait loses noth
 own `receive` would lose the item that it had handed to a reader who was then cancelled.
 """
 
-from asyncio import AbstractEventLoop
 from collections import deque
 from collections.abc import Callable, Iterator, MutableSequence
 from typing import Literal, get_args
@@ -23,7 +22,7 @@ from .base import Frame
 from .checks import check_count
 from .errors import BufferOverflowError
 from .sizes import Scale, count_bytes, count_frames
-from .waiting import WaitQueue, Wakeup, new_future
+from .waiting import Future, WaitQueue, Wakeup, new_future
 
 Chunk = deque[Frame]
 Overflow = Literal["block", "drop_oldest", "drop_newest", "fail"]
@@ -253,7 +252,7 @@ class Buffer:
         return f"{self.max_bytes:,} bytes"
 
     async def _wait_for_turn(self, place: int) -> None:
-        await checkpoint_if_cancelled()  # For the same reason as in `Receiver._wait`.
+        await checkpoint_if_cancelled()  # For the same reason as in `Receiver._begin_wait`.
         self.writers.insert(place, turn := Wakeup())
         try:
             await turn
@@ -353,26 +352,26 @@ class Buffer:
                 writers.pop(0).set()
             yield (self.received or self.receive()).popleft()
 
-    async def wait(self, loop: AbstractEventLoop | None = None) -> bool:
-        """Wait for a frame, without taking it. False means that none will come.
-
-        `loop` is as in `new_future`.
-        """
+    async def wait(self) -> bool:
+        """Wait for a frame, without taking it. False means that none will come."""
         if self.blocked and not self.frames:
             await checkpoint()  # The writer has just been woken, so one pass of the loop will do.
         while not self.frames:
             if self.ended or self.closed:
                 return False
-            readers = self.readers
-            readers.append(future := new_future(loop))
+            self.readers.append(future := new_future())
             try:
                 await future
             finally:
-                readers.remove(future)
-                # One chunk wakes one reader, so tasks that share this end wake each other.
-                if readers and (self.frames or self.detached):
-                    readers.wake()
+                self.stop_waiting(future)
         return True
+
+    def stop_waiting(self, future: Future) -> None:
+        """Take a reader's future out of `readers`, whether it was woken or cancelled."""
+        self.readers.remove(future)
+        # One chunk wakes one reader, so tasks that share this end wake each other.
+        if self.readers and (self.frames or self.detached):
+            self.readers.wake()
 
     def close(self) -> None:
         """Stop reading permanently: discard the remaining frames and wake every waiting task."""

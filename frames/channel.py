@@ -1,5 +1,6 @@
 """The two ends of a bounded channel, as anyio object streams."""
 
+from asyncio import AbstractEventLoop
 from collections.abc import Awaitable, Callable
 from time import perf_counter as clock
 from typing import Any, Self, cast
@@ -14,7 +15,7 @@ from .buffer import CAPACITY, OVERFLOWS, SLICE, Buffer, Overflow, check_max_byte
 from .checks import check_choice, check_count
 from .control import Control
 from .errors import ClosedError, ReaderGoneError, WrongTypeError, wrap_stop_exception
-from .waiting import current_task
+from .waiting import current_task, new_future
 
 T = TypeVar("T", bound=Frame, default=Any)
 T_co = TypeVar("T_co", bound=Frame, covariant=True, default=Any)
@@ -157,15 +158,30 @@ class Receiver(ObjectReceiveStream[T_co]):
     def __init__(self, buffer: Buffer) -> None:
         self._buffer = buffer
         self._frames = buffer.frames
+        self._loop: AbstractEventLoop | None = None
         self._due = 0.0
         self._check_at = _CANCEL_CHECK_EVERY
 
     async def __anext__(self) -> T_co:
-        # Every wait comes before the frame is taken, which is what makes cancelling safe.
-        if (not self._frames or clock() > self._due) and not await self._wait():
-            raise self._ending(StopAsyncIteration)
-        # Buffer.take, inlined: this runs once for every frame that leaves a flow.
+        # `Buffer.wait` and `Buffer.take` are inlined: this runs for every frame that leaves a flow.
         buffer = self._buffer
+        # Every wait comes before the frame is taken, which is what makes cancelling safe.
+        if not buffer.frames or clock() > self._due:
+            pause, finished = self._begin_wait(), False
+            try:
+                if pause is not None:
+                    await pause
+                while not (buffer.frames or buffer.ended or buffer.closed):
+                    buffer.readers.append(future := new_future(self._loop))
+                    try:
+                        await future
+                    finally:
+                        buffer.stop_waiting(future)
+                finished = True
+            finally:
+                self._end_wait(finished)
+            if not buffer.frames:
+                raise self._ending(StopAsyncIteration)
         buffer.taken += 1
         if buffer.writers:
             buffer.writers.pop(0).set()
@@ -177,9 +193,12 @@ class Receiver(ObjectReceiveStream[T_co]):
         After the last frame, raises the stream's error if it failed, or else `anyio.EndOfStream`.
         Raises `ClosedError` once this end has been closed.
         """
-        if (not self._frames or clock() > self._due) and not await self._wait():
-            raise self._ending(anyio.EndOfStream)
-        return cast(T_co, self._buffer.take())
+        if self._frames and clock() <= self._due:
+            return cast(T_co, self._buffer.take())
+        try:
+            return await Receiver.__anext__(self)
+        except StopAsyncIteration:
+            raise anyio.EndOfStream from None
 
     def receive_nowait(self) -> T_co:
         """Like `receive`, but raises `anyio.WouldBlock` where that would wait."""
@@ -197,22 +216,20 @@ class Receiver(ObjectReceiveStream[T_co]):
         """The same as `close`. It never waits."""
         self.close()
 
-    async def _wait(self) -> bool:
-        if (pause := self._pause()) is not None:
-            await pause
-        more = await self._buffer.wait()
-        self._due = clock() + SLICE
-        return more
-
-    def _pause(self) -> Awaitable[None] | None:
-        """What to await before waiting for the buffer, so that other tasks and cancels get in."""
+    def _begin_wait(self) -> Awaitable[None] | None:
+        """Return what to await first, if anything, so that other tasks and cancels get in."""
         buffer = self._buffer
-        if self._frames:
+        # A blocked writer has just been woken, so one pass of the loop will do.
+        if buffer.frames or buffer.blocked:
             return checkpoint()
         if buffer.taken >= self._check_at or (buffer.ended and clock() > self._due):
             self._check_at = buffer.taken + _CANCEL_CHECK_EVERY
             return checkpoint_if_cancelled()
         return None
+
+    def _end_wait(self, finished: bool) -> None:
+        if finished:
+            self._due = clock() + SLICE
 
     def _ending(self, clean_end: type[Exception]) -> BaseException:
         if self._buffer.closed:

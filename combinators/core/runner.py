@@ -1,6 +1,6 @@
 """Runs a graph for the length of an `async with` block."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from time import perf_counter as clock
 from typing import Any, Generic
 
@@ -32,7 +32,7 @@ class Output(Receiver[F_co]):
 
     def __init__(self, node: GraphNode, buffer: Buffer, graph: Graph, tasks: Tasks) -> None:
         Receiver.__init__(self, buffer)
-        self._node = node
+        self._node, self._loop = node, tasks.loop
         self._reading = node.reading = ReaderStats(tasks.now(), current_task(tasks.loop))
         self._graph = graph
         self._tasks = tasks
@@ -68,23 +68,22 @@ class Output(Receiver[F_co]):
         """
         self._graph.interrupt(Interruption(_check_stream_id("interrupt", stream_id)))
 
-    async def _wait(self) -> bool:
+    def _begin_wait(self) -> Awaitable[None] | None:
         """Also note who reads and how fast, which is how a scan tells slow from deadlocked."""
-        buffer, reading, tasks = self._buffer, self._reading, self._tasks
-        if taken := buffer.taken - reading.taken:
-            self._node.record((tasks.now() - reading.since) / taken)
-        reading.task, reading.taken, reading.gave_up = current_task(tasks.loop), buffer.taken, True
+        buffer, reading = self._buffer, self._reading
+        # A reader that has to wait for its next frame is holding nothing up.
+        if (buffer.frames or buffer.blocked) and (taken := buffer.taken - reading.taken):
+            self._node.record((self._tasks.now() - reading.since) / taken)
+        reading.task, reading.taken = current_task(self._loop), buffer.taken
         reading.waiting += 1
-        try:
-            if (pause := self._pause()) is not None:
-                await pause
-            more = await buffer.wait(tasks.loop)
-        finally:
-            reading.waiting -= 1
-            reading.since = tasks.now()
-        self._due = clock() + SLICE
-        reading.gave_up = False
-        return more
+        return Receiver._begin_wait(self)
+
+    def _end_wait(self, finished: bool) -> None:
+        reading = self._reading
+        reading.waiting -= 1
+        reading.since, reading.gave_up = self._tasks.now(), not finished
+        if finished:
+            self._due = clock() + SLICE
 
 
 def _check_stream_id(method: str, stream_id: object) -> str | None:

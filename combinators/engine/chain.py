@@ -22,6 +22,9 @@ from .specs import FinalFrames, NodeSpec, StepState, as_frames
 _FEW_FRAMES = 16
 _SAMPLE_EVERY = 32
 
+_QUICK = 0.0002
+"""A step that takes less is not recorded until its task has once run longer: none can be slow."""
+
 _COMMON_DATA_TYPES: frozenset[type] = frozenset((Text, Value, Start, End))
 
 
@@ -38,6 +41,7 @@ class Chain(Meter):
     __slots__ = (
         "_frames_before", "_loops", "_slices", "buffers", "data_types", "failed_at", "failure",
         "fork", "head", "nodes", "output_types", "timed", "unexplained", "unsent",
+        "worth_recording",
     )  # fmt: skip
 
     def __init__(self, head: GraphNode | None) -> None:
@@ -54,6 +58,7 @@ class Chain(Meter):
         self.failure: BaseException | None = None
         self.failed_at = -1
         self.timed = True
+        self.worth_recording = _QUICK
         # The longest block of the event loop while no step was being timed.
         self.unexplained = 0.0
         self._frames_before = self._slices = 0
@@ -71,8 +76,10 @@ class Chain(Meter):
     def ran(self, seconds: float) -> None:
         """Record a time slice, and decide whether the steps are timed in the next one."""
         Meter.ran(self, seconds)
-        if seconds > BLOCKING and not self.timed:
-            self.unexplained = max(self.unexplained, seconds)
+        if seconds >= _QUICK:
+            self.worth_recording = 0.0
+            if seconds > BLOCKING and not self.timed:
+                self.unexplained = max(self.unexplained, seconds)
         frames = self.head.frames_added
         self._slices += 1
         self.timed = (

@@ -66,7 +66,10 @@ if timed:
 
 _LAP = """\
 if timed:
-    began = node_$n.lap(began)
+    ended = clock()
+    if ended - began >= chain.worth_recording:
+        node_$n.record(ended - began)
+    began = ended
 """
 
 _REPLACE = """\

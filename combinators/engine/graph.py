@@ -1,14 +1,16 @@
 """Turns the outlets of flows into nodes, links and workers, without starting anything."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextvars import ContextVar
 from itertools import pairwise
+from operator import attrgetter
 from typing import Protocol
 
 from frameweave.frames import Abort, Frame, Request, UsageError
 from frameweave.frames.buffer import Buffer
 
+from .chain import Chain
 from .cycles import FeedbackCycle, find_cycles
 from .interruption import Interruption
 from .nodes import GraphNode, Link, UniqueNames
@@ -18,6 +20,9 @@ from .worker import ChainWorker
 MAX_FUSED = 64
 """Steps in one generated loop. Longer chains are cut, which keeps compiling and recursion small."""
 
+_FUSABLE = FusedSpec, ForkSpec
+_NAME = attrgetter("name")
+
 
 class Graph:
     """The state of one execution of some flows. In `nodes`, each node follows those that feed it.
@@ -25,7 +30,7 @@ class Graph:
     Raises `UsageError` if an outlet is read twice, or a feedback loop is not closed.
     """
 
-    __slots__ = ("_branches", "_edges", "_nodes", "_worker_at", "cycles", "readers", "workers")
+    __slots__ = ("_edges", "_nodes", "_unread", "cycles", "readers", "workers")
 
     def __init__(self, outlets: Sequence[Outlet], reader_name: str | None = None) -> None:
         self.workers: list[ChainWorker] = []
@@ -35,17 +40,19 @@ class Graph:
         self._nodes: list[GraphNode] = []
         # The edges that have a buffer, until they are linked.
         self._edges: list[tuple[GraphNode, GraphNode, Buffer]] = []
-        # Only sites whose output nothing has read yet, and forks.
-        self._worker_at: dict[Site, ChainWorker] = {}
-        # The branches that nothing has read yet, each with its fork.
-        self._branches: dict[Outlet, GraphNode] = {}
-        self._add(_upstream_first(outlets))
+        # The chain behind each outlet that nothing has read yet. In the end, only forks have any.
+        self._unread: dict[Outlet, Chain] = {}
+        for line in _lines_upstream_first(outlets):
+            self._add(line)
         for outlet in outlets:
             self._nodes.append(reader := GraphNode(NodeSpec("reader", reader_name)))
             self.readers.append((reader, self._connect(outlet, reader)))
-        self._name_apart()
-        # Joins, forks and stages that wait all look at their links.
-        if len(self.workers) > 1 or self._worker_at:
+        if not self._unread:
+            self._unread.clear()  # An emptied dict keeps its table.
+        if len(set(map(_NAME, self._nodes))) < len(self._nodes):
+            self._name_apart()
+        # Joins and stages that wait look at their links, and an overflow names its edge.
+        if len(self.workers) > 1 or self.workers[0].chain.fork is not None:
             self.cycles = find_cycles(self.nodes)
 
     @property
@@ -70,7 +77,7 @@ class Graph:
 
     def unread_branches(self) -> Iterator[tuple[GraphNode, int]]:
         """Each fork and branch number that nothing reads."""
-        return ((node, branch) for (_, branch), node in self._branches.items())
+        return ((chain.fork, branch) for (_, branch), chain in self._unread.items() if chain.fork)
 
     def abort(self, stream_id: str | None) -> None:
         """End a stream's calls at every duplex stage, and those still on their way to one."""
@@ -129,16 +136,16 @@ class Graph:
 
         Raises `UsageError` if a branch is unread, or a one-shot source has already been used.
         """
-        for node in self._nodes:
-            if isinstance(node.spec, FusedSpec):
-                node.step = node.spec.make()
+        for worker in self.workers:
+            for node in worker.chain.nodes:
+                node.step = node.spec.make()  # type: ignore[attr-defined]
         self._claim_sources()
         for cycle in self.cycles:
             cycle.watch({node: each for each in self.workers for node in each.chain.members()})
 
     def _claim_sources(self) -> None:
         """Refuse a graph that cannot run. Only if it can are its one-shot sources used up."""
-        for (_, branch), node in self._branches.items():
+        for node, branch in self.unread_branches() if self._unread else ():
             raise UsageError(
                 f"nothing reads branch {branch} of {node.name!r} (made at {node.spec.origin}), so "
                 "it would fill up and stop the others: join it, or pass it to run() as well"
@@ -157,58 +164,51 @@ class Graph:
         for spec in claimed.values():
             spec.used = True
 
-    def _add(self, sites: Iterable[Site]) -> None:
-        """Make each site's node. A step joins the chain that feeds it, unless that has ended."""
-        worker_at = self._worker_at
-        for site in sites:
+    def _add(self, line: list[Site]) -> None:
+        """Make the nodes of a line. A step joins the chain that feeds it, if that has room."""
+        chain: Chain | None = None
+        for site in line:
             spec = site.spec
             self._nodes.append(node := GraphNode(spec))
-            if not isinstance(spec, (FusedSpec, ForkSpec)):
-                worker = self._add_worker(node, node, site)
-            else:
-                before = worker_at.get(upstream := site.inputs[0][0])
-                if before and before.chain.fork is None and len(before.chain.nodes) < MAX_FUSED:
-                    worker = worker_at.pop(upstream)
-                else:
-                    worker = self._add_worker(None, node, site)
-                if isinstance(spec, FusedSpec):
-                    worker.chain.nodes.append(node)
-                else:
-                    worker.chain.fork = node
-                    worker.chain.buffers = [Buffer(*settings) for settings in spec.buffers]
-                    self._branches.update(((site, n), node) for n in range(len(spec.buffers)))
-            worker_at[site] = worker
+            fusable = isinstance(spec, _FUSABLE)
+            if chain is None or not fusable or len(chain.nodes) == MAX_FUSED:
+                if chain is not None:
+                    self._unread[site.inputs[0]] = chain
+                chain = self._add_worker(None if fusable else node, node, site)
+            if isinstance(spec, FusedSpec):
+                chain.nodes.append(node)
+            elif isinstance(spec, ForkSpec):
+                chain.fork = node
+                chain.buffers = [Buffer(*settings) for settings in spec.buffers]
+        assert chain is not None
+        for branch in range(len(chain.buffers) or 1):
+            self._unread[site, branch] = chain
 
-    def _add_worker(self, head: GraphNode | None, node: GraphNode, site: Site) -> ChainWorker:
+    def _add_worker(self, head: GraphNode | None, node: GraphNode, site: Site) -> Chain:
         """Add a worker that reads the inputs of `node` through buffers."""
         self.workers.append(worker := ChainWorker(head, self.link))
         for outlet in site.inputs:
             worker.inlets.append(self._connect(outlet, node))
-        return worker
+        return worker.chain
 
     def _connect(self, outlet: Outlet, node: GraphNode) -> Buffer:
         """Give a node its input through a buffer. A branch already has one."""
         site, branch = outlet
-        if outlet in self._branches:
-            source = self._branches.pop(outlet)
-            buffer = self._worker_at[site].chain.buffers[branch]
-        elif site in self._worker_at and not isinstance(site.spec, ForkSpec):
-            chain = self._worker_at.pop(site).chain
-            source = chain.nodes[-1] if chain.nodes else chain.head
-            chain.buffers.append(buffer := Buffer())
-        else:
+        if (chain := self._unread.pop(outlet, None)) is None:
             raise UsageError(
                 f"the output of {site.spec.name!r} (made at {site.spec.origin}) is read twice: "
                 "split it with tee()"
             )
-        self._edges.append((source, node, buffer))
-        return buffer
+        if chain.fork is None:
+            chain.buffers.append(Buffer())
+        source = chain.fork or (chain.nodes[-1] if chain.nodes else chain.head)
+        self._edges.append((source, node, chain.buffers[branch]))
+        return chain.buffers[branch]
 
     def _name_apart(self) -> None:
-        if len({node.name for node in self._nodes}) < len(self._nodes):
-            names = UniqueNames()
-            for node in self._nodes:
-                node.name = names.claim(node.name)
+        names = UniqueNames()
+        for node in self._nodes:
+            node.name = names.claim(node.name)
 
 
 class GraphObserver(Protocol):
@@ -223,20 +223,26 @@ GRAPH_OBSERVER: ContextVar[GraphObserver | None] = ContextVar("frameweave.graphs
 """Read once, when a flow starts."""
 
 
-def _upstream_first(outlets: Sequence[Outlet]) -> Iterable[Site]:
-    """Each site once, after its inputs. A loop, since a chain may be deeper than the stack."""
-    order: dict[Site, None] = {}
-    # Outlets to visit, and unbranched lines of sites to list once their inputs have been.
+def _lines_upstream_first(outlets: Sequence[Outlet]) -> Iterator[list[Site]]:
+    """Each site once, after its inputs, in lines: sequences with no join or fork inside them.
+
+    It does not recurse, since a graph may be deeper than the stack.
+    """
+    seen: set[Site] = set()
+    # Outlets to visit, and lines to give once their inputs have been.
     stack: list[Outlet | list[Site]] = [*reversed(outlets)]
     while stack:
         top = stack.pop()
         if isinstance(top, list):
-            for site in reversed(top):
-                order[site] = None
-            continue
-        stack.append(line := [site := top[0]])
-        while len(site.inputs) == 1 and site not in order:
-            line.append(site := site.inputs[0][0])
-        if site.inputs and site not in order:
-            stack += reversed(site.inputs)
-    return order
+            yield top
+        elif (site := top[0]) not in seen:
+            line = [site]
+            while len(site.inputs) == 1:
+                before = site.inputs[0][0]
+                if before in seen or isinstance(before.spec, ForkSpec):
+                    break
+                line.append(site := before)
+            seen.update(line)
+            line.reverse()
+            stack.append(line)
+            stack += site.inputs[::-1]

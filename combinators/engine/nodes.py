@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from time import perf_counter as clock
 from typing import Any
 
 from frameweave.frames import Receiver
@@ -77,16 +76,6 @@ class GraphNode:
     def work(self) -> dict[object, float]:
         """When each piece of an operator's unfinished work began."""
         return {}
-
-    def lap(self, began: float) -> float:
-        """`record` the time since `began`, and return the time now."""
-        now = clock()
-        seconds = now - began
-        self.samples += 1
-        self.seconds_total += seconds
-        if seconds > self.longest:
-            self.longest = seconds
-        return now
 
     def record(self, seconds: float) -> None:
         """Add one sample of the time that a frame took."""

@@ -83,39 +83,49 @@ class ChainWorker:
             self.task.cancel()
 
     async def _run(self) -> None:
-        failure: BaseException | None = None
+        """Read to the end, let the steps release what they hold, and shut down."""
+        chain = self.chain
+        failure = None
         try:
-            failure = await self._pump()
+            try:
+                await self._read()
+                if chain.failure is not None:
+                    raise chain.failure  # User code caught it on its way here.
+                await chain.finish(0, failing=False)
+                return
+            except BaseException as error:
+                if self.task.cancelled and isinstance(error, anyio.get_cancelled_exc_class()):
+                    raise
+                problem = [error]  # Handled outside, so that it is the context of no later error.
+            failure = await self._wind_up(problem.pop())
         finally:
             await self._shut_down(failure)
 
-    async def _pump(self) -> BaseException | None:
-        """Read to the end, then let the steps release what they hold. Returns the failure."""
+    async def _wind_up(self, error: BaseException) -> BaseException | None:
+        """Let the steps behind one that stopped or failed finish. Returns the failure, if any."""
         chain = self.chain
         failure: BaseException | None = None
-        first: int | None = None
+        first = 0
         while True:
-            try:
-                if first is None:
-                    await self._read()
-                    if chain.failure is not None:
-                        raise chain.failure  # User code caught it on its way here.
-                await chain.finish(first or 0, failing=failure is not None)
-                return failure
-            except StopUpstream as stop:
-                first = stop.position + 1
-            except BaseException as error:
+            if isinstance(error, StopUpstream):
+                first = error.position + 1
+            else:
                 if isinstance(error, anyio.get_cancelled_exc_class()):
                     if self.task.cancelled:
-                        raise
+                        raise error
                     if self.task.stopping:
                         return self._blame(
                             RuntimeError("the flow's task was cancelled from outside")
                         )
                     self._stray_cancel = chain.failure is None
-                failure, first = self._blame(error), max(chain.failed_at + 1, first or 0)
+                failure, first = self._blame(error), max(chain.failed_at + 1, first)
             for buffer in self.inlets:
                 buffer.close()
+            try:
+                await chain.finish(first, failing=failure is not None)
+                return failure
+            except BaseException as later:
+                error = later
 
     def _read(self) -> Awaitable[None]:
         chain, spec = self.chain, self.chain.head.spec

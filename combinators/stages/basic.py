@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterator
 from functools import partial
-from types import UnionType
+from types import MethodType, UnionType
 from typing import Any, ClassVar, overload
 
 from msgspec.structs import force_setattr, replace
@@ -21,6 +21,8 @@ from .branching import as_predicate
 
 
 class _UserStep(StepState):
+    """Specs bind its function with `MethodType`, which is a quarter of the size of a `partial`."""
+
     def __init__(self, function: Callable[[Any], object]) -> None:
         self.call = function  # type: ignore[method-assign, assignment]
 
@@ -48,7 +50,7 @@ def transform(
     check_plain_function("fn", fn, "use map_async() for a function that awaits")
     name = name or name_of(fn)
     if dead_letter is None:
-        return Stage(FusedSpec("transform", name, partial(_Transform, fn)))
+        return Stage(FusedSpec("transform", name, MethodType(_Transform, fn)))
     if not isinstance(dead_letter, Sender):
         raise WrongTypeError("dead_letter takes the sender of a channel()")
     run = partial(_transform_or_divert, fn, dead_letter)
@@ -94,7 +96,7 @@ def keep(predicate: Any, *, name: str | None = None) -> Stage:
         test = as_predicate(
             "predicate", predicate, "use map_async() and return None to drop a frame"
         )
-    return Stage(FusedSpec("keep", name or name_of(predicate), partial(_Keep, test)))
+    return Stage(FusedSpec("keep", name or name_of(predicate), MethodType(_Keep, test)))
 
 
 class _Tap(_UserStep):
@@ -108,7 +110,7 @@ def tap(fn: Callable[[In], object], *, name: str | None = None) -> Passing[In]:
     Raises `WrongTypeError` unless `fn` is a plain function. If it raises, the flow fails.
     """
     check_plain_function("fn", fn, "use map_async() and return the frame")
-    return Passing(FusedSpec("tap", name or name_of(fn), partial(_Tap, fn)))
+    return Passing(FusedSpec("tap", name or name_of(fn), MethodType(_Tap, fn)))
 
 
 _ENDINGS = tuple(f"{n:02x}" for n in range(256))
