@@ -14,9 +14,9 @@ from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from statistics import median
-from time import perf_counter
+from time import process_time
 
-from frameweave import Text
+from frameweave import Text, deduplicate, join, source, stamp, tee
 
 from . import latency, operators, throughput, work
 
@@ -32,6 +32,7 @@ RACES = {
     "lone-frame": (latency.LONE_FRAME, 200),
     "call": (latency.CALL, 3000),
     "start": (latency.START, 500),
+    "paced": (latency.PACED, 20_000),
 }
 REPORTS = ("token-streams", "scaling", "memory")
 
@@ -48,11 +49,11 @@ def installed(contenders):
 
 
 async def timed(contender, frames):
-    """Seconds a frame, and the output. A contender that times itself returns both."""
+    """Processor seconds a frame, and the output. A contender that times itself returns both."""
     gc.collect()
-    began = perf_counter()
+    began = process_time()
     out = await contender(frames)
-    seconds = perf_counter() - began
+    seconds = process_time() - began
     if isinstance(out, tuple):
         out, seconds = out
     return seconds / len(frames), [getattr(each, "text", each) for each in out]
@@ -89,15 +90,18 @@ async def token_streams(rounds):
     print("  1,000 flows of two stages, each given a token every 100 ms")
     contenders, results = installed(latency.TOKEN_STREAMS), {}
     runs = {name: [] for name in contenders}
+    gc.freeze()
     for _ in range(min(rounds, 3)):
         for name, contender in contenders.items():
-            runs[name].append(await latency.token_streams(contender, 1000, 15, 0.1))
+            p50, p99 = await latency.token_streams(contender, 1000, 15, 0.1)
+            _, cold = await latency.token_streams(contender, 1000, 15, 0.1, cold=True)
+            runs[name].append((p50 * 1e3, p99 * 1e3, cold * 1e3))
     for name, contender in contenders.items():
-        p50, p99, _ = map(median, zip(*runs[name], strict=True))
-        *_, size = await latency.token_streams(contender, 200, 1, 0.01, weigh=True)
-        results[name] = {"p50_ms": p50 * 1e3, "p99_ms": p99 * 1e3, "kib_a_flow": size / 1024}
-        delays = f"p50 {p50 * 1e3:7.2f} ms  p99 {p99 * 1e3:7.2f} ms"
-        print(f"  {name:14} {delays}  {size / 1024:6.1f} KiB a flow")
+        p50, p99, cold = map(median, zip(*runs[name], strict=True))
+        size = await latency.weigh(contender, 200) / 1024
+        results[name] = {"p50_ms": p50, "p99_ms": p99, "cold_p99_ms": cold, "kib_a_flow": size}
+        delays = f"p50 {p50:7.2f} ms  p99 {p99:7.2f} ms  cold p99 {cold:7.2f} ms"
+        print(f"  {name:14} {delays}  {size:6.1f} KiB a flow")
     return results
 
 
@@ -119,14 +123,12 @@ async def scaling(rounds):
 
 
 async def memory(rounds):
-    """Peak memory while the diamond runs over frames made as they are needed."""
+    """Peak memory while a diamond of stock stages runs over frames made as they are needed."""
     results = {}
     for count in (100_000, 1_000_000):
         frames = (Text("token", "user") for _ in range(count))
         tracemalloc.start()
-        async with (throughput.diamond_flow(work.produce(frames))).stream() as out:
-            async for _ in out:
-                pass
+        await (join(tee(source(work.produce(frames)), 2)) | deduplicate() | stamp()).consume()
         results[count] = tracemalloc.get_traced_memory()[1] / 2**20
         tracemalloc.stop()
         print(f"  {count:>9,} frames: peak {results[count]:.1f} MiB")

@@ -4,7 +4,7 @@ import asyncio
 import os
 from dataclasses import dataclass
 from functools import cache
-from time import perf_counter
+from time import process_time
 from typing import Any, TypedDict
 
 from . import work
@@ -50,7 +50,7 @@ async def _run_pipecat(frames, processors):
 
     def sink(frame):
         out.append(frame)
-        times[1] = perf_counter()
+        times[1] = process_time()
 
     worker = PipelineWorker(
         Pipeline([*processors, apply(sink)]),
@@ -67,7 +67,7 @@ async def _run_pipecat(frames, processors):
     await runner.add_workers(worker)
     running = asyncio.create_task(runner.run())
     await started.wait()
-    times[0] = perf_counter()
+    times[0] = process_time()
     async for frame in work.produce(frames):
         await worker.queue_frame(carrier(frame))
     await worker.queue_frame(EndFrame())

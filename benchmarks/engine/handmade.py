@@ -1,4 +1,4 @@
-"""Pipelines as people write them by hand: a task for each stage, and a queue between two."""
+"""Pipelines as people write them by hand: a task for each stage, or one task for them all."""
 
 import asyncio
 from contextlib import asynccontextmanager
@@ -58,6 +58,20 @@ async def _stage(get, step, put):
         if (frame := step(frame)) is not None:
             await put(frame)
     await put(None)
+
+
+@asynccontextmanager
+async def one_task(work):
+    """frameweave's own shape: `work(put)` runs every stage in one task, ahead of one queue."""
+    queue = asyncio.Queue(CAPACITY)
+
+    async def run():
+        await work(queue.put)
+        await queue.put(None)
+
+    task = asyncio.create_task(run())
+    yield queue.get
+    await task
 
 
 async def drain(get):

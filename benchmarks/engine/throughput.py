@@ -20,15 +20,16 @@ async def read(flow):
 def chain_flow(frames):
     return (
         fw.source(frames)
-        | fw.deduplicate()
+        | fw.keep(work.first_sight())
         | fw.keep(work.wanted)
         | fw.transform(work.shout)
-        | fw.stamp()
+        | fw.transform(work.restamp)
     )
 
 
 def diamond_flow(frames):
-    return fw.join(fw.tee(fw.source(frames), 2)) | fw.deduplicate() | fw.stamp()
+    joined = fw.join(fw.tee(fw.source(frames), 2))
+    return joined | fw.keep(work.first_sight()) | fw.transform(work.restamp)
 
 
 async def _aiostream(frames, *pipes):
@@ -55,6 +56,18 @@ async def _chain_streamable(frames):
     return await gather(stream.map(work.shout).map(work.restamp))
 
 
+async def _chain_one_task(frames):
+    is_new, wanted, shout, restamp = work.first_sight(), work.wanted, work.shout, work.restamp
+
+    async def stages(put):
+        async for frame in produce(frames):
+            if is_new(frame) and wanted(frame):
+                await put(restamp(shout(frame)))
+
+    async with handmade.one_task(stages) as get:
+        return await handmade.drain(get)
+
+
 async def _chain_loop(frames):
     """No source, no tasks and no buffers: only the work."""
     out, is_new, wanted, shout, restamp = (
@@ -73,6 +86,7 @@ async def _chain_loop(frames):
 CHAIN = {
     "frameweave": lambda frames: read(chain_flow(produce(frames))),
     "plain loop": _chain_loop,
+    "one task": _chain_one_task,
     "streamable": _chain_streamable,
     "aiostream": _chain_aiostream,
     "asyncio.Queue": partial(_by_hand, handmade.queues, work.chain_steps),

@@ -24,7 +24,6 @@ async def produce(frames):
 
 
 def first_sight():
-    """Peers deduplicate with a plain set, which is faster than a bounded one."""
     seen = set()
 
     def is_new(frame):
@@ -45,7 +44,6 @@ def shout(frame):
 
 
 def restamp(frame):
-    """The same quick copy that `stamp()` makes."""
     frame = frame.__copy__()
     force_setattr(frame, "id", str(uuid7()))
     return frame

@@ -1,0 +1,119 @@
+"""What is put off or skipped to make short and paced flows cheap must change no behaviour."""
+
+import asyncio
+import gc
+import time
+import warnings
+import weakref
+from collections import deque
+
+import anyio
+import pytest
+from anyio.streams.memory import MemoryObjectReceiveStream
+
+from frameweave import Text, Value, channel, keep, source, transform
+from tests.clocks import rest
+from tests.combinators.support import asyncio_only, words
+
+
+async def one_word():
+    yield Text("sent")
+
+
+@pytest.mark.parametrize("read", [anext, lambda out: out.receive()])
+async def test_the_reader_takes_its_frames_from_what_the_memory_stream_delivers(monkeypatch, read):
+    deliver = MemoryObjectReceiveStream.receive_nowait
+
+    def swap(stream):
+        assert words(deliver(stream)) == ["sent"]
+        return deque([Text("swapped")])
+
+    monkeypatch.setattr(MemoryObjectReceiveStream, "receive_nowait", swap)
+    async with source(one_word).stream() as out:
+        assert (await read(out)).text == "swapped"
+
+
+async def test_frames_follow_a_chunk_that_was_interrupted_before_it_was_received():
+    sender, receiver = channel()
+    async with source(receiver).stream() as out:
+        for text in ("stale", "stale too"):
+            await sender.send(Text(text))
+            await rest()
+            out.interrupt(None)
+        await sender.send(Text("fresh"))
+        assert (await out.receive()).text == "fresh"
+
+
+def test_a_dropped_channel_is_freed_in_silence_even_if_its_frames_refer_to_it():
+    sender, receiver = channel()
+    sender.send_nowait(Value(sender))
+    alive = weakref.ref(sender)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        del sender, receiver
+        gc.collect()
+    assert alive() is None
+    assert not [warning for warning in caught if "Unclosed <" in str(warning.message)]
+
+
+@asyncio_only
+async def test_a_flow_of_one_task_is_freed_without_the_garbage_collector():
+    def twice(frame):
+        return [frame, frame]
+
+    alive = weakref.ref(twice)
+    await (source(one_word) | keep(bool) | transform(lambda f: [f, f])).collect()  # Compiles it.
+    gc.disable()
+    try:
+        assert len(await (source(one_word) | keep(bool) | transform(twice)).collect()) == 2
+        del twice
+        await asyncio.sleep(0)
+        assert alive() is None
+    finally:
+        gc.enable()
+
+
+async def test_a_flow_that_is_first_scanned_after_its_end_shows_its_edges():
+    async with (source(one_word) | keep(bool, name="kept")).stream() as out:
+        assert words([frame async for frame in out]) == ["sent"]
+    for _ in range(2):
+        edges = [(edge.source, edge.target, edge.kind) for edge in out.scan().edges]
+        assert edges == [("one_word", "kept", "fused"), ("kept", "reader", "buffer")]
+
+
+async def test_the_first_slow_frame_of_a_quick_flow_is_blamed_on_its_stage():
+    def stall(frame):
+        if frame.text == "slow":
+            time.sleep(0.3)
+        return frame
+
+    sender, receiver = channel()
+    flow = source(receiver) | keep(bool) | transform(stall) | keep(bool)
+    async with flow.stream() as out:
+        for text in ("quick", "quick", "slow"):
+            await sender.send(Text(text))
+            await out.receive()
+        blamed = [finding.nodes for finding in out.scan().findings if finding.kind == "blocking"]
+    assert ("stall",) in blamed
+
+
+@asyncio_only
+async def test_a_scope_cancels_a_reader_that_is_woken_on_every_pass_of_the_loop():
+    sender, receiver = channel()
+    loop, read = asyncio.get_running_loop(), 0
+
+    def send():
+        nonlocal sending
+        if not receiver._frames:
+            sender.send_nowait(Text("again"))
+        sending = loop.call_soon(send)
+
+    sending = loop.call_soon(send)
+    with anyio.CancelScope() as scope:
+        while read < 1000:
+            await receiver.receive()
+            read += 1
+            scope.cancel()
+    sending.cancel()
+    assert scope.cancelled_caught
+    assert read <= 17
