@@ -316,7 +316,8 @@ class Buffer:
             (self._send_end or self._open_stream()).send_nowait(self.frames)
         if self.ready is not None:
             self.ready.append(self)
-        self.readers.wake()
+        if self.readers:
+            self.readers.wake()
 
     def _open_stream(self) -> MemoryObjectSendStream[Chunk]:
         send_end, receive_end = self._send_end, self._receive_end = create_memory_object_stream(1)

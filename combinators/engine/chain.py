@@ -25,6 +25,8 @@ _SAMPLE_EVERY = 32
 _QUICK = 0.0002
 """A step that takes less is not recorded until its task has once run longer: none can be slow."""
 
+_QUICK_SAMPLES = 64
+
 _COMMON_DATA_TYPES: frozenset[type] = frozenset((Text, Value, Start, End))
 
 
@@ -63,7 +65,7 @@ class Chain(Meter):
         self.unexplained = 0.0
         self._frames_before = self._slices = 0
         # For `expand`. They are not bound, so that a flow that has ended leaves no cycle behind.
-        self._loops: dict[int, Callable[..., Any]] = {}
+        self._loops: dict[int, Callable[..., Any]] | None = None
 
     def loop(self, *, asynchronous: bool = False) -> FusedLoop:
         """The function that feeds an iterable through the steps."""
@@ -75,9 +77,13 @@ class Chain(Meter):
 
     def ran(self, seconds: float) -> None:
         """Record a time slice, and decide whether the steps are timed in the next one."""
-        Meter.ran(self, seconds)
+        if seconds >= _QUICK or self.on_suspend is not None:
+            Meter.ran(self, seconds)
+        else:
+            self.last = seconds  # Too short for `longest` to matter.
         if seconds >= _QUICK:
-            self.worth_recording = 0.0
+            if self.worth_recording:
+                self._record_from_now_on()
             if seconds > BLOCKING and not self.timed:
                 self.unexplained = max(self.unexplained, seconds)
         frames = self.head.frames_added
@@ -88,6 +94,14 @@ class Chain(Meter):
             or self.unexplained > 0
         )
         self._frames_before = frames
+
+    def _record_from_now_on(self) -> None:
+        """Count some of the quick frames that went unrecorded, lest one hiccup look typical."""
+        self.worth_recording = 0.0
+        frames = self.head.frames_added
+        for node in self.nodes:
+            node.samples = max(node.samples, min(frames, _QUICK_SAMPLES))
+            frames += node.frames_added - node.frames_removed
 
     def is_data_frame(self, value: object) -> bool:
         """Whether this is a data frame. If so, its class skips this check from now on."""
@@ -138,6 +152,8 @@ class Chain(Meter):
     async def expand(self, position: int, result: object) -> None:
         """Pass what a step returned for one data frame to the later steps, waiting for room."""
         first = position + 1
+        if self._loops is None:
+            self._loops = {}
         if (loop := self._loops.get(first)) is None:
             loop = self._loops[first] = self._compiled(self.nodes[first:], False)
         await loop(self, self.nodes[position], first, self.in_reach(as_frames(result)))

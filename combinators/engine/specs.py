@@ -24,24 +24,26 @@ _PLUMBING = ("frameweave.", "contextlib")
 class NodeSpec:
     """One node's description, with the place in the user's code where it was made."""
 
-    holds: Callable[[int], int] | None = None
-    groups = 1
+    __slots__ = ("file", "groups", "holds", "kind", "line", "name")
 
     def __init__(self, kind: str, name: str | None) -> None:
         if name is not None and not (isinstance(name, str) and name):
             raise WrongTypeError(f"name must be a string that is not empty, not {name!r}")
         self.kind = kind
         self.name = name or kind
+        self.holds: Callable[[int], int] | None = None
+        self.groups = 1
         # Looking at a frame is not free, and the two callers in between are always ours.
         frame: Any = sys._getframe(3)
         while frame is not None and frame.f_globals.get("__name__", "").startswith(_PLUMBING):
             frame = frame.f_back
-        self.place = None if frame is None else (frame.f_code.co_filename, frame.f_lineno)
+        self.file: str | None = frame and frame.f_code.co_filename
+        self.line: int | None = frame and frame.f_lineno
 
     @property
     def origin(self) -> str | None:
         """The file and line at which the user's code made it."""
-        return None if self.place is None else f"{self.place[0]}:{self.place[1]}"
+        return self.file and f"{self.file}:{self.line}"
 
     def holding(self, items: int, *, frames: int = 0, groups: int = 1) -> Self:
         """State for scans that it holds at most so many input items, and so many frames besides.
@@ -95,6 +97,8 @@ def is_used_up(frames: Any) -> bool:
 class SourceSpec(NodeSpec):
     """A source of frames: an iterable, or a function that returns one."""
 
+    __slots__ = ("frames", "one_shot", "parse", "used")
+
     def __init__(
         self, name: str | None, frames: Any, parse: Callable[[Any], Any] | None = None
     ) -> None:
@@ -111,6 +115,8 @@ class StepState:
     Neighbouring steps are fused into one generated loop. `code` is this step's share of it, and
     sees data frames only. In it, `$step` is this object and `$call` is its `call`.
     """
+
+    __slots__ = ()
 
     code: ClassVar[str] = "frame = $call(frame)"
 
@@ -153,6 +159,8 @@ class FinalFrames(list[Frame]):
 
 class FusedSpec(NodeSpec):
     """A stage that never waits, and so is fused into the loop of the task before it."""
+
+    __slots__ = ("make",)
 
     def __init__(self, kind: str, name: str | None, make: Callable[[], StepState]) -> None:
         NodeSpec.__init__(self, kind, name)

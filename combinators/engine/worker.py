@@ -42,6 +42,8 @@ class ChainWorker:
         self.grace = GRACE
         self._stray_cancel = False
         self._opened: list[object] = []
+        if head is not None and isinstance(head.spec, SourceSpec):
+            self._opened = [head.spec.frames]
         self._cleanup: AsyncExitStack | None = None
         self.task: Task
 
@@ -129,9 +131,7 @@ class ChainWorker:
 
     def _read(self) -> Awaitable[None]:
         chain, spec = self.chain, self.chain.head.spec
-        if isinstance(spec, SourceSpec):
-            self._opened.append(spec.frames)
-        elif isinstance(spec, TaskSpec) and spec.writes_to is not None:
+        if isinstance(spec, TaskSpec) and spec.writes_to is not None:
             self._exit_stack().callback(release, spec.writes_to)
         if self.task.stopping:
             return anyio.sleep_forever()  # The block was left before this task had started.
@@ -180,9 +180,10 @@ class ChainWorker:
         its `yield`, and closing the generator then raises the real error.
         """
         stopped = self.task.cancelled
-        while self._opened:
-            if needs_closing(frames := self._opened.pop(0)):
+        for frames in self._opened:
+            if needs_closing(frames):
                 close_on_exit(frames, self._exit_stack())
+        self._opened.clear()
         if self._cleanup is not None:
             self.task.finishing()
         for buffer in self.inlets:

@@ -27,7 +27,7 @@ BLOCKING = 0.1
 """Seconds without a yield that count as blocking the event loop."""
 
 _LAST_CHANCE = 0.1
-_ENDED = object()
+_START, _ENDED = object(), object()
 
 _STEPS = 16
 """A grace period is waited out in this many steps, each timed from the end of the last.
@@ -99,14 +99,19 @@ class Meter:
 def _metered(job: Job, meter: Meter) -> Generator[Any, Any, None]:
     """Await `job()`, telling the meter each time it is resumed and suspended."""
     work = job()
-    resume: Callable[[Any], Any] | None = None
-    value: Any = None
+    value: Any = _START
+    failed = False
     while True:
         began = clock()
         meter.due = began + meter.slice
         try:
-            # Most calls end in their first step. `next` reports that with no exception to catch.
-            signal = next(work.__await__(), _ENDED) if resume is None else resume(value)
+            if failed:
+                signal = work.throw(value)
+            elif value is _START:
+                # Most calls end in their first step. `next` reports that with nothing to catch.
+                signal = next(work.__await__(), _ENDED)
+            else:
+                signal = work.send(value)
         except StopIteration:
             return
         finally:
@@ -117,9 +122,9 @@ def _metered(job: Job, meter: Meter) -> Generator[Any, Any, None]:
         if signal is _ENDED:
             return
         try:
-            resume, value = work.send, (yield signal)
+            value, failed = (yield signal), False
         except BaseException as error:
-            resume, value = work.throw, error
+            value, failed = error, True
 
 
 _RUNNING: ContextVar[int | None] = ContextVar("frameweave.task", default=None)

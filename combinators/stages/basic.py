@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterator
 from functools import partial
-from types import MethodType, UnionType
+from types import UnionType
 from typing import Any, ClassVar, overload
 
 from msgspec.structs import force_setattr, replace
@@ -21,13 +21,19 @@ from .branching import as_predicate
 
 
 class _UserStep(StepState):
-    """Specs bind its function with `MethodType`, which is a quarter of the size of a `partial`."""
+    """It has no state, so it serves as its own `make`, and every execution shares it."""
+
+    __slots__ = ("call",)
 
     def __init__(self, function: Callable[[Any], object]) -> None:
         self.call = function  # type: ignore[method-assign, assignment]
 
+    def __call__(self) -> StepState:
+        return self
+
 
 class _Transform(_UserStep):
+    __slots__ = ()
     effect = "derive"
 
 
@@ -50,7 +56,7 @@ def transform(
     check_plain_function("fn", fn, "use map_async() for a function that awaits")
     name = name or name_of(fn)
     if dead_letter is None:
-        return Stage(FusedSpec("transform", name, MethodType(_Transform, fn)))
+        return Stage(FusedSpec("transform", name, _Transform(fn)))
     if not isinstance(dead_letter, Sender):
         raise WrongTypeError("dead_letter takes the sender of a channel()")
     run = partial(_transform_or_divert, fn, dead_letter)
@@ -68,6 +74,7 @@ async def _transform_or_divert(fn: Callable[[Any], Any], dead_letter: Sender, po
 
 
 class _Keep(_UserStep):
+    __slots__ = ()
     code = "unwanted = not $call(frame)"
     effect = "filter"
 
@@ -96,10 +103,11 @@ def keep(predicate: Any, *, name: str | None = None) -> Stage:
         test = as_predicate(
             "predicate", predicate, "use map_async() and return None to drop a frame"
         )
-    return Stage(FusedSpec("keep", name or name_of(predicate), MethodType(_Keep, test)))
+    return Stage(FusedSpec("keep", name or name_of(predicate), _Keep(test)))
 
 
 class _Tap(_UserStep):
+    __slots__ = ()
     code = "$call(frame)"
     effect = "edit"
 
@@ -110,7 +118,7 @@ def tap(fn: Callable[[In], object], *, name: str | None = None) -> Passing[In]:
     Raises `WrongTypeError` unless `fn` is a plain function. If it raises, the flow fails.
     """
     check_plain_function("fn", fn, "use map_async() and return the frame")
-    return Passing(FusedSpec("tap", name or name_of(fn), MethodType(_Tap, fn)))
+    return Passing(FusedSpec("tap", name or name_of(fn), _Tap(fn)))
 
 
 _ENDINGS = tuple(f"{n:02x}" for n in range(256))

@@ -126,7 +126,7 @@ class TaskRun(KeyRun):
         """Build the graph, without starting it."""
         self.inlet = Buffer()
         head = SourceSpec(ports.node.name, Receiver(self.inlet))
-        head.place = ports.node.spec.place
+        head.file, head.line = ports.node.spec.file, ports.node.spec.line
         self.nested = NestedGraph(chained(head, specs), ports)
 
     def push(self, frame: Frame) -> None:

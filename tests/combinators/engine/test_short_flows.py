@@ -11,7 +11,7 @@ import anyio
 import pytest
 from anyio.streams.memory import MemoryObjectReceiveStream
 
-from frameweave import Text, Value, channel, keep, source, transform
+from frameweave import Text, Value, buffer, channel, keep, source, transform
 from tests.clocks import rest
 from tests.combinators.support import asyncio_only, words
 
@@ -117,3 +117,15 @@ async def test_a_scope_cancels_a_reader_that_is_woken_on_every_pass_of_the_loop(
     sending.cancel()
     assert scope.cancelled_caught
     assert read <= 17
+
+
+async def test_one_hiccup_among_quick_frames_does_not_make_a_stage_the_bottleneck():
+    def hiccup(frame):
+        if frame.text == "30":
+            time.sleep(0.02)
+        return True
+
+    frames = [Text(str(n)) for n in range(1000)]
+    async with (source(frames) | buffer(8) | keep(hiccup) | buffer(32)).stream() as out:
+        await rest()
+        assert ("hiccup",) not in [f.nodes for f in out.scan().findings if f.kind == "bottleneck"]
