@@ -43,12 +43,14 @@ def warn(message: str) -> None:
 
 
 def warn_skipped(report: "IndexReport") -> None:
-    """Print the first `WARNINGS_SHOWN` skipped items and warnings of a report to stderr."""
+    """Print `WARNINGS_SHOWN` skipped items and warnings of a report to stderr."""
+    from frameweave.stores.ingest.report import sample_notes
+
     for label, notes, count in (
         ("skipped", report.reasons, report.skipped),
         ("warning:", report.warnings, report.warned),
     ):
-        for note in notes[:WARNINGS_SHOWN]:
+        for note in sample_notes(notes, WARNINGS_SHOWN):
             warn(f"{label} {note}")
         if count > WARNINGS_SHOWN:
             warn(f"{label} {count - WARNINGS_SHOWN:,} more; `frameweave index --json` lists more")

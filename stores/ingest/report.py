@@ -2,6 +2,8 @@
 
 import shlex
 from collections import Counter
+from collections.abc import Sequence
+from itertools import chain, groupby
 
 from msgspec import Struct, field
 
@@ -38,7 +40,7 @@ class IndexProgress(Struct, frozen=True):
 class IndexReport(Struct, frozen=True):
     """Counts of documents, and what was left out.
 
-    `skipped` counts the files and records that could not be read, and `reasons` names the first
+    `skipped` counts the files and records that could not be read, and `reasons` names up to
     1,000. `warned` and `warnings` do the same for problems in what was indexed, such as an
     unreadable date. `ignored` counts files and folders by the rule that excluded them, and
     `other_formats` counts by extension those that no reader takes, commonest first. `remembered`
@@ -84,21 +86,36 @@ class ReportBuilder:
 
 
 class NoteList:
-    """Counts every note, and keeps the first `NOTES_KEPT`."""
+    """Counts every note, and keeps `NOTES_KEPT`. One file's many notes do not hide another's."""
 
     def __init__(self) -> None:
         self.count = 0
-        self._kept: list[IndexNote] = []
+        self._kept: dict[str, list[IndexNote]] = {}
 
     def add(self, source: str, reason: str, line: int | None = None) -> None:
         """Record a note about a file, or about one line of it."""
         self.count += 1
-        if self.count <= NOTES_KEPT:
-            self._kept.append(IndexNote(source, reason, line))
+        if self.count <= NOTES_KEPT or self._make_room(source):
+            self._kept.setdefault(source, []).append(IndexNote(source, reason, line))
 
     def in_order(self) -> tuple[IndexNote, ...]:
         """The notes that were kept, sorted by file and line."""
-        return tuple(sorted(self._kept, key=lambda note: (note.source, note.line or 0)))
+        notes = chain.from_iterable(self._kept.values())
+        return tuple(sorted(notes, key=lambda note: (note.source, note.line or 0)))
+
+    def _make_room(self, source: str) -> bool:
+        """For a file's first note, drop the last of the file that has the most."""
+        if source in self._kept or len(self._kept) == NOTES_KEPT:
+            return False
+        max(self._kept.values(), key=len).pop()
+        return True
+
+
+def sample_notes(notes: Sequence[IndexNote], limit: int) -> list[IndexNote]:
+    """Up to `limit` of a report's notes, in order, taken from each file in turn."""
+    files = (enumerate(group) for _, group in groupby(notes, lambda note: note.source))
+    turns = [turn for turn, _ in chain.from_iterable(files)]
+    return [notes[n] for n in sorted(sorted(range(len(notes)), key=turns.__getitem__)[:limit])]
 
 
 def passed_over(report: IndexReport) -> str:

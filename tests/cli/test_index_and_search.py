@@ -10,6 +10,7 @@ import pytest
 from frameweave.cli import _queries, main
 from frameweave.cli._terminal import WARNINGS_SHOWN
 from frameweave.stores.backends.sqlite import files
+from frameweave.stores.ingest.report import NOTES_KEPT
 
 COMMAND = [sys.executable, "-c", "import sys, frameweave.cli as c; sys.exit(c.main())"]
 
@@ -192,3 +193,9 @@ def test_a_private_column_stays_out_until_the_options_are_reset(run):
         assert run("search", "1975").out == ""
     assert run("index", "docs", "--reset").err == ""
     assert "year: 1975" in run("search", "1975").out
+
+
+def test_one_file_with_many_faults_does_not_hide_another(run, tmp_path):
+    (tmp_path / "docs/c.jsonl").write_text("oops\n" * (NOTES_KEPT + 1))
+    (tmp_path / "docs/z.md").write_text("")
+    assert "skipped z.md: it holds no text" in run("index", "docs").err

@@ -17,6 +17,8 @@ from ..discovery.catalog import File, record_fingerprint
 from ..readers import load_reader
 from ..report import NoteList, ReportBuilder, reason_for
 from ..structure.fields import (
+    LATITUDES,
+    LONGITUDES,
     RECORD_DATES,
     Warn,
     as_id,
@@ -47,38 +49,43 @@ def read_records(
     Raises:
         InputError: the file as a whole is not valid in its format.
     """
+    table_of: dict[str, str] = {}
+    for table, rows in _tables(file, stream, tally, options):
+        for record in _RecordConverter(file, tally, options, table).convert(rows):
+            # Two tables of one file may have the same id.
+            if table and table_of.setdefault(record.doc_id, table) != table:
+                record = replace(record, doc_id=f"{file.name}/{table}#{record.doc_id}")
+            yield record
+
+
+def _tables(
+    file: File, stream: BinaryIO, tally: ReportBuilder, options: ReadOptions
+) -> Iterator[tuple[str, Iterable[RecordRow | RowProblem]]]:
+    """The rows of each sheet or array, by its name. The name is empty if it tells nothing."""
     reader = load_reader(file.format)
-    if file.format != "workbook":
-        encoding = find_encoding(stream, options.encoding, partial(tally.warnings.add, file.source))
-        yield from _RecordConverter(file, tally, options).convert(reader.rows(stream, encoding))
+    if file.format == "workbook":
+        yield from reader.sheets(stream)
         return
-    sheet_of: dict[str, str] = {}
-    for sheet, rows in reader.sheets(stream):
-        for record in _RecordConverter(file, tally, options, sheet).convert(rows):
-            # Each sheet is a table of its own, so two may have the same id.
-            is_first = sheet_of.setdefault(record.doc_id, sheet) == sheet
-            yield (
-                record
-                if is_first
-                else replace(record, doc_id=f"{file.name}/{sheet}#{record.doc_id}")
-            )
+    encoding = find_encoding(stream, options.encoding, partial(tally.warnings.add, file.source))
+    if file.format == "json_array":
+        yield from reader.tables(stream, encoding)
+    else:
+        yield "", reader.rows(stream, encoding)
 
 
 class _RecordConverter:
-    """Turns the rows of one file or sheet into documents, and numbers those that have no id."""
+    """Turns the rows of one table into documents, and numbers those that have no id."""
 
-    def __init__(
-        self, file: File, tally: ReportBuilder, options: ReadOptions, sheet: str = ""
-    ) -> None:
-        in_sheet = [sheet] if sheet else []
+    def __init__(self, file: File, tally: ReportBuilder, options: ReadOptions, table: str) -> None:
+        in_table = [table] if table else []
         self._file = file
-        self._name = "/".join((file.name, *in_sheet))
-        self._label = f"sheet {sheet}: " if sheet else ""
+        self._name = "/".join((file.name, *in_table))
+        self._label = f"sheet {table}: " if table and file.format == "workbook" else ""
         self._options = options
         self._selection = selection = options.fields
-        self._names = () if selection.is_narrowed else (*file_names(file.source), *in_sheet)
+        self._names = () if selection.is_narrowed else (*file_names(file.source), *in_table)
         self._tally = tally
-        self._folders = (*filter(None, file.name.split("/")), *in_sheet)
+        self._folders = (*filter(None, file.name.split("/")), *in_table)
         self._count = 0
         self._has_ids = False
         self._warned: set[str] = set()
@@ -186,6 +193,8 @@ class _RecordConverter:
     def _check_types(self, fields: dict[str, Any], warn: Warn) -> None:
         """Warn of a field that mixes `12` and `"12"`, which filters treat as different."""
         for name, value in fields.items():
+            if name in LATITUDES + LONGITUDES:
+                continue  # Those that cannot be read stay text, and have had their warning.
             numeric = type(value) in (int, float)
             if numeric or (type(value) is str and _NUMERAL.fullmatch(value)):
                 if len(self._numeric) < _FIELDS_WATCHED:

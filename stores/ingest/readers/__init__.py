@@ -2,7 +2,8 @@
 
 A document reader defines `read(data, encoding=None) -> Outline`, and a record reader
 `rows(stream, encoding=None)`. `encoding` is for text that is not Unicode; binary formats ignore it.
-`code.read` takes the file's name too, and `workbook.sheets` gives rows for each sheet.
+`code.read` takes the file's name too, and `workbook.sheets` and `json_array.tables` give rows for
+each sheet or array.
 """
 
 from importlib import import_module

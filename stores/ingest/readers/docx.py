@@ -3,6 +3,7 @@
 import io
 import re
 from collections.abc import Iterator
+from html import escape
 from typing import Any
 from xml.etree import ElementTree
 from zipfile import ZipFile
@@ -31,6 +32,10 @@ _APPENDED = {
     "Notes": re.compile(r'(?=<ol><li id="(?:foot|end)note-)'),
     "Comments": re.compile(r'(?=<dl><dt id="comment-)'),
 }
+_TOP_HEADING = re.compile(r"<h1>.*?</h1>", re.DOTALL)
+_HEADING = re.compile(r"<h[1-6]>")
+_MARGINS = re.compile(r"word/(?:header|footer)\d*\.xml")
+_PAGE_NUMBER = re.compile(r"(?:page|of|[\W\d])*", re.IGNORECASE)
 _NOT_READ = {
     "equations": re.compile(rb"<m:oMath[ >]"),
     "charts": re.compile(rb"<c:chart "),
@@ -53,16 +58,36 @@ def read(data: bytes, encoding: str | None = None) -> Outline:
             convert_image=mammoth.images.img_element(lambda image: {}),
         ).value
         fields, warnings = properties(package), list(_left_out(package))
+        margins = "".join(f"<p>{escape(line)}</p>" for line in _headers_and_footers(package))
     markup = _BACK_LINK.sub("", markup)
+    # An only top heading is the title, whatever is appended below.
+    titled = _TITLE.search(markup) or (markup.count("<h1>") == 1 and _TOP_HEADING.search(markup))
     for heading, start in _APPENDED.items():
         markup = start.sub(f"<h1>{heading}</h1>", markup, count=1)
-    titled = _TITLE.search(markup)
+    # A heading on its own would be taken for the document's title.
+    if margins:
+        markup += "<h1>Headers and footers</h1>" * bool(_HEADING.search(markup)) + margins
     title = " ".join(html.read(titled[0].encode()).lines).strip() if titled else ""
     outline = html.read(markup.encode())
     none: list[Any] = [None] * len(outline.lines)
     return replace(
         outline, numbers=none, last_numbers=none, title=title, fields=fields, warnings=warnings
     )
+
+
+def _headers_and_footers(package: ZipFile) -> list[str]:
+    """Their paragraphs, once each, as mammoth omits them. A page number alone is no text."""
+    lines = (
+        " ".join("".join(map(_shown_text, paragraph.iter())).split())
+        for name in filter(_MARGINS.fullmatch, package.namelist())
+        for paragraph in ElementTree.fromstring(package.read(name)).iterfind(".//{*}p")
+    )
+    return [line for line in dict.fromkeys(lines) if not _PAGE_NUMBER.fullmatch(line)]
+
+
+def _shown_text(element: ElementTree.Element) -> str:
+    tag = element.tag.rpartition("}")[2]
+    return element.text or "" if tag == "t" else " " * (tag in ("p", "tab", "ptab", "br"))
 
 
 def _heading_styles(package: ZipFile) -> Iterator[str]:

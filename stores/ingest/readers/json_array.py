@@ -1,8 +1,9 @@
-"""JSON files of records: an array of objects, on its own or inside an object, or single objects."""
+"""JSON files of records: arrays of objects, alone or inside an object, or single objects."""
 
 import json
 import re
 from collections.abc import Generator, Iterator
+from contextlib import contextmanager
 from typing import Any, BinaryIO, NamedTuple
 
 from frameweave.frames import InputError
@@ -25,8 +26,11 @@ class _Span(NamedTuple):
     stop: int
 
 
-def rows(stream: BinaryIO, encoding: str | None = None) -> Iterator[RecordRow | RowProblem]:
-    """Yield a row for each record, with the lines that it is on.
+Rows = Iterator[RecordRow | RowProblem]
+
+
+def tables(stream: BinaryIO, encoding: str | None = None) -> Iterator[tuple[str, Rows]]:
+    """Yield each array's name and its records, with their lines. An only array has an empty name.
 
     Raises:
         NoRecordsError: the JSON is of another kind, such as settings.
@@ -36,39 +40,52 @@ def rows(stream: BinaryIO, encoding: str | None = None) -> Iterator[RecordRow | 
     if len(data := stream.read(JSON_LIMIT + 1)) > JSON_LIMIT:
         raise InputError(f"it is larger than {JSON_LIMIT >> 20} MiB: save it as JSON Lines")
     text = decode_verbatim(data, encoding)
+    with _naming_faults():
+        arrays, left_out = _find_records(text)
+    if left_out:
+        reason = f"only its arrays of records are read, and not {', '.join(left_out)[:200]}"
+        yield "", iter([RowProblem(reason, 1, fatal=False)])
+    line, counted = 1, 0
+
+    def rows(spans: Iterator[_Span]) -> Rows:
+        nonlocal line, counted
+        with _naming_faults():
+            for span in spans:
+                line += text.count("\n", counted, span.start)
+                counted = span.start
+                yield _row(text[span.start : span.stop], line)
+
+    for name, spans in arrays:
+        yield name if len(arrays) > 1 else "", rows(spans)
+
+
+@contextmanager
+def _naming_faults() -> Iterator[None]:
     try:
-        spans, left_out = _find_records(text)
-        if left_out:
-            names = ", ".join(left_out)[:200]
-            yield RowProblem(f"only its array of records is read, and not {names}", 1, fatal=False)
-        line, counted = 1, 0
-        for span in spans:
-            line += text.count("\n", counted, span.start)
-            counted = span.start
-            yield _row(text[span.start : span.stop], line)
+        yield
     except json.JSONDecodeError as error:
         reason = error.msg.removesuffix(" at")
         raise InputError(f"not JSON: {reason} at line {error.lineno}") from None
 
 
-def _find_records(text: str) -> tuple[Iterator[_Span], list[str]]:
-    """Where each record is, and the names of the fields around them."""
+def _find_records(text: str) -> tuple[list[tuple[str, Iterator[_Span]]], list[str]]:
+    """Each array's name and where its records are, in order, and the fields around them."""
     start = _after_gap(text, 0)
     if _starts_records(text, start):
-        return _arrays(text, start), []
+        return [("", _arrays(text, start))], []
     if text.startswith("{", start):
         parts = list(_items(text, start + 1, "}"))
         names = (str(_skim(text, name.start)[0]) for name in parts[::2])
         members = dict(zip(names, parts[1::2], strict=False))
         stop = _after_gap(text, parts[-1].stop if parts else start + 1) + 1
         if _after_gap(text, stop) < len(text):
-            return _items(text, start, ""), []  # JSON Lines under another name.
-        for name, span in members.items():
-            if _starts_records(text, span.start) and 2 * (span.stop - span.start) > stop - start:
-                others = [other for other in members if other != name]
-                return _items(text, span.start + 1, "]"), others
+            return [("", _items(text, start, ""))], []  # JSON Lines under another name.
+        arrays = sorted((at, n) for n, at in members.items() if _starts_records(text, at.start))
+        if 2 * sum(at.stop - at.start for at, _ in arrays) > stop - start:
+            others = [n for n, at in members.items() if not _starts_records(text, at.start)]
+            return [(name, _items(text, at.start + 1, "]")) for at, name in arrays], others
         if any(n.lower() in _PROSE_NAMES and text[at.start] == '"' for n, at in members.items()):
-            return iter([_Span(start, stop)]), []
+            return [("", iter([_Span(start, stop)]))], []
     elif start < len(text) and not text.startswith("[", start):
         _skim(text, start)
     raise NoRecordsError("it holds no array of objects, and no object with a text or title")

@@ -7,6 +7,7 @@ from datetime import datetime
 from functools import partial
 from itertools import groupby, pairwise, starmap
 from typing import Any, BinaryIO
+from zipfile import ZipFile
 
 from frameweave.frames import InputError
 from frameweave.frames.errors import needs_extra
@@ -23,6 +24,11 @@ with needs_extra("office"):
 
 Rows = Iterator[RecordRow | RowProblem]
 
+_BESIDE_CELLS = re.compile(r"content\.xml|xl/(?:comments|drawings/)[^.]*\.xml")
+_NOT_READ = {
+    "comments": re.compile(rb"<(?:comment|office:annotation)[ >]"),
+    "text boxes": re.compile(rb"<(?:a:t|draw:text-box|draw:custom-shape)[ >]"),
+}
 _TITLE_ROWS = 3
 """More rows than this above a header are content in their own right."""
 _DECIMAL_COMMA = re.compile(r"\d,\d")
@@ -43,7 +49,9 @@ def sheets(stream: BinaryIO) -> Iterator[tuple[str, Rows]]:
         if unsaved := check_sheets(package):
             reason = f"no value was saved for {unsaved:,} of its formulas: open it and save it"
             yield "", iter([RowProblem(reason, 1, fatal=False)])
-        book = CalamineWorkbook.from_filelike(io.BytesIO(data))
+        if found := _left_out(package):
+            yield "", iter([RowProblem(f"its {' and '.join(found)} are not read", 1, fatal=False)])
+        book = CalamineWorkbook.from_filelike(_with_mime_type(data, package))
         for about in book.sheets_metadata:
             if about.typ != SheetTypeEnum.WorkSheet:
                 continue
@@ -51,6 +59,27 @@ def sheets(stream: BinaryIO) -> Iterator[tuple[str, Rows]]:
                 yield about.name, _rows(_cells(book.get_sheet_by_name(about.name)))
             else:
                 yield about.name, iter([RowProblem("it is hidden, and so not read", 1, False)])
+
+
+def _left_out(package: ZipFile) -> list[str]:
+    """What a person sees on the sheets, but is in no cell."""
+    found = {
+        what
+        for markup in map(package.read, filter(_BESIDE_CELLS.fullmatch, package.namelist()))
+        for what, mark in _NOT_READ.items()
+        if mark.search(markup)
+    }
+    return sorted(found)
+
+
+def _with_mime_type(data: bytes, package: ZipFile) -> BinaryIO:
+    """calamine knows an .ods file by an optional part, which Google Sheets has omitted."""
+    file, names = io.BytesIO(data), package.namelist()
+    if "content.xml" in names and "mimetype" not in names:
+        with ZipFile(file, "a") as completed:
+            completed.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        file.seek(0)
+    return file
 
 
 def _cells(sheet: Any) -> list[Cells]:

@@ -60,3 +60,10 @@ async def test_a_file_past_the_limit_is_skipped(folder, monkeypatch):
     monkeypatch.setattr(json_array, "JSON_LIMIT", 1 << 20)
     report = await folder.index({"a.json": f"[{A}]" + " " * (1 << 20)})
     assert report.reasons[0].reason == "it is larger than 1 MiB: save it as JSON Lines"
+
+
+async def test_every_array_of_an_object_is_read_and_they_may_share_ids(folder):
+    report = await folder.index({"a.json": f'{{"posts": [{A}],\n"users": [{A},\n{B}]}}'})
+    found = [(hit.doc_id, hit.path[1], hit.start_line) for hit in await folder.hits()]
+    assert found == [("a", "posts", 1), ("a.json/users#a", "users", 2), ("b", "users", 3)]
+    assert (report.reasons, report.warnings) == ((), ())

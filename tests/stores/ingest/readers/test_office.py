@@ -3,6 +3,7 @@ import json
 import sys
 from datetime import date
 from itertools import chain
+from zipfile import ZipFile
 
 import pytest
 
@@ -271,3 +272,38 @@ async def test_each_piece_of_a_long_table_has_its_header(folder):
     hits = await folder.hits()
     assert len(hits) >= 9
     assert [hit.source for hit in hits if not hit.text.startswith("Team | Duty\n")] == []
+
+
+async def test_an_open_document_sheet_needs_no_mime_type(folder):
+    with ZipFile(io.BytesIO(ods(*STOCK))) as whole:
+        parts = {name: whole.read(name) for name in whole.namelist() if name != "mimetype"}
+    await folder.index({"a.ods": zipped(parts)})
+    assert await folder.found("toaster") == ["2"]
+
+
+async def test_what_is_on_a_sheet_but_in_no_cell_gets_a_warning(folder):
+    def annotate(book):
+        book.worksheets()[0].write_comment("B2", "Recalled")
+        book.worksheets()[0].insert_textbox("E2", "Prices exclude tax")
+
+    noted = ["3", "Pan</text:p><office:annotation><text:p>Old</text:p></office:annotation><text:p>"]
+    report = await folder.index(
+        {"a.xlsx": xlsx({"S": STOCK}, annotate), "b.ods": ods(STOCK[0], noted)}
+    )
+    assert [note.reason for note in report.warnings] == [
+        "its comments and text boxes are not read",
+        "its comments are not read",
+    ]
+
+
+async def test_headers_and_footers_are_read_once_and_without_page_numbers(folder):
+    header = paragraph("Policy &lt;HR-7&gt;", more=f"<w:r><w:tab/></w:r>{run('Draft')}")
+    data = docx(
+        paragraph("Body."), header1=header, header2=header, footer1=paragraph("Page 1 of 3")
+    )
+    await folder.index({"a.docx": data})
+    [hit] = await folder.hits()
+    assert (hit.title, hit.text.split()) == ("a", ["Body.", "Policy", "<HR-7>", "Draft"])
+    await folder.index({"a.docx": docx(paragraph("Pay", "H1"), paragraph("Body."), header1=header)})
+    last = (await folder.hits())[-1]
+    assert (last.title, last.path[-1]) == ("Pay", "Headers and footers")

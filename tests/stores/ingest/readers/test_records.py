@@ -190,3 +190,8 @@ async def test_an_array_is_read_or_refused_whole(folder, indent, added):
     array = json.dumps([{"id": 1, "text": "x"}, {"id": 2, "text": "y"}], indent=indent)
     report = await folder.index({"a.jsonl": array})
     assert (report.added, report.skipped) == (added, not added)
+
+
+async def test_a_place_that_cannot_be_read_gets_one_warning(folder):
+    report = await folder.index({"a.csv": "id,lat,lon\na,1.5,2.5\nb,1.5,181.5\n"})
+    assert [note.reason[:22] for note in report.warnings] == ["longitude must be from"]
