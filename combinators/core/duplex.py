@@ -127,16 +127,18 @@ class Call(Generic[Context_co]):
         call_id = self.request.call_id
         if frame.call_id != call_id or frame.stream_id != call.reply_stream_id:
             frame = replace(frame, call_id=call_id, stream_id=call.reply_stream_id)
-        buffer = call.recipient if isinstance(call.recipient, Buffer) else None
-        if buffer is not None and not (has_room or buffer.writable):
-            return self._relay_when_ready(buffer, frame)
-        self._dispatcher.frames_out += 1
-        call.last_interim = self._dispatcher.tasks.now()
-        if buffer is not None:
-            buffer.push(frame)
+        if type(buffer := call.recipient) is Buffer:
+            if has_room:
+                buffer.push(frame)
+            elif not buffer.offer(frame):
+                return self._relay_when_ready(buffer, frame)
+        dispatcher = self._dispatcher
+        dispatcher.frames_out += 1
+        call.last_interim = dispatcher.tasks.now()
+        if call.on_progress is None:
             return None
         try:
-            outcome = None if call.on_progress is None else call.on_progress(frame)
+            outcome = call.on_progress(frame)
         except Exception as error:
             return self._caller_failed(error)
         return None if outcome is None else self._wait_for_caller(outcome)
@@ -190,6 +192,12 @@ def relay_of(call: Call) -> Callable[[Interim], Awaitable[None] | None]:
     of `call`'s handler, which ended when it began to wait, and so would yield for every frame.
     """
     return call._relay
+
+
+def emitter_of(call: Call) -> Callable[[Interim], Awaitable[None] | None]:
+    """`call.emit` for a handler that streams: it makes a coroutine only if there is a wait."""
+    meter, relay = call._dispatcher.meter, call._relay
+    return lambda frame: call.emit(frame) if clock() > meter.due else relay(frame)
 
 
 class Duplex(Answering):

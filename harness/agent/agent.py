@@ -12,6 +12,7 @@ from frameweave.combinators.runtime.accounts import Account, Price
 from frameweave.combinators.runtime.callbacks import call_hook
 from frameweave.frames import (
     Completion,
+    Delta,
     Frame,
     Media,
     Message,
@@ -203,7 +204,8 @@ class Agent(Duplex, Generic[Out]):
         failures: list[Exception] = []
 
         def record(frame: Frame) -> object:
-            conversation.apply(frame)
+            if type(frame) is not Delta:  # A history ignores these, which are nearly all.
+                conversation.apply(frame)
             return None if on_progress is None else on_progress(frame)
 
         async def decide(call: ToolCall) -> object:

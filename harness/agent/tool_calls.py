@@ -4,8 +4,6 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import partial
 
-import anyio
-
 from frameweave.combinators import Call
 from frameweave.combinators.core.duplex import relay_of
 from frameweave.combinators.runtime.accounts import Account
@@ -28,6 +26,7 @@ from frameweave.tools.definition import approval_rule
 from frameweave.tools.router import find_tool, unknown_tool
 from frameweave.tools.schemas import copy_data
 
+from ..bt.work import run_together
 from ..journal import OUTCOME_UNKNOWN, Journal, ToolRecord, offer_journal
 from .delegate import is_delegate
 from .team import Member
@@ -63,9 +62,7 @@ class ToolCalls:
         if len(calls) == 1:
             await self._answer(*calls[0])
         elif calls:
-            async with anyio.create_task_group() as group:
-                for wanted, record in calls:
-                    group.start_soon(self._answer, wanted, record)
+            await run_together([self._answer(*call) for call in calls], "tool call")
 
     async def _answer(self, wanted: ToolCall, record: ToolRecord) -> None:
         with Account() as account:

@@ -5,12 +5,12 @@ from collections.abc import Awaitable
 from msgspec.structs import replace
 
 from frameweave.combinators import Call, History
+from frameweave.combinators.core.connection import dispatcher_of
 from frameweave.combinators.core.duplex import relay_of
 from frameweave.combinators.runtime.callbacks import call_hook, maybe_await
 from frameweave.frames import (
     CallError,
     Completion,
-    Describe,
     InputError,
     Message,
     ModelCall,
@@ -108,8 +108,11 @@ class AgentTurn:
     async def _model_call(self) -> ModelCall:
         member, outer = self._member, self._request
         if member not in self._specs:
-            described = await self._call.connection(member.router).call(Describe())
-            self._specs[member] = self._team.offer(member, described.unwrap().tools)
+            router = dispatcher_of(self._call.connection(member.router))
+            if (refusal := router.refusal) is not None:
+                raise CallError(refusal.code, refusal.message, refusal.retryable)
+            tools = router.duplex.describe(router.state).tools
+            self._specs[member] = self._team.offer(member, tools)
         # A tool that was forced at every step would leave the model no way to answer.
         choice = outer.tool_choice if self._step == 1 or outer.tool_choice == "none" else "auto"
         request = ModelCall(

@@ -151,12 +151,14 @@ class BehaviourTree(Duplex, Generic[B]):
         if self.blackboard is not SimpleNamespace and not isinstance(board, self.blackboard):
             wanted, given = self.blackboard.__name__, type(board).__name__
             raise WrongTypeError(f"the blackboard must be a {wanted}, not {given}")
+        budget = _check_budget(budget) or self.budget
+        if call is not None:
+            run = Execution(self.root, budget, call.connection, call, transitions=self._transitions)
+            return Outcome(board, await run.drive(board, manual=self.manual), run.spent)
         async with AsyncExitStack() as stack:
-            connection = await self._connect(stack) if call is None else call.connection
-            budget = _check_budget(budget) or self.budget
-            run = Execution(self.root, budget, connection, call, transitions=self._transitions)
-            with anyio.move_on_after(self.timeout if call is None else None) as deadline:
-                error = await run.drive(board, manual=self.manual)
+            run = Execution(self.root, budget, await self._connect(stack), None, transitions=False)
+            with anyio.move_on_after(self.timeout) as deadline:
+                error = await run.drive(board, manual=False)
             if deadline.cancelled_caught:
                 error = ErrorInfo("timeout", f"{self.name} took more than {self.timeout} s", True)
         return Outcome(board, error, run.spent)

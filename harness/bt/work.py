@@ -2,10 +2,11 @@
 
 import asyncio
 import inspect
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from typing import Any
 
 from frameweave.combinators.runtime.tasks import GRACE, Task, Tasks
+from frameweave.frames.waiting import Wakeup
 
 
 class Work:
@@ -32,6 +33,11 @@ class Work:
         if self._error is not None:
             raise self._error
         return self._value
+
+    @property
+    def failed(self) -> bool:
+        """Whether the awaitable has raised."""
+        return self._error is not None
 
     def cancel(self) -> None:
         """Cancel the work without waiting. `on_done` is not called afterwards."""
@@ -65,3 +71,32 @@ class Work:
         if not task.cancelled:
             self.done = True
             self._on_done()
+
+
+async def run_together(awaitables: Iterable[Awaitable[Any]], name: str) -> None:
+    """Await each in a task of its own. The first exception cancels the rest, and is raised.
+
+    An anyio task group costs more, and would cancel their clean-up too.
+    """
+    tasks = Tasks()
+    over = Wakeup(tasks.loop)
+
+    def on_done() -> None:
+        nonlocal left
+        left -= 1
+        if not left or any(work.failed for work in works):
+            over.set()
+
+    works = [Work(awaitable, name, on_done) for awaitable in awaitables]
+    left = len(works)
+    for work in works:
+        work.launch(tasks)
+    try:
+        if works:
+            await over
+    finally:
+        for work in works:
+            work.cancel()
+        await tasks.close()
+    for work in works:
+        work.result()

@@ -1,5 +1,6 @@
 """Reads the events of Anthropic's Messages API."""
 
+from collections import defaultdict
 from typing import Any
 
 import msgspec
@@ -57,7 +58,7 @@ class _MessageEvent(Struct):
 
 class _ContentBlock(Struct):
     fields: dict[str, Any]
-    pieces: dict[str, list[str]] = field(default_factory=dict)
+    pieces: defaultdict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
 
 
 _decode = msgspec.json.Decoder(_MessageEvent).decode
@@ -75,6 +76,10 @@ class MessageReader:
     async def read(self, data: str | bytes) -> bool:
         """Take one event or a whole message. Returns and raises as `ReplyReader.read` does."""
         event = _decode(data)
+        if event.type == "content_block_delta" and event.delta and event.index in self._blocks:
+            await self._extend(self._blocks[event.index], event.delta)
+            if not (event.usage or event.error or event.delta.stop_reason):
+                return False  # Nearly every event is one of these.
         if event.error or event.type == "error":
             raise ServerError(event.error or event.message)
         if isinstance(data, bytes) and event.content is None:
@@ -98,11 +103,8 @@ class MessageReader:
             await self._start(index, fields)
         if event.content_block is not None:
             await self._start(event.index, event.content_block)
-        if event.type == "content_block_delta" and event.delta:
-            if event.index in self._blocks:
-                await self._extend(self._blocks[event.index], event.delta)
-            elif event.delta.partial_json:
-                raise msgspec.DecodeError("a tool's arguments came before its block")
+        if event.delta and event.delta.partial_json and event.index not in self._blocks:
+            raise msgspec.DecodeError("a tool's arguments came before its block")
 
     def _stop(self, reason: str) -> None:
         if reason == "schema_enforcement_failed":
@@ -118,16 +120,23 @@ class MessageReader:
         await self._extend(block, msgspec.convert(fields, _BlockDelta))
 
     async def _extend(self, block: _ContentBlock, delta: _BlockDelta) -> None:
-        for key in _TEXTS:
-            if piece := getattr(delta, key):
-                block.pieces.setdefault(key, []).append(piece)
+        pieces, draft = block.pieces, self._draft
         if delta.citation:
-            self._draft.count(str(delta.citation))
+            draft.count(str(delta.citation))
             block.fields["citations"] = block.fields.get("citations") or []
             block.fields["citations"].append(delta.citation)
-        self._draft.count((delta.signature or "") + (delta.partial_json or ""))
-        await self._draft.write(delta.thinking, "reasoning")
-        await self._draft.write(delta.text)
+        if delta.signature:
+            draft.count(delta.signature)
+            pieces["signature"].append(delta.signature)
+        if delta.partial_json:
+            draft.count(delta.partial_json)
+            pieces["partial_json"].append(delta.partial_json)
+        if delta.thinking:
+            pieces["thinking"].append(delta.thinking)
+            await draft.write(delta.thinking, "reasoning")
+        if delta.text:
+            pieces["text"].append(delta.text)
+            await draft.write(delta.text)
 
     def finish(self) -> None:
         """Give the draft its tool calls, and the blocks that must be resent."""

@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from frameweave.combinators import Call
 from frameweave.combinators.conversation.chat_format import read_arguments
+from frameweave.combinators.core.duplex import emitter_of
 from frameweave.frames import CallError, Completion, Delta, ToolCall, Usage, new_id
 
 MAX_CHARACTERS = 4_000_000
@@ -25,7 +26,8 @@ class Draft:
     """
 
     def __init__(self, call: Call) -> None:
-        self._call = call
+        self._request = call.request
+        self._emit = emitter_of(call)
         self._pieces: dict[str, list[str]] = {"text": [], "reasoning": []}
         self._tool_calls: dict[str, ToolCall] = {}
         self._size = 0
@@ -41,8 +43,9 @@ class Draft:
         if text:
             self.count(text)
             self._pieces[kind].append(text)
-            request = self._call.request
-            await self._call.emit(Delta(request.call_id, text, kind, stream_id=request.stream_id))
+            delta = Delta(self._request.call_id, text, kind, stream_id=self._request.stream_id)
+            if (waiting := self._emit(delta)) is not None:
+                await waiting
 
     @property
     def started(self) -> bool:
@@ -73,7 +76,7 @@ class Draft:
             self.aliases.get(name, name),
             read_arguments(arguments),
             call_id=call_id,
-            stream_id=self._call.request.stream_id,
+            stream_id=self._request.stream_id,
         )
         return self._tool_calls[call_id]
 
