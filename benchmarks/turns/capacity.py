@@ -19,7 +19,6 @@ TOKENS, GAP_MS, LIMIT_MS = 100, 20, 50
 TURN_SECONDS = TOKENS * GAP_MS / 1000
 WATCHED_SECONDS = 3
 TRIALS = 7
-FEWEST = 4
 DELIVERED = 0.9
 """The share of the full rate that must arrive: a host that starts turns late gets fewer."""
 
@@ -96,9 +95,11 @@ def find_capacity(contender_at, url, run):
     run(warm_up(contender_at(f"{url}/{TOKENS}/0")))
     gc.collect()
     gc.freeze()
-    low, high, best = FEWEST, MOST_AT_ONCE, None
+    low, high, best = 1, MOST_AT_ONCE, None
     for _ in range(TRIALS):
         conversations = round(sqrt(low * high))
+        if conversations in (low, high):
+            break
         trial = try_holding(contender_at(f"{url}/{TOKENS}/{GAP_MS}"), conversations, run)
         print(f"    {trial}", flush=True)
         if trial.held:

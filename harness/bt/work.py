@@ -82,13 +82,10 @@ async def run_together(awaitables: Iterable[Awaitable[Any]], name: str) -> None:
     over = Wakeup(tasks.loop)
 
     def on_done() -> None:
-        nonlocal left
-        left -= 1
-        if not left or any(work.failed for work in works):
+        if all(work.done for work in works) or any(work.failed for work in works):
             over.set()
 
     works = [Work(awaitable, name, on_done) for awaitable in awaitables]
-    left = len(works)
     for work in works:
         work.launch(tasks)
     try:
