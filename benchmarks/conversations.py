@@ -172,14 +172,15 @@ async def paused_bytes(address):
     agent = Agent(FunctionModel(our_model), [tool(approval=True)(find_order), count_stock])
     async with open_store(address) as store, Conversations(agent, store).open() as chats:
         tracemalloc.start()
-        for hundreds in range(1, 21):
-            ids = [f"{hundreds}-{n}" for n in range(100)]
+        for paused in range(128, 4097, 128):
+            ids = map(str, range(paused - 128, paused))
             turns = await asyncio.gather(*(chats.get(id).send(QUESTION) for id in ids))
             assert all(turn.status == "paused" for turn in turns)
-            if hundreds in (5, 20):
+            # A connection remembers the ids of up to 2,048 calls, so that must be full first.
+            if paused in (2048, 4096):
                 gc.collect()
                 held = tracemalloc.get_traced_memory()[0]
-                print(f"With {hundreds * 100:,} paused, Python holds {held:,} more bytes")
+                print(f"With {paused:,} paused, Python holds {held:,} more bytes")
         tracemalloc.stop()
 
 

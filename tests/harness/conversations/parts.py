@@ -1,6 +1,7 @@
 """An agent whose behaviour each message spells out, and tools that the tests can hold up."""
 
 import asyncio
+import os
 from contextlib import contextmanager
 
 import pytest
@@ -8,6 +9,8 @@ import pytest
 from frameweave import Call, CallError, Delta, Step, ToolCall
 from frameweave.harness import Agent, Conversations, FunctionModel, Withdrawn
 from frameweave.tools import tool
+
+FULL = bool(os.environ.get("FRAMEWEAVE_FULL_PROOFS"))
 
 
 class Gate:

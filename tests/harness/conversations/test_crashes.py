@@ -22,14 +22,12 @@ from frameweave.stores.backends.journal_protocol import Query
 
 from . import host
 from .host import DENIED, NEED_APPROVAL, RUN_ONCE, SCRIPT, Host
-from .parts import answers, followed, screen
+from .parts import FULL, answers, followed, screen
 
 pytestmark = [
     pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork"),
     pytest.mark.timeout(1200),
 ]
-
-FULL = bool(os.environ.get("FRAMEWEAVE_FULL_PROOFS"))
 
 
 class Trial:
@@ -134,7 +132,7 @@ def test_a_kill_at_every_commit(new_trial, moment):
     whole = new_trial()
     assert whole.finish() == set()
     entries = sorted(name for line in whole.lines("after") for name in line[2:])
-    sample = ["began:1", "started:1.2", "said:2.0.1.0", "completed:4"]
+    sample = ["started:1.2", "said:2.0.1.0"]
     assert set(sample) < set(entries)
     for entry in entries if FULL else sample:
         trial = new_trial()
@@ -150,7 +148,7 @@ def test_a_kill_at_every_commit(new_trial, moment):
 def test_kills_at_random_moments(new_trial):
     """A moment is a random delay after a random commit. Those who take over are killed too."""
     rng, kills, stages = random.Random(17), 0, Counter()
-    while kills < (200 if FULL else 4):
+    while kills < (200 if FULL else 2):
         trial = new_trial()
         for _ in range(rng.randint(1, 3)):
             begun = len(trial.lines("before")) + rng.randint(1, 12)

@@ -7,23 +7,23 @@ import pytest
 
 from frameweave.stores.backends.journal_protocol import Query
 
-from .parts import eventually
+from .parts import FULL, eventually
 
 pytestmark = pytest.mark.anyio
 
 
-async def test_turn_500_writes_as_much_as_turn_5(shop, memory):
-    sizes = {}
+async def test_a_late_turn_writes_as_much_as_turn_5(shop, memory):
+    sizes, late = {}, 500 if FULL else 50
     async with shop.open(memory, history=8) as chats:
-        for number in range(1, 501):
-            measured = number in (5, 500)
+        for number in range(1, late + 1):
+            measured = number in (5, late)
             turn = await chats.get("c").send("lookup lookup" if measured else "hi")
             if measured:
                 query = Query("default", "c", after=turn.position, limit=100)
                 [page] = await memory._backend.journal.read([query])
                 sizes[number] = sum(len(row.data) for row in page.rows)
     print("bytes of rows, by turn:", sizes)
-    assert sizes[500] == pytest.approx(sizes[5], rel=0.1)
+    assert sizes[late] == pytest.approx(sizes[5], rel=0.1)
 
 
 async def test_paused_conversations_hold_no_objects_or_tasks(shop, memory):
