@@ -20,7 +20,7 @@ from frameweave.frames import (
 )
 from frameweave.harness import Agent, Conversations, FallbackModel, FunctionModel, TurnStarted
 from frameweave.stores import open_store
-from frameweave.stores.backends.journal_protocol import Query
+from frameweave.stores.backends.journal_protocol import PAGE_BYTES, Change, Query, Row
 from frameweave.testing import ScriptedModel
 from frameweave.tools import tool
 
@@ -387,3 +387,24 @@ async def test_an_agent_behind_a_model_is_refused_as_its_tools_would_not_be_stor
         with pytest.raises(UsageError, match="'inner' serves as a model"):
             Conversations(agent, memory)
     Conversations(Agent(FallbackModel(plain), [inner.as_tool()], handoffs=[inner]), memory)
+
+
+async def test_reads_that_share_a_batch_keep_their_tenant_order_and_size(store):
+    journal, large = store._backend.journal, b"x" * (PAGE_BYTES // 2)
+    for tenant, data in ("a", large), ("b", b"small"):
+        rows = [Row(n, 0, f"{tenant}{n}", data) for n in (1, 2, 3)]
+        await journal.write([Change(tenant, "c", None, tenant, "done", 3, 1, None, 0, None, rows)])
+    pages = await journal.read(
+        [
+            Query("a", "c", limit=9, ref="b1"),
+            Query("nobody", "c", limit=9, ref="a1"),
+            Query("a", "c", limit=9, newest_first=True, ref="a2"),
+            Query("b", "c", limit=9, newest_first=True),
+            Query("b", "c", after=1, limit=1),
+            Query("b", "c"),
+        ]
+    )
+    positions = [[row.position for row in page.rows] for page in pages]
+    assert positions == [[1, 2], [], [3, 2], [3, 2, 1], [2], []]
+    assert [page.head and page.head.version for page in pages] == ["a", None, "a", "b", "b", "b"]
+    assert [page.found for page in pages] == [None, None, 2, None, None, None]

@@ -31,6 +31,8 @@ SQLITE_LAYOUT = (
 POSTGRES_LAYOUT = (
     "SELECT * FROM frameweave.frameweave_format",
     "SELECT indexdef FROM pg_indexes WHERE schemaname = 'frameweave' ORDER BY 1",
+    """SELECT pg_get_functiondef(oid) FROM pg_proc
+       WHERE pronamespace = 'frameweave'::regnamespace ORDER BY 1""",
     """SELECT table_name, column_name, udt_name, is_nullable, column_default
        FROM information_schema.columns WHERE table_schema = 'frameweave'
        ORDER BY 1, ordinal_position""",
