@@ -10,6 +10,7 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cache
 from time import monotonic
 from types import FrameType
 
@@ -29,6 +30,7 @@ _LONGEST_PAUSE = 0.25
 _CHECKS_PER_TIMEOUT = 8
 
 _BLOCKS_KEPT = 16
+_OLDEST_GENERATION = 2
 
 
 @dataclass(slots=True)
@@ -54,6 +56,29 @@ class _Ping:
     """How many checks have found `step` since the first."""
 
 
+class _FullCollections:
+    """Follows the garbage collector, which stops the loop at a line that is not to blame.
+
+    Finalizers and weak references' callbacks let other threads run in the middle of a collection.
+    """
+
+    def __init__(self) -> None:
+        self.running = False
+        self.ended = 0
+        gc.callbacks.append(self._note)
+
+    def _note(self, phase: str, info: dict[str, int]) -> None:
+        if info["generation"] == _OLDEST_GENERATION:
+            self.ended += phase == "stop"
+            self.running = phase == "start"
+
+
+@cache
+def _full_collections() -> _FullCollections:
+    """The process's one follower. A host that watches nothing never pays for it."""
+    return _FullCollections()
+
+
 class LoopProbe:
     """Made on an event loop, and then checked from one other thread, `every` so many seconds.
 
@@ -68,6 +93,7 @@ class LoopProbe:
         self._loop = current_token().native_token
         self._thread = threading.get_ident()
         self._ping: _Ping | None = None
+        self._collections = _full_collections()
         frames = list(outwards(sys._getframe(1)))
         task = max(n for n, f in enumerate(frames) if f.f_code.co_flags & inspect.CO_COROUTINE)
         self._loop_code = {frame.f_code for frame in frames[task + 1 :]}
@@ -87,6 +113,8 @@ class LoopProbe:
         if ping.step is not steps[-1]:
             ping.step, ping.checks = steps[-1], 0
             ping.step_seen = ping.counted = now
+        elif self._collections.running:
+            ping.counted = now
         elif now - ping.counted >= self.every:  # Several clients of a socket may be checking.
             ping.checks, ping.counted = ping.checks + 1, now
         if ping.checks * self.every >= held:
@@ -166,20 +194,17 @@ class _ProcessorTime:
     def __init__(self) -> None:
         clock_of = getattr(time, "pthread_getcpuclockid", None)
         self._clock = clock_of(threading.get_ident()) if clock_of else None
-        self._seconds, self._collections = time.thread_time(), _full_collections()
+        self._collections = _full_collections()
+        self._seconds, self._ended = time.thread_time(), self._collections.ended
 
     def lap(self) -> float:
         """Seconds that the thread has computed since the last lap, or 0 if that is not known."""
-        seconds, collections = self._seconds, self._collections
+        seconds, ended = self._seconds, self._ended
         if self._clock is not None:
             with suppress(OSError):  # The thread has ended.
                 self._seconds = time.clock_gettime(self._clock)
-        self._collections = _full_collections()
-        return self._seconds - seconds if self._collections == collections else 0.0
-
-
-def _full_collections() -> int:
-    return int(gc.get_stats()[-1]["collections"])
+        collecting, self._ended = self._collections.running, self._collections.ended
+        return 0.0 if collecting or self._ended != ended else self._seconds - seconds
 
 
 class _BlockWatcher:

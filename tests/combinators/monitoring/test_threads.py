@@ -1,6 +1,7 @@
 """What scans say about tools' threads, and what is said while the event loop is blocked."""
 
 import asyncio
+import gc
 import logging
 import re
 import tempfile
@@ -273,6 +274,31 @@ async def test_a_block_that_keeps_the_gil_is_reported_once_with_its_line():
                 await anyio.sleep(0.01)
     (stall,) = blocks()
     assert f"at {line_of(validate)}, in chat-3's call" in stall.message
+
+
+async def test_no_line_is_blamed_for_a_long_garbage_collection():
+    class Garbage:
+        def __init__(self):
+            self.cycle = self
+
+        def __del__(self):
+            began = time.thread_time()
+            while time.thread_time() - began < 0.6:
+                pass
+
+    async def innocent() -> None:
+        garbage = Garbage()
+        del garbage
+        gc.collect()
+
+    stalls = []
+    async with (
+        ToolRouter([innocent]).open() as conn,
+        fw.watchdog(conn, timeout=0.3, on_stall=lambda scan: stalls.append(scan.findings[0])),
+    ):
+        await conn.call(fw.ToolCall("innocent"))
+        await anyio.sleep(0.1)
+    assert stalls == []
 
 
 def test_calls_are_not_blamed_for_an_overloaded_loop():
