@@ -177,11 +177,6 @@ class Buffer:
             del self.waiting[id(held)]
         return held[0] if held else None
 
-    @property
-    def writable(self) -> bool:
-        """Whether `room` would return at once."""
-        return not self.blocked and self._has_room(1)
-
     async def room(self, weight: int = 1) -> None:
         """Wait until one frame may be pushed. Writers are served in the order they came."""
         if not self.blocked and self._has_room(weight):
