@@ -37,6 +37,7 @@ from frameweave.stores.model.terms import query_words
 LIMIT = 10
 LOTS = 1000
 DAY_ZERO = datetime(1975, 1, 1)
+CLOCKS = {"wall": time.perf_counter, "processor": time.process_time}
 
 # Each passage draws a lot. Its field, date, folder and citation all follow from that, so every
 # filter is a range of lots, which the peers can be given too and every hit is checked against.
@@ -162,48 +163,48 @@ def lancedb_engine(folder, rows):
 PEERS = {"sqlite3": bare_fts5, "tantivy": tantivy_engine, "lancedb": lancedb_engine}
 
 
-async def time_case(store, peers, queries, filter, lots):
+async def time_case(clock, store, peers, queries, filter, lots):
     """Milliseconds for each query, by engine."""
     times, results = defaultdict(list), []
     for words in queries:
-        start = time.perf_counter()
+        start = clock()
         results.append(await store.search(" ".join(words), filter=filter))
-        times["frameweave"].append((time.perf_counter() - start) * 1000)
+        times["frameweave"].append((clock() - start) * 1000)
         for name, search in peers.items():
-            start = time.perf_counter()
+            start = clock()
             found = search(words, lots)
-            times[name].append((time.perf_counter() - start) * 1000)
+            times[name].append((clock() - start) * 1000)
             assert all(lot in lots for lot in found), f"a hit from {name} fails the filter"
     for result in results:
         assert all(hit.metadata["lot"] in lots for hit in result.hits), "a hit fails the filter"
     return times
 
 
-async def time_replacing(store, rows, queries):
+async def time_replacing(clock, store, rows, queries):
     """Milliseconds to replace one document, and for the search that follows."""
     puts, searches = [], []
     rng = random.Random(2)
     for words in queries:
         number = rng.randrange(len(rows))
-        start = time.perf_counter()
+        start = clock()
         await store.put([document(number, *rows[number])])
-        puts.append((time.perf_counter() - start) * 1000)
-        searches += (await time_case(store, {}, [words], *CASES["field, 2%"]))["frameweave"]
+        puts.append((clock() - start) * 1000)
+        searches += (await time_case(clock, store, {}, [words], *CASES["field, 2%"]))["frameweave"]
     return statistics.median(puts), statistics.median(searches)
 
 
-async def measure(folder, rows, queries, peer_names):
+async def measure(clock, folder, rows, queries, peer_names):
     peers = {name: PEERS[name](folder, rows) for name in peer_names if find_spec(name)}
     sets = len(CASES) + 2
     warming, replacing, *unseen = (queries[start::sets] for start in range(sets))
     async with open_store(folder / "frameweave.db") as store:
         await fill(store, rows)
-        await time_case(store, peers, warming, *CASES["no filter"])
+        await time_case(clock, store, peers, warming, *CASES["no filter"])
         names = ["frameweave", *peers, "our slowest"]
         print(f"{'median ms':<24}", *(f"{name:>11}" for name in names))
         ratios = defaultdict(list)
         for (case, (filter, lots)), asked in zip(CASES.items(), unseen, strict=True):
-            times = await time_case(store, peers, asked, filter, lots)
+            times = await time_case(clock, store, peers, asked, filter, lots)
             medians = {name: statistics.median(each) for name, each in times.items()}
             figures = (*medians.values(), max(times["frameweave"]))
             print(f"{case:<24}", *(f"{figure:>11.2f}" for figure in figures), flush=True)
@@ -211,7 +212,7 @@ async def measure(folder, rows, queries, peer_names):
                 ratios[name].append(medians["frameweave"] / medians[name])
         for name, each in ratios.items():
             print(f"ours / {name}: median row {statistics.median(each):.2f}, worst {max(each):.2f}")
-        put, search = await time_replacing(store, rows, replacing)
+        put, search = await time_replacing(clock, store, rows, replacing)
         print(f"replacing one document: {put:.2f} ms, and the next search: {search:.2f} ms")
 
 
@@ -222,6 +223,7 @@ def main():
     parser.add_argument("--queries", type=int, default=30, help="for each row")
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=list(PEERS))
     parser.add_argument("--keep", type=Path, help="a folder that keeps the indexes between runs")
+    parser.add_argument("--clock", choices=CLOCKS, default="wall")
     options = parser.parse_args()
     if not any(options.data.glob("**/corpus.jsonl")):
         parser.error(f"there is no corpus.jsonl under {options.data}")
@@ -229,7 +231,7 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         folder = (options.keep or Path(scratch)) / str(options.passages)
         folder.mkdir(parents=True, exist_ok=True)
-        asyncio.run(measure(folder, rows, queries, options.peers))
+        asyncio.run(measure(CLOCKS[options.clock], folder, rows, queries, options.peers))
 
 
 if __name__ == "__main__":

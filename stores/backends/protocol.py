@@ -10,9 +10,9 @@ Any method raises `StoreUnavailableError` if the database cannot be used, and `S
 it is damaged.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Coroutine, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
-from typing import NamedTuple, Protocol, runtime_checkable
+from typing import Any, NamedTuple, Protocol, TypeVar, runtime_checkable
 
 from frameweave.frames import TreeNode
 
@@ -22,6 +22,8 @@ from ..model.vectors import Space, Vector
 from .memory_protocol import MemoryBackend
 from .rows import DocumentRows
 from .where import Where
+
+T = TypeVar("T")
 
 
 class State(NamedTuple):
@@ -180,6 +182,14 @@ class Backend(Protocol):
 
     async def aclose(self) -> None:
         """Release all connections. Later calls raise `StoreUnavailableError`."""
+
+
+@runtime_checkable
+class ThreadedBackend(Protocol):
+    """A backend whose reads run in a thread can save a search the trip there for each of them."""
+
+    async def read_in_thread(self, read: Callable[[Snapshot], Coroutine[Any, Any, T]]) -> T:
+        """Run all of `read` in that thread, perhaps more than once. There is no event loop."""
 
 
 async def read_ancestors(reader: TreeReader, keys: Collection[int]) -> dict[int, int]:

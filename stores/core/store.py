@@ -11,7 +11,7 @@ from frameweave.frames import CallError, InputError, UsageError, WrongTypeError
 from frameweave.frames.checks import check_plain_function
 
 from ..backends.journal_protocol import JournalBackend
-from ..backends.protocol import Backend, Snapshot
+from ..backends.protocol import Backend, Snapshot, ThreadedBackend
 from ..backends.rows import DocumentRows, flatten, to_rows
 from ..backends.where import EVERYTHING, Where
 from ..filters import Filter, FilterLike, as_filter
@@ -26,7 +26,7 @@ from ..model.vectors import EMBED_BATCH, Space, Vector, check_space, embed, to_v
 from ..search.fusion import RANKERS, Search, check_search
 from ..search.languages import IndexLanguages
 from ..search.planner import Planner
-from ..search.resolver import Predicates, Resolver, check_predicates
+from ..search.resolver import Predicates, Resolver, check_predicates, has_predicate
 from ..search.spelling import suggest
 from ..trees.ranking import Meaning
 from ..trees.tree_store import TreeStore
@@ -62,6 +62,7 @@ class Store(Duplex):
     ) -> None:
         super().__init__(name=name)
         self._backend = backend
+        self._threaded = backend if isinstance(backend, ThreadedBackend) else None
         self._root = self  # Holds the embedder, so that scoped views follow a change of model.
         self._embedder = embedder
         self._scope = tuple(scope)
@@ -181,7 +182,12 @@ class Store(Duplex):
                 vector=vector,
             ).run()
 
-        return await self._in_snapshot(search)
+        # The host's predicates may block, and must not do so in the database's thread.
+        if self._threaded is None or any(map(has_predicate, (*self._scope, filter))):
+            return await self._in_snapshot(search)
+        return await self._threaded.read_in_thread(
+            lambda snapshot: search(snapshot, self._resolver(snapshot))
+        )
 
     async def suggest(self, query: str) -> str | None:
         """Return the query with its misspelt words corrected, or None if there is none to correct.

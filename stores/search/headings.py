@@ -1,6 +1,5 @@
 """Finds the passages under a heading, using only the backend protocol."""
 
-import asyncio
 from collections.abc import Iterable, Mapping, Sequence
 
 from frameweave.frames import TreeNode
@@ -9,6 +8,7 @@ from ..backends.protocol import Snapshot, read_ancestors
 from ..backends.where import NOTHING, Keys, Where, all_of
 from ..model.terms import required_terms, terms
 from .languages import with_every_word
+from .threads import off_loop
 
 
 async def under_heading(
@@ -22,7 +22,7 @@ async def under_heading(
     parents = await read_ancestors(snapshot, keys)
     branches = await snapshot.nodes(set(parents.values()))
     wanted = {code: set(required_terms(query, code)) for code in languages}
-    return await asyncio.to_thread(_below, keys, parents, branches, wanted)
+    return await off_loop(_below, keys, parents, branches, wanted)
 
 
 def _below(

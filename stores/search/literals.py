@@ -4,7 +4,6 @@ The index holds no positions. It finds the passages that have all the words of a
 best of those are read until enough have the literal itself. So this works on any backend.
 """
 
-import asyncio
 import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
@@ -22,6 +21,7 @@ from ..model.terms import (
     word_terms,
 )
 from .resolver import Resolver
+from .threads import off_loop
 
 MAX_LITERALS = 8
 BONUS_PER_TERM = 100
@@ -141,7 +141,7 @@ class TextRanker:
 
     async def _read(self, rows: list[Scored]) -> None:
         hits = await self._reader.hits([row.key for row in rows if row.key not in self.held])
-        self.held |= await asyncio.to_thread(self._count, hits)
+        self.held |= await off_loop(self._count, hits)
 
     def _count(self, hits: dict[int, Hit]) -> dict[int, int]:
         texts = ((key, "\n\n".join(_texts(hit))) for key, hit in hits.items())

@@ -133,7 +133,7 @@ def conjuncts(filter: Filter | None) -> list[Filter]:
     return [] if filter is None else [filter]
 
 
-def has_predicate(filter: Filter) -> bool:
+def has_predicate(filter: Filter | None) -> bool:
     """Whether the filter has a predicate at any depth."""
     return any(True for _ in _predicates_in(filter))
 

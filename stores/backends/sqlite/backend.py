@@ -1,14 +1,14 @@
 """The backend protocols, implemented by running queries on the database's threads."""
 
-from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Coroutine, Mapping, Sequence
 from contextlib import asynccontextmanager
 from functools import lru_cache
 from itertools import starmap
 from sqlite3 import Connection
-from typing import Self, TypeVar, TypeVarTuple
+from typing import Any, Self, TypeVar, TypeVarTuple
 
 from ...model.vectors import Space, Vector
-from ..protocol import Posting, Scored, Snapshot
+from ..protocol import Posting, Scored, Snapshot, State
 from ..rows import DocumentRows
 from ..sql.conditions import SqlBuilder
 from ..sql.snapshot import SqlSnapshot
@@ -46,6 +46,13 @@ class SqliteBackend:
         async with self._database.snapshot() as session:
             yield SqliteSnapshot(session, self._caches)
 
+    async def read_in_thread(self, read: Callable[[Snapshot], Coroutine[Any, Any, T]]) -> T:
+        """Implement `ThreadedBackend`."""
+        async with self._database.reader() as session:
+            return await session.read_once(
+                lambda db: _finish(read(_BlockingSnapshot(session, self._caches, db)))
+            )
+
     async def put(
         self, documents: Sequence[DocumentRows], space: Space | None, vectors: Sequence[Vector]
     ) -> None:
@@ -66,6 +73,17 @@ class SqliteBackend:
 
 def _new_caches(edition: Edition | None) -> _Caches:
     return FullText(), VectorIndex()
+
+
+def _finish(coroutine: Coroutine[Any, Any, T]) -> T:
+    """Run a coroutine that never waits, which needs no event loop."""
+    try:
+        coroutine.send(None)
+    except StopIteration as done:
+        result: T = done.value
+        return result
+    coroutine.close()
+    raise RuntimeError("a read in the database's thread waited for something else")
 
 
 class SqliteSnapshot(SqlSnapshot):
@@ -89,6 +107,9 @@ class SqliteSnapshot(SqlSnapshot):
     async def _fetch(self, sql: SqlBuilder, query: str, make: Callable[..., T]) -> list[T]:
         return await self._read(lambda reader: list(starmap(make, reader.execute(sql, query))))
 
+    async def state(self) -> State:
+        return await self._read(TextReader.state)
+
     async def select(self, where: Where, limit: int | None = None) -> list[Scored]:
         if isinstance(where, Terms):
             return await self._read(TextReader.first_holding, where.terms, limit)
@@ -108,3 +129,17 @@ class SqliteSnapshot(SqlSnapshot):
 
     async def vocabulary(self, prefixes: Collection[str]) -> set[str]:
         return await self._read(TextReader.vocabulary, prefixes)
+
+
+class _BlockingSnapshot(SqliteSnapshot):
+    """For a caller that is on the connection's own thread."""
+
+    def __init__(
+        self, session: ConnectionThread, caches: Callable[[Edition | None], _Caches], db: Connection
+    ) -> None:
+        super().__init__(session, caches)
+        self._reader = TextReader(db, caches(session.edition)[0])
+
+    async def _read(self, job: Callable[[TextReader, *Args], T], *args: *Args) -> T:
+        self._session.check_stop()
+        return job(self._reader, *args)

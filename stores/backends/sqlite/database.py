@@ -52,6 +52,18 @@ class ConnectionThread:
 
         return await self._run(reading)
 
+    async def read_once(self, job: Callable[[sqlite3.Connection], T]) -> T:
+        """Run `job` in a read transaction of its own."""
+
+        def reading(connection: sqlite3.Connection) -> T:
+            try:
+                connection.execute("BEGIN")
+                return job(connection)
+            finally:
+                self._roll_back()
+
+        return await self._run(reading)
+
     async def write(self, job: Callable[[sqlite3.Connection], T]) -> T:
         """Run `job` in a write transaction. An exception or a cancellation rolls it back."""
 
@@ -59,8 +71,7 @@ class ConnectionThread:
             try:
                 connection.execute("BEGIN IMMEDIATE")
                 result = job(connection)
-                if self._should_stop():
-                    raise closed_error(self._address)
+                self.check_stop()
                 connection.execute("COMMIT")
                 if self._log is not None:
                     self._log.trim(connection, self._should_stop)
@@ -123,6 +134,11 @@ class ConnectionThread:
     def _should_stop(self) -> bool:
         return self._closed or self._stop.is_set()
 
+    def check_stop(self) -> None:
+        """End a job that has been cancelled. SQLite notices only within a long statement."""
+        if self._should_stop():
+            raise closed_error(self._address)
+
     def _roll_back(self) -> None:
         if self._connection is not None and self._connection.in_transaction:
             self._connection.set_progress_handler(None, 0)
@@ -175,19 +191,27 @@ class SqliteDatabase:
             return cls(address, await asyncio.to_thread(files.locate, address, create=create))
 
     @asynccontextmanager
-    async def snapshot(self) -> AsyncIterator[ConnectionThread]:
-        """Reserve a connection whose reads all see the same commit."""
+    async def reader(self) -> AsyncIterator[ConnectionThread]:
+        """Reserve a connection for reading."""
         session = await self._readers.get()
         try:
             yield session
         finally:
-            session.end_read()
             self._readers.put_nowait(session)
+
+    @asynccontextmanager
+    async def snapshot(self) -> AsyncIterator[ConnectionThread]:
+        """Reserve a connection whose reads all see the same commit."""
+        async with self.reader() as session:
+            try:
+                yield session
+            finally:
+                session.end_read()
 
     async def read(self, job: Callable[[sqlite3.Connection, *Args], T], *args: *Args) -> T:
         """Run `job(connection, ...)` in one read transaction."""
-        async with self.snapshot() as session:
-            return await session.read(job, *args)
+        async with self.reader() as session:
+            return await session.read_once(lambda connection: job(connection, *args))
 
     async def write(self, job: Callable[[sqlite3.Connection, *Args], T], *args: *Args) -> T:
         """Run `job(connection, ...)` in one write transaction, which any exception undoes."""

@@ -17,13 +17,15 @@ class Passing(NamedTuple):
     """The keys that passed a filter at `version`, when the highest key was `last_key`.
 
     A passage never changes and its key is never used again. So at any later version these still
-    pass, unless they have been deleted, and only higher keys need to be checked. `keys` is None
-    for a filter that has been seen, but not yet evaluated in full.
+    pass, unless they have been deleted, and only higher keys need to be checked. `slots` are the
+    places of `keys` in that version's term index. Both are None for a filter that has been seen,
+    but not yet evaluated in full.
     """
 
     version: int
     last_key: int
-    keys: Array | None
+    keys: Array | None = None
+    slots: Array | None = None
 
 
 class FilterCache:
@@ -47,6 +49,6 @@ class FilterCache:
 
     def put(self, name: bytes, entry: Passing) -> None:
         """Replace the entry of this name."""
-        size = _ENTRY_BYTES + (0 if entry.keys is None else entry.keys.nbytes)
+        size = _ENTRY_BYTES + sum(a.nbytes for a in (entry.keys, entry.slots) if a is not None)
         with self._lock:
             self._entries.put(name, entry, size)

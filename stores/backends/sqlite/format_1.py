@@ -5,21 +5,26 @@ from sqlite3 import Connection
 
 import numpy as np
 
+from ...model.bm25 import SCALE
 from ..rows import TITLE_REPEATS
 from . import segments
-from .blocks import Analysed, Array
+from .blocks import Analysed
+from .matches import Matches
 from .term_index import Occurrences, TermIndex
 
 
 class Fts5Index(TermIndex):
-    """For a process that may not upgrade the file."""
+    """For a process that may not upgrade the file. A passage's slot is its key."""
 
-    def score(self, db: Connection, terms: Sequence[str]) -> tuple[Array, Array]:
+    def __init__(self, last_key: int) -> None:
+        self.keys = np.arange(last_key + 1)
+
+    def match(self, db: Connection, terms: Sequence[str]) -> Matches:
         # FTS5 would split a term at a colon. No term of format 1 has one, and none has a quote.
         match = " OR ".join(f'"{term}"' for term in terms if ":" not in term) or '""'
-        query = "SELECT rowid, -bm25(terms) FROM terms WHERE terms MATCH ? ORDER BY rowid"
+        query = "SELECT rowid, -bm25(terms) FROM terms WHERE terms MATCH ?"
         found = np.fromiter(db.execute(query, (match,)), [("key", np.int64), ("score", float)])
-        return found["key"], found["score"]
+        return Matches(self.keys, found["key"], found["score"] * SCALE, 1)
 
     def occurrences(self, db: Connection, term: str) -> Occurrences:
         query = f"""SELECT doc, sum(col = 'titles') / {TITLE_REPEATS}, sum(col = 'body')

@@ -1,8 +1,9 @@
 """Reads the full-text index as one commit left it."""
 
+import threading
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import reduce
 from itertools import accumulate
 from sqlite3 import Connection
@@ -12,9 +13,15 @@ import msgspec
 import numpy as np
 
 from ...model.bm25 import K1, SCALE, B, query_weights
+from ...model.lru import LruCache
 from ..rows import TITLE_REPEATS
 from .blocks import IN_BODY, IN_TITLES, PLACE, POSTING_BYTES, Array, Block, decode
+from .matches import Matches
 from .segments import KEY, LENGTH, read_passages, read_segments
+
+REMEMBERED_BYTES = 32 * 2**20
+"""For the postings of the terms that have been searched for lately."""
+_ENTRY_BYTES = 600
 
 _BLOCKS_WITH_TERMS = """
     SELECT wanted.value, segments.id, terms, offsets, postings
@@ -35,12 +42,23 @@ class Occurrences(NamedTuple):
     in_body: Array
 
 
+class _Frequencies(NamedTuple):
+    """A term's score in the passage in each slot is its weight, times `times`, over `damped`."""
+
+    slots: Array
+    times: Array
+    damped: Array
+
+
 class TermIndex(ABC):
     """The terms of one commit. Each method takes a connection that is reading that commit."""
 
+    keys: Array
+    """The key in each slot, ascending. Some may not be those of live passages."""
+
     @abstractmethod
-    def score(self, db: Connection, terms: Sequence[str]) -> tuple[Array, Array]:
-        """Return the ascending keys of the passages that have any term, and their BM25 scores."""
+    def match(self, db: Connection, terms: Sequence[str]) -> Matches:
+        """Return the passages that have any term, with their BM25 scores."""
 
     @abstractmethod
     def occurrences(self, db: Connection, term: str) -> Occurrences:
@@ -54,6 +72,12 @@ class TermIndex(ABC):
         """Return the ascending keys of the passages that have all of these terms."""
         found = (np.sort(self.occurrences(db, term).keys) for term in set(terms))
         return reduce(lambda keys, more: keys[np.isin(keys, more, assume_unique=True)], found)
+
+    def slots_of(self, keys: Array) -> Array:
+        """Return the slots of those of these ascending keys that have one."""
+        slots = self.keys.searchsorted(keys)
+        slots = slots[slots < len(self.keys)]
+        return slots[self.keys.take(slots) == keys[: len(slots)]]
 
 
 class SegmentIndex(TermIndex):
@@ -69,7 +93,7 @@ class SegmentIndex(TermIndex):
             (previous and previous._passages_of(segment.id)) or read_passages(db, segment)
             for segment in segments
         ]
-        self._keys: Array = np.concatenate([np.empty(0, KEY), *(keys for keys, _ in loaded)])
+        self.keys = np.concatenate([np.empty(0, KEY), *(keys for keys, _ in loaded)])
         self._lengths: Array = np.concatenate([np.empty(0, LENGTH), *(each for _, each in loaded)])
         ends = accumulate(segment.size for segment in segments)
         self._slots = {
@@ -78,39 +102,51 @@ class SegmentIndex(TermIndex):
         self._count = sum(segment.live for segment in segments)
         self._live: Array | None = None
         length = int(self._lengths.sum())
-        if self._count < len(self._keys):
+        if self._count < len(self.keys):
             self._live = np.concatenate([segment.is_live() for segment in segments])
             length -= int(self._lengths[~self._live].sum())
         self._mean_length = length / (self._count or 1)
+        self._remembered: LruCache[str, _Frequencies] = LruCache(REMEMBERED_BYTES)
+        self._lock = threading.Lock()
 
     def _passages_of(self, segment: int) -> tuple[Array, Array] | None:
         slots = self._slots.get(segment)
-        return None if slots is None else (self._keys[slots], self._lengths[slots])
+        return None if slots is None else (self.keys[slots], self._lengths[slots])
 
-    def score(self, db: Connection, terms: Sequence[str]) -> tuple[Array, Array]:
-        postings = self._postings(db, set(terms))
-        holding = {term: len(slots) for term, (slots, _) in postings.items()}
+    def match(self, db: Connection, terms: Sequence[str]) -> Matches:
+        found = self._frequencies(db, set(terms))
+        holding = {term: len(each.slots) for term, each in found.items()}
         weights = query_weights(terms, holding, self._count)
-        parts = (self._term_scores(*postings[term], weight) for term, weight in weights.items())
-        if 0 < sum(holding.values()) <= len(self._keys):
-            slots, scores = _add_by_merging(parts)
-        else:
-            slots, scores = _add_in_place(parts, len(self._keys) if weights else 0)
-        return self._keys.take(slots), scores / SCALE
+        slots, points = [np.empty(0, np.intp)], [np.empty(0)]
+        for term, weight in weights.items():
+            scaled = found[term].times * ((K1 + 1) * SCALE * weight)
+            scaled /= found[term].damped
+            slots.append(found[term].slots)
+            points.append(np.ceil(scaled, out=scaled))
+        return Matches(self.keys, np.concatenate(slots), np.concatenate(points), len(weights))
 
-    def _term_scores(self, slots: Array, table: Array, weight: float) -> tuple[Array, Array]:
-        """The same operations as PostgreSQL's, in the same order, so that the scores are equal."""
+    def _frequencies(self, db: Connection, terms: set[str]) -> dict[str, _Frequencies]:
+        """Most postings belong to a few common terms, which even new queries have in common."""
+        with self._lock:
+            found = {term: known for term in terms if (known := self._remembered.get(term))}
+        if missing := terms.difference(found):
+            for term, postings in self._postings(db, missing).items():
+                found[term] = new = self._damp(*postings)
+                with self._lock:
+                    self._remembered.put(term, new, _ENTRY_BYTES + sum(a.nbytes for a in new))
+        return found
+
+    def _damp(self, slots: Array, table: Array) -> _Frequencies:
+        """With `match`, these are PostgreSQL's operations in its order, so the scores are equal."""
         times = table[:, IN_TITLES] * float(TITLE_REPEATS)
         times += table[:, IN_BODY]
         damped = times + K1 * (1 - B)
         damped += K1 * B / self._mean_length * self._lengths.take(slots)
-        times *= (K1 + 1) * SCALE * weight
-        times /= damped
-        return slots, np.ceil(times, out=times)
+        return _Frequencies(slots, times, damped)
 
     def occurrences(self, db: Connection, term: str) -> Occurrences:
         slots, table = self._postings(db, [term]).get(term, (np.empty(0, np.intp), decode(b"")))
-        return Occurrences(self._keys.take(slots), table[:, IN_TITLES], table[:, IN_BODY])
+        return Occurrences(self.keys.take(slots), table[:, IN_TITLES], table[:, IN_BODY])
 
     def vocabulary(self, db: Connection, prefix: str) -> Iterator[str]:
         for segment in self._slots:
@@ -130,30 +166,9 @@ class SegmentIndex(TermIndex):
 
     def _join(self, parts: dict[int, bytes]) -> tuple[Array, Array]:
         table = decode(b"".join(parts.values()))
-        slots = np.array(list(parts)).repeat(
-            [len(each) // POSTING_BYTES for each in parts.values()]
-        )
+        counts = [len(each) // POSTING_BYTES for each in parts.values()]
+        slots = np.array(list(parts)).repeat(counts)
         slots += table[:, PLACE]
-        if self._live is None:
+        if self._live is None or (live := self._live.take(slots)).all():
             return slots, table
-        kept = np.flatnonzero(self._live.take(slots))
-        return slots.take(kept), table.take(kept, axis=0)
-
-
-def _add_by_merging(parts: Iterable[tuple[Array, Array]]) -> tuple[Array, Array]:
-    """Sum the scores of each slot. A stable sort has only to merge their ascending runs."""
-    slots, scores = map(np.concatenate, zip(*parts, strict=True))
-    order = slots.argsort(kind="stable")
-    slots = slots.take(order)
-    is_first = np.ones(len(slots), bool)
-    np.not_equal(slots[1:], slots[:-1], out=is_first[1:])
-    return slots[is_first], np.bincount(is_first.cumsum(), scores.take(order))[1:]
-
-
-def _add_in_place(parts: Iterable[tuple[Array, Array]], size: int) -> tuple[Array, Array]:
-    """The same with one total for every slot, which takes less memory for many postings."""
-    totals = np.zeros(size)
-    for slots, scores in parts:
-        np.add.at(totals, slots, scores)
-    slots = np.flatnonzero(totals > 0)
-    return slots, totals.take(slots)
+        return slots[live], table.compress(live, axis=0)
