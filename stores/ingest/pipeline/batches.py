@@ -25,6 +25,7 @@ from .records import read_records
 # A batch is one transaction. It ends early when it exceeds either of these.
 BATCH_BYTES = 4 << 20
 BATCH_SECONDS = 0.5
+"""Of processor time. Small batches cost more in all, which a busy machine can least afford."""
 
 
 class ParsedBatch(NamedTuple):
@@ -59,14 +60,14 @@ class BatchReader:
         documents: list[Document] = []
         progress, passages = None, 0
         with self._lock:
-            byte_limit, deadline = self._done + BATCH_BYTES, time.monotonic() + BATCH_SECONDS
+            byte_limit, deadline = self._done + BATCH_BYTES, time.thread_time() + BATCH_SECONDS
             for file, document in self._steps:
                 progress = IndexProgress(min(self._done, self._total), self._total, file.source)
                 if document is not None:
                     documents.append(document)
                     passages += _count_passages(document)
                 full = passages >= size or self._done >= byte_limit
-                if full or time.monotonic() >= deadline:
+                if full or time.thread_time() >= deadline:
                     break
         return None if progress is None else ParsedBatch(tuple(documents), progress)
 
