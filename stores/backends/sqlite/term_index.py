@@ -77,7 +77,7 @@ class TermIndex(ABC):
         """Return the slots of those of these ascending keys that have one."""
         slots = self.keys.searchsorted(keys)
         slots = slots[slots < len(self.keys)]
-        return slots[self.keys.take(slots) == keys[: len(slots)]]
+        return np.compress(self.keys.take(slots) == keys[: len(slots)], slots)
 
 
 class SegmentIndex(TermIndex):

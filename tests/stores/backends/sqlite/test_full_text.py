@@ -7,6 +7,7 @@ import pytest
 
 from frameweave.stores import field_filter, open_store, text_filter
 from frameweave.stores.backends.sqlite import blocks, filter_cache, full_text, segments
+from frameweave.stores.backends.sqlite.database import ConnectionThread
 from frameweave.stores.backends.where import EVERYTHING
 from frameweave.stores.model.bm25 import fts5_term_weight, term_score
 from frameweave.testing.store_checks.common import found, note
@@ -103,3 +104,20 @@ async def test_filters_are_right_when_none_can_be_remembered(monkeypatch):
         await store.put(note(str(n), "tape", metadata={"n": n}) for n in range(300))
         for _ in range(3):
             assert await found(store, "tape", filter=~field_filter("n", lt=299), limit=1) == ["299"]
+
+
+async def test_remembered_terms_follow_the_writes_of_another_connection(tmp_path):
+    async with open_store(tmp_path / "x.db") as reader, open_store(tmp_path / "x.db") as writer:
+        await writer.put([note("a", "tape")])
+        assert await found(reader, "tape") == ["a"]
+        await writer.put([note("a", "drum"), note("b", "tape")])
+        assert await found(reader, "tape") == ["b"]
+
+
+async def test_a_search_makes_one_trip_to_the_thread(monkeypatch):
+    trips, run = [], ConnectionThread._run
+    async with open_store(":memory:") as store:
+        await store.put([note("a", "tape 3.11.2", metadata={"n": 1})])
+        monkeypatch.setattr(ConnectionThread, "_run", lambda *args: trips.append(1) or run(*args))
+        assert await found(store, "tape 3.11.2", filter=field_filter("n", eq=1)) == ["a"]
+    assert len(trips) == 1
