@@ -1,7 +1,8 @@
 """Bytes to text, for files as people really save them.
 
 Unicode is read as it is. Anything else is read in the encoding that the caller or the page states,
-and failing that in the one that chardet guesses.
+and failing that in the one that chardet guesses. chardet is not asked about UTF-8, because it takes
+text that begins with "BMW" or "ID3", or holds colour codes, for binary data.
 """
 
 import codecs
