@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import pytest
 
+from frameweave import Call
 from frameweave.frames import (
     CallError,
     Completion,
@@ -275,6 +276,21 @@ async def test_tenants_share_nothing(shop, store):
             await theirs.resume(approve={paused.approvals[0].call_id: True})
         assert await ours.turn() == paused
     assert shop.ran == []
+
+
+async def test_a_tool_can_tell_tenants_that_use_the_same_ids_apart(memory):
+    seen = []
+
+    async def note(call: Call) -> None:
+        seen.append(call.request)
+
+    inner = Agent(ScriptedModel([ToolCall("note"), "Noted."] * 2), [note], name="inner")
+    model = ScriptedModel([ToolCall("inner", {"prompt": "Note it"}), "Done."] * 2)
+    async with Conversations(Agent(model, [inner.as_tool()]), memory).open() as chats:
+        for tenant in "ab":
+            await chats.get("c", tenant=tenant).send("hi", id="m")
+    assert [(r.metadata["tenant"], r.stream_id) for r in seen] == [("a", "c"), ("b", "c")]
+    assert len({request.metadata["idempotency_key"] for request in seen}) == 2
 
 
 async def test_a_tenant_at_its_limit_holds_up_no_other(shop, memory):
