@@ -105,7 +105,7 @@ class SourceSpec(NodeSpec):
         NodeSpec.__init__(self, "source", name)
         self.frames = frames
         self.parse = parse
-        self.one_shot = is_iterator(frames)
+        self.one_shot = is_iterator(frames) and not isinstance(frames, type)
         self.used = False
 
 

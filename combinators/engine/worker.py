@@ -41,8 +41,9 @@ class ChainWorker:
         self.phase: Phase = "ready"
         self.grace = GRACE
         self._stray_cancel = False
+        # What a source has to close. A function or a class that makes a source is not among them.
         self._opened: list[object] = []
-        if head is not None and isinstance(head.spec, SourceSpec):
+        if head is not None and isinstance(head.spec, SourceSpec) and head.spec.one_shot:
             self._opened = [head.spec.frames]
         self._cleanup: AsyncExitStack | None = None
         self.task: Task

@@ -129,3 +129,21 @@ async def test_one_hiccup_among_quick_frames_does_not_make_a_stage_the_bottlenec
     async with (source(frames) | buffer(8) | keep(hiccup) | buffer(32)).stream() as out:
         await rest()
         assert ("hiccup",) not in [f.nodes for f in out.scan().findings if f.kind == "bottleneck"]
+
+
+async def test_an_iterator_class_is_a_function_that_makes_a_source():
+    closed = []
+
+    class Empty:
+        def __aiter__(self):
+            return self
+
+        async def __anext__(self):
+            raise StopAsyncIteration
+
+        async def aclose(self):
+            closed.append(self)
+
+    flow = source(Empty)
+    assert await flow.collect() == await flow.collect() == []
+    assert len(closed) == 2
