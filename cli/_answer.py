@@ -140,7 +140,7 @@ def _headings(passage: Answer | Alternative) -> str:
 def _place(citations: Sequence[Citation], path: Sequence[str]) -> str:
     def place(cited: Citation) -> str:
         lines = "" if cited.start_line is None else f":{cited.start_line}-{cited.end_line}"
-        return named_place(cited.source, path, cited.start_line, cited.page) or cited.source + lines
+        return named_place(cited, path) or cited.source + lines
 
     return _one_line(", ".join(map(place, citations)))
 

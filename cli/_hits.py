@@ -38,7 +38,7 @@ def show(result: SearchResult, query: str, languages: Sequence[str]) -> None:
 
 def _place(hit: Hit) -> str:
     place = hit.source
-    if named := named_place(hit.source, hit.path, hit.start_line, hit.page):
+    if named := named_place(hit.citation, hit.path):
         place = named
     elif hit.start_line is not None:
         place += f":{hit.start_line}" + f"-{hit.end_line}" * (hit.end_line != hit.start_line)

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from frameweave.stores.ingest.formats import page_name
+from frameweave.stores.ingest.formats import line_range, page_name
 
 from ..quoting import misquotes
 
@@ -107,7 +107,6 @@ def place_of(evidence: Evidence) -> str:
     if at.page is not None:
         parts.append(f"{page_name(evidence.uri)} {at.page}")
     elif at.start_line is not None:
-        one = at.start_line == at.end_line
-        parts.append(f"line {at.start_line}" if one else f"lines {at.start_line}-{at.end_line}")
+        parts.append(line_range(evidence.uri, at.start_line, at.end_line))
     named = ("table", at.table), ("row", at.row), ("column", at.column or at.start_column)
     return ", ".join(parts + [f"{name} {value}" for name, value in named if value is not None])

@@ -3,6 +3,8 @@
 import os
 from collections.abc import Sequence
 
+from frameweave.frames import Citation
+
 _SUFFIXES = {
     "markdown": ".md .markdown .mdown .mkd .mdx",
     "rst": ".rst .rest",
@@ -57,10 +59,19 @@ def page_name(source: str) -> str:
     return {"pptx": "slide", "notebook": "cell"}.get(format_of(source) or "", "page")
 
 
-def named_place(source: str, path: Sequence[str], line: int | None, page: int | None) -> str | None:
+def line_range(source: str, first: int, last: int | None) -> str:
+    """A passage's lines in words, such as `lines 3-5`. Those of a Word document are paragraphs."""
+    unit = "paragraph" if format_of(source) == "docx" else "line"
+    return f"{unit} {first}" if last in (first, None) else f"{unit}s {first}-{last}"
+
+
+def named_place(cited: Citation, path: Sequence[str]) -> str | None:
     """A place that is not a line, such as `a.pptx, slide 3`. `path` is as in a hit."""
+    source, line, page = cited.source, cited.start_line, cited.page
     if page is not None:
         return f"{source}, {page_name(source)} {page}"
+    if line is not None and format_of(source) == "docx":
+        return f"{source}, {line_range(source, line, cited.end_line)}"
     if line is None or format_of(source) != "workbook":
         return None
     # A row's path ends in its sheet and its own name.

@@ -71,10 +71,6 @@ class Catalog:
         prefixes = path_prefixes(origin)
         return not self._covered.isdisjoint(prefixes) and self._kept.isdisjoint(prefixes)
 
-    def was_named(self, file: File) -> bool:
-        """Whether the file is itself one of the paths, and not only found under one."""
-        return file.origin in self._covered
-
     def keep_indexed(self, file: File) -> None:
         """Keep the stored documents of a file that could not be read this time."""
         self._kept.add(file.origin)

@@ -85,10 +85,7 @@ class BatchReader:
                 else:
                     yield file, self._file(file, options)
             except NoRecordsError as error:
-                if self._catalog.was_named(file):
-                    self._skip(file, str(error))
-                else:
-                    self._tally.ignored["JSON without records"] += 1
+                self._skip(file, str(error))
             except Exception as error:
                 # A parser may raise anything on odd input. One file must not stop the rest.
                 kept = "; its last version stays indexed" * (file.origin in self._catalog.known)

@@ -92,7 +92,7 @@ def _document(
     fields = with_known_names(selection.without_excluded(as_json(outline.fields)), _KNOWN)
     facts = take_facts(fields, DOCUMENT_DATES, warn, links=filter(None, version.links.values()))
     title = fields.get("title") or fields.get("subject") or _title(outline)
-    if not title and outline.parts and not any(isinstance(part, Heading) for part in outline.parts):
+    if not title and outline.parts and not _own_headings(outline):
         # With no title and no heading, the file name is the only description.
         title = PurePosixPath(file.name).stem.replace("_", " ").replace("-", " ")
     title = " ".join(str(title).split())[:TITLE_LIMIT]
@@ -113,9 +113,14 @@ def _document(
     )
 
 
+def _own_headings(outline: Outline) -> list[Heading]:
+    headings = [part for part in outline.parts if isinstance(part, Heading)]
+    return headings[: len(headings) - outline.added_headings]
+
+
 def _title(outline: Outline) -> str:
     """The single top-level heading, unless the file states a different title."""
-    headings = [part for part in outline.parts if isinstance(part, Heading)]
+    headings = _own_headings(outline)
     if not headings or any(other.level <= headings[0].level for other in headings[1:]):
         return outline.title
     # A page's stated title is often its heading with the name of the site added.

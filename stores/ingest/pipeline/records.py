@@ -170,8 +170,6 @@ class _RecordConverter:
     ) -> tuple[list[str], list[str]]:
         """A `name: value` line for each searched field, and keywords for those in metadata."""
         lines, keywords = [], list(self._names)
-        if row.caption and not self._selection.is_narrowed:
-            keywords.append(row.caption)
         for name, values in leaves(fields):
             own_name = name.removeprefix("metadata.")
             if own_name == "cites" or not self._selection.is_searched(name):
@@ -188,6 +186,8 @@ class _RecordConverter:
             # `1,200` is found by `1200` too.
             if (whole := value.partition(".")[0]).lower() not in written.lower():
                 keywords.append(whole)
+        if row.caption and not self._selection.is_narrowed:
+            lines.append(f"caption: {row.caption}")
         return lines, keywords
 
     def _check_types(self, fields: dict[str, Any], warn: Warn) -> None:

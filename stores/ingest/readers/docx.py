@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from frameweave.frames.errors import needs_extra
 
-from ..structure.outline import Outline
+from ..structure.outline import Heading, Outline
 from . import html
 from .office import open_package, properties
 
@@ -33,7 +33,8 @@ _APPENDED = {
     "Comments": re.compile(r'(?=<dl><dt id="comment-)'),
 }
 _TOP_HEADING = re.compile(r"<h1>.*?</h1>", re.DOTALL)
-_HEADING = re.compile(r"<h[1-6]>")
+# A table's row counts as one, whatever its cells hold.
+_PARAGRAPH = re.compile(r"<tr>.*?</tr>|<(?:p|li)[ >]")
 _MARGINS = re.compile(r"word/(?:header|footer)\d*\.xml")
 _PAGE_NUMBER = re.compile(r"(?:page|of|[\W\d])*", re.IGNORECASE)
 _NOT_READ = {
@@ -45,7 +46,7 @@ _NOT_READ = {
 
 
 def read(data: bytes, encoding: str | None = None) -> Outline:
-    """The outline of a document, with tracked changes accepted. It has headings, and no lines.
+    """The outline of a document, with tracked changes accepted. Its lines are paragraphs.
 
     Raises `InputError` as `open_package` does.
     """
@@ -62,17 +63,37 @@ def read(data: bytes, encoding: str | None = None) -> Outline:
     markup = _BACK_LINK.sub("", markup)
     # An only top heading is the title, whatever is appended below.
     titled = _TITLE.search(markup) or (markup.count("<h1>") == 1 and _TOP_HEADING.search(markup))
-    for heading, start in _APPENDED.items():
-        markup = start.sub(f"<h1>{heading}</h1>", markup, count=1)
-    # A heading on its own would be taken for the document's title.
-    if margins:
-        markup += "<h1>Headers and footers</h1>" * bool(_HEADING.search(markup)) + margins
     title = " ".join(html.read(titled[0].encode()).lines).strip() if titled else ""
-    outline = html.read(markup.encode())
-    none: list[Any] = [None] * len(outline.lines)
+    added = 0
+    for heading, start in _APPENDED.items():
+        markup, found = start.subn(f"<h1>{heading}</h1>", markup, count=1)
+        added += found
+    if margins:
+        markup += f"<h1>Headers and footers</h1>{margins}"
+        added += 1
+    # With a line of HTML for each paragraph, the HTML reader tells which one some text is from.
+    outline = html.read(_PARAGRAPH.sub(r"\n\g<0>", markup.replace("\n", " ")).encode())
+    numbers = _paragraph_numbers(outline)
     return replace(
-        outline, numbers=none, last_numbers=none, title=title, fields=fields, warnings=warnings
+        outline,
+        numbers=numbers,
+        last_numbers=numbers,
+        title=title,
+        added_headings=added,
+        fields=fields,
+        warnings=warnings,
     )
+
+
+def _paragraph_numbers(outline: Outline) -> list[Any]:
+    """Each line's paragraph, among those with text. None under a heading, which is cited."""
+    headings = (part.start for part in outline.parts if isinstance(part, Heading))
+    counted: dict[int, int] = {}
+    numbers = [
+        counted.setdefault(outline.number(index), len(counted) + 1)
+        for index in range(next(headings, len(outline.lines)))
+    ]
+    return numbers + [None] * (len(outline.lines) - len(numbers))
 
 
 def _headers_and_footers(package: ZipFile) -> list[str]:

@@ -1,36 +1,26 @@
-"""JSON files of records: arrays of objects, alone or inside an object, or single objects."""
+"""JSON files of records, wherever `json_layout` finds them."""
 
 import json
-import re
-from collections.abc import Generator, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO
 
 from frameweave.frames import InputError
 
 from ..decoding import decode_verbatim
-from ..structure.rows import RECORD_LIMIT, TOO_LONG, NoRecordsError, RecordRow, RowProblem
+from ..structure.fields import as_id
+from ..structure.rows import ID_NAMES, RECORD_LIMIT, TOO_LONG, RecordRow, RowProblem
+from .json_layout import Span, find_records
 from .jsonl import parse_json
 
 JSON_LIMIT = 64 << 20
 """The most bytes in a JSON file, which is held in memory. JSON Lines has no limit."""
 
-_PROSE_NAMES = frozenset(("text", "title", "body", "content", "question"))
-# Comments and commas after the last item are not JSON, but people who edit it leave them.
-_GAP = re.compile(r"(?:[\s,:]+|//.*|/\*(?s:.*?)\*/)*")
-_skim = json.JSONDecoder(strict=False).raw_decode
-
-
-class _Span(NamedTuple):
-    start: int
-    stop: int
-
-
 Rows = Iterator[RecordRow | RowProblem]
 
 
 def tables(stream: BinaryIO, encoding: str | None = None) -> Iterator[tuple[str, Rows]]:
-    """Yield each array's name and its records, with their lines. An only array has an empty name.
+    """Yield each table's name and its records, with their lines. An only table has an empty name.
 
     Raises:
         NoRecordsError: the JSON is of another kind, such as settings.
@@ -41,22 +31,22 @@ def tables(stream: BinaryIO, encoding: str | None = None) -> Iterator[tuple[str,
         raise InputError(f"it is larger than {JSON_LIMIT >> 20} MiB: save it as JSON Lines")
     text = decode_verbatim(data, encoding)
     with _naming_faults():
-        arrays, left_out = _find_records(text)
+        found, _, left_out = find_records(text)
     if left_out:
-        reason = f"only its arrays of records are read, and not {', '.join(left_out)[:200]}"
+        reason = f"only its records are read, and not {', '.join(left_out)[:200]}"
         yield "", iter([RowProblem(reason, 1, fatal=False)])
     line, counted = 1, 0
 
-    def rows(spans: Iterator[_Span]) -> Rows:
+    def rows(spans: Iterable[Span]) -> Rows:
         nonlocal line, counted
         with _naming_faults():
             for span in spans:
                 line += text.count("\n", counted, span.start)
                 counted = span.start
-                yield _row(text[span.start : span.stop], line)
+                yield _row(text[span.start : span.stop], line, span.key)
 
-    for name, spans in arrays:
-        yield name if len(arrays) > 1 else "", rows(spans)
+    for name, spans in found:
+        yield name if len(found) > 1 else "", rows(spans)
 
 
 @contextmanager
@@ -68,58 +58,22 @@ def _naming_faults() -> Iterator[None]:
         raise InputError(f"not JSON: {reason} at line {error.lineno}") from None
 
 
-def _find_records(text: str) -> tuple[list[tuple[str, Iterator[_Span]]], list[str]]:
-    """Each array's name and where its records are, in order, and the fields around them."""
-    start = _after_gap(text, 0)
-    if _starts_records(text, start):
-        return [("", _arrays(text, start))], []
-    if text.startswith("{", start):
-        parts = list(_items(text, start + 1, "}"))
-        names = (str(_skim(text, name.start)[0]) for name in parts[::2])
-        members = dict(zip(names, parts[1::2], strict=False))
-        stop = _after_gap(text, parts[-1].stop if parts else start + 1) + 1
-        if _after_gap(text, stop) < len(text):
-            return [("", _items(text, start, ""))], []  # JSON Lines under another name.
-        arrays = sorted((at, n) for n, at in members.items() if _starts_records(text, at.start))
-        if 2 * sum(at.stop - at.start for at, _ in arrays) > stop - start:
-            others = [n for n, at in members.items() if not _starts_records(text, at.start)]
-            return [(name, _items(text, at.start + 1, "]")) for at, name in arrays], others
-        if any(n.lower() in _PROSE_NAMES and text[at.start] == '"' for n, at in members.items()):
-            return [("", iter([_Span(start, stop)]))], []
-    elif start < len(text) and not text.startswith("[", start):
-        _skim(text, start)
-    raise NoRecordsError("it holds no array of objects, and no object with a text or title")
-
-
-def _after_gap(text: str, at: int) -> int:
-    gap = _GAP.match(text, at)
-    return gap.end() if gap else at
-
-
-def _starts_records(text: str, at: int) -> bool:
-    return text.startswith("[", at) and text.startswith("{", _after_gap(text, at + 1))
-
-
-def _items(text: str, at: int, closing: str) -> Generator[_Span, None, int]:
-    """Yield the values from `at` to the `closing` bracket, and return the position after that."""
-    while text[(at := _after_gap(text, at)) : at + 1] != closing:
-        yield (span := _Span(at, _skim(text, at)[1]))
-        at = span.stop
-    return at + 1
-
-
-def _arrays(text: str, at: int) -> Iterator[_Span]:
-    """The items of an array, and of any after it, as `cat` or a paged download leaves them."""
-    while text.startswith("[", at):
-        at = _after_gap(text, (yield from _items(text, at + 1, "]")))
-    if at < len(text):
-        raise json.JSONDecodeError("Extra data", text, at)
-
-
-def _row(text: str, line: int) -> RecordRow | RowProblem:
+def _row(text: str, line: int, key: str | None) -> RecordRow | RowProblem:
     if len(text) > RECORD_LIMIT:
         return RowProblem(TOO_LONG, line)
     fields: Any = parse_json(text)
     if isinstance(fields, dict) and fields:
-        return RecordRow(fields, line, line + text.count("\n"))
-    return RowProblem(f"expected an object with fields, not {text[:40]}", line)
+        return RecordRow(_with_key(fields, key), line, line + text.count("\n"))
+    return RowProblem(f"expected an object with fields, not {' '.join(text[:40].split())}", line)
+
+
+def _with_key(fields: dict[str, Any], key: str | None) -> dict[str, Any]:
+    """The key that a record is under is its id or, if it states another, the field `_key`."""
+    if key is None:
+        return fields
+    # A key may hold half of a surrogate pair, which cannot be stored.
+    key = key.encode(errors="replace").decode()
+    stated = [as_id(v) for n, v in fields.items() if n.lower() in ID_NAMES and v not in (None, "")]
+    if not stated:
+        return fields | {"id": key}
+    return fields if key in stated else {"_key": key} | fields

@@ -24,8 +24,9 @@ with needs_extra("office"):
 
 Rows = Iterator[RecordRow | RowProblem]
 
-_BESIDE_CELLS = re.compile(r"content\.xml|xl/(?:comments|drawings/)[^.]*\.xml")
+_BESIDE_CELLS = re.compile(r"(?:[^/]+/)?content\.xml|xl/(?:comments|drawings/)[^.]*\.xml")
 _NOT_READ = {
+    "charts": re.compile(rb"<(?:c|cx|chart):chart[ >]"),
     "comments": re.compile(rb"<(?:comment|office:annotation)[ >]"),
     "text boxes": re.compile(rb"<(?:a:t|draw:text-box|draw:custom-shape)[ >]"),
 }

@@ -53,6 +53,8 @@ class Outline(Struct, kw_only=True):
     paged: bool = False
     """Whether `numbers` are pages. No passage then crosses from one to the next."""
     title: str = ""
+    added_headings: int = 0
+    """How many of the last headings are the reader's own, such as "Notes". None is the title."""
     links: list[str] = field(default_factory=list)
     """Link targets as they were written."""
     fields: dict[str, Any] = field(default_factory=dict)

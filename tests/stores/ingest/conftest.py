@@ -2,6 +2,9 @@ import pytest
 
 from frameweave.stores import open_store
 from frameweave.stores.ingest import index_paths
+from tests.stores.backends.postgres.server import postgres_server, postgres_url
+
+__all__ = ["postgres_server", "postgres_url"]
 
 
 class Folder:
@@ -41,6 +44,11 @@ class Folder:
 
 
 @pytest.fixture
-async def folder(tmp_path):
-    async with open_store(":memory:") as store:
+def address():
+    return ":memory:"
+
+
+@pytest.fixture
+async def folder(tmp_path, address):
+    async with open_store(address) as store:
         yield Folder(tmp_path / "files", store)

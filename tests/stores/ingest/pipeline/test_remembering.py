@@ -15,6 +15,11 @@ FILES = {
 PRIVATE = "48213 layoffs"
 
 
+@pytest.fixture(params=["sqlite", "postgres"])
+def address(request):
+    return request.getfixturevalue("postgres_url") if request.param == "postgres" else ":memory:"
+
+
 @pytest.mark.parametrize("later", ["", "hr", "hr/staff.csv", ".."])
 async def test_exclusions_hold_however_the_files_are_reached(folder, later):
     first = await folder.index(FILES, exclude_fields="salary", exclude="/hr/drafts")

@@ -61,3 +61,5 @@ async def test_a_first_row_that_could_be_either_is_reported(folder):
 async def test_the_text_above_a_table_finds_its_first_row(folder):
     await folder.index({"a.csv": "Harbour dues\n\nid,fee\na,1\nb,2\n"})
     assert await folder.found("harbour") == ["a"]
+    first, second = (hit.text for hit in await folder.hits())
+    assert (first, second) == ("fee: 1\ncaption: Harbour dues", "fee: 2")

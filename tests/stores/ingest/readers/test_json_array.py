@@ -2,7 +2,6 @@ import json
 
 import pytest
 
-from frameweave.stores.ingest import index_paths
 from frameweave.stores.ingest.readers import json_array
 
 A, B = '{"id": "a", "text": "x ]"}', '{"id": "b",\n "text": "y"}'
@@ -15,10 +14,14 @@ A, B = '{"id": "a", "text": "x ]"}', '{"id": "b",\n "text": "y"}'
         f"\n[{A},\r\n{B},]".encode("utf-16"),
         f"[ // saved by hand\n{A}, /* next */\n{B}]",
         f'{{"data":\n[{A},\n{B}]}}',
+        f'{{"reply": {{"data": {{"rows":\n[{A},\n{B}]}}}}}}',
+        f'{{\n"a": {A},\n"b": {B}}}',
+        '{"pages": {\n"a": {"text": "x ]"},\n"b": {"id": null,\n"text": "y"}}}',
+        f"[[\n{A}],\n[{B}]]",
         f"\n{A}\n{B}\n",
         f"\n[{A}]\n[{B}]",
     ],
-    ids=range(6),
+    ids=range(10),
 )
 async def test_each_record_cites_its_lines(folder, content):
     report = await folder.index({"a.json": content})
@@ -35,9 +38,9 @@ async def test_fields_around_the_records_are_named(folder):
 async def test_one_object_is_a_record_if_it_has_prose(folder):
     settings = json.dumps({"name": "app", "scripts": {"build": "x" * 40}, "authors": [{"a": 1}]})
     report = await folder.index({"a.json": A, "package.json": settings, "c.json": "[1, 2]"})
-    assert (await folder.ids(), report.ignored) == (["a"], {"JSON without records": 2})
-    report = await index_paths(folder.store, folder.path / "package.json")
-    assert "no array of objects" in report.reasons[0].reason
+    assert (await folder.ids(), report.ignored) == (["a"], {})
+    assert [note.source for note in report.reasons] == ["c.json", "package.json"]
+    assert all("not mostly records" in note.reason for note in report.reasons)
 
 
 @pytest.mark.parametrize(
@@ -67,3 +70,45 @@ async def test_every_array_of_an_object_is_read_and_they_may_share_ids(folder):
     found = [(hit.doc_id, hit.path[1], hit.start_line) for hit in await folder.hits()]
     assert found == [("a", "posts", 1), ("a.json/users#a", "users", 2), ("b", "users", 3)]
     assert (report.reasons, report.warnings) == ((), ())
+
+
+PEOPLE = {"u1": {"name": "Ada", "orders": [{"item": "kettle"}]}, "u2": {"name": "Bo", "orders": []}}
+
+
+@pytest.mark.parametrize(
+    ("content", "ids"),
+    [
+        (PEOPLE, ["u1", "u2"]),
+        ({"title": "Export", "db": {"users": PEOPLE}}, ["u1", "u2"]),
+        ({"users": PEOPLE, "old": {"users": [{"id": "u1"}]}}, ["a.json/old.users#u1", "u1", "u2"]),
+        ({"en": {"rows": [{"id": "kettle"}]}, "fr": {"rows": [{"id": "pot"}]}}, ["kettle", "pot"]),
+        ({"u1": {"bought": {"item": "kettle"}}, "u2": {"bought": {"item": "pan"}}}, ["u1", "u2"]),
+        ({"only": {"text": "kettle"}}, ["only"]),
+        ({"kettle": {"ID": 1}, "pan": {"ID": 2}}, ["1", "2"]),
+        ({"id": "post", "body": "Hello", "about": {"users": PEOPLE}}, ["post"]),
+    ],
+    ids=range(8),
+)
+async def test_records_are_told_from_what_wraps_them_and_what_they_hold(folder, content, ids):
+    report = await folder.index({"a.json": json.dumps(content)})
+    assert (await folder.ids(), report.reasons) == (ids, ())
+    assert len(await folder.found("kettle")) == 1
+
+
+async def test_what_is_beside_nested_or_keyed_records_is_named(folder):
+    content = {"took": 3, "hits": {"total": 2, "by_id": PEOPLE | {"u3": None}}}
+    report = await folder.index({"a.json": json.dumps(content)})
+    assert report.warnings[0].reason == "only its records are read, and not took, hits.total"
+    assert report.reasons[0].reason == "expected an object with fields, not null"
+
+
+async def test_settings_lock_files_and_records_too_deep_are_named(folder):
+    files = {
+        "deep.json": '{"a":' * 9 + f"[{A}]" + "}" * 9,
+        "fits.json": '{"a":' * 8 + f"[{A}]" + "}" * 8,
+        "package-lock.json": json.dumps({"lockfileVersion": 3, "packages": PEOPLE}),
+        "settings.json": '{"editor": {"tabs": 4}, "files": {"eol": "lf"}}',
+    }
+    report = await folder.index(files)
+    assert [note.source for note in report.reasons] == sorted(files.keys() - {"fits.json"})
+    assert (await folder.ids(), "lock file" in report.reasons[1].reason) == (["a"], True)

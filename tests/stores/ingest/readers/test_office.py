@@ -43,7 +43,7 @@ def slides(*pairs):
 
 async def test_a_document_is_cited_by_its_headings(folder):
     assert await folder.passages("a.docx", HANDBOOK) == [
-        ((), None, None, "Staff handbook"),
+        ((), 1, 1, "Staff handbook"),
         (("Leave", "Sabbaticals"), None, None, "They last <six> months."),
         (("Pay",), None, None, "It comes monthly."),
     ]
@@ -234,6 +234,7 @@ async def test_without_the_extra_each_file_names_it(folder, monkeypatch):
     ("name", "make", "place"),
     [
         ("a.docx", lambda: HANDBOOK, "a.docx\n"),
+        ("a.docx", lambda: docx(paragraph("Pay"), paragraph("monthly")), "a.docx, paragraphs 1-2"),
         ("a.pptx", lambda: saved(slides(("A", "B"), ("Pay", "It is monthly."))), "a.pptx, slide 2"),
         ("a.xlsx", lambda: xlsx({"Pay": [*STOCK, [3, "monthly", 1]]}), "a.xlsx, sheet Pay, row 4"),
     ],
@@ -251,9 +252,14 @@ async def test_research_quotes_documents_and_slides(tmp_path):
     (tmp_path / "a.docx").write_bytes(HANDBOOK)
     (tmp_path / "b.pptx").write_bytes(saved(slides(("A", "B"), ("Pay", "It is monthly."))))
     request = {"id": "a", "tenant": "t", "mode": "source-location", "query": "monthly"}
-    request["documents"] = ["a.docx", "b.pptx"]
+    (tmp_path / "c.docx").write_bytes(docx(paragraph("Rent is monthly.")))
+    request["documents"] = ["a.docx", "b.pptx", "c.docx"]
     report = await Research(":memory:", folder=tmp_path).run(request)
-    assert list(map(place_of, report.evidence)) == ["a.docx", "b.pptx, slide 2"]
+    assert sorted(map(place_of, report.evidence)) == [
+        "a.docx",
+        "b.pptx, slide 2",
+        "c.docx, paragraph 1",
+    ]
 
 
 async def test_each_piece_of_a_long_table_has_its_header(folder):
@@ -302,8 +308,46 @@ async def test_headers_and_footers_are_read_once_and_without_page_numbers(folder
         paragraph("Body."), header1=header, header2=header, footer1=paragraph("Page 1 of 3")
     )
     await folder.index({"a.docx": data})
-    [hit] = await folder.hits()
-    assert (hit.title, hit.text.split()) == ("a", ["Body.", "Policy", "<HR-7>", "Draft"])
+    body, margins = await folder.hits()
+    assert (body.title, body.text, margins.text) == ("a", "Body.", "Policy <HR-7> Draft")
+    assert (body.start_line, margins.start_line) == (1, None)
     await folder.index({"a.docx": docx(paragraph("Pay", "H1"), paragraph("Body."), header1=header)})
     last = (await folder.hits())[-1]
     assert (last.title, last.path[-1]) == ("Pay", "Headers and footers")
+
+
+async def test_a_document_without_headings_is_cited_by_paragraph(folder):
+    def clause(number):
+        return paragraph(f"Clause{number}\n{'word ' * 70}", more=f"<w:r><w:br/></w:r>{run('end')}")
+
+    blank = paragraph("", more='<w:bookmarkStart w:id="1" w:name="here"/>')
+    rows = (
+        f"<w:tr><w:tc>{clause(n)}</w:tc><w:tc>{paragraph('x')}</w:tc></w:tr>" for n in range(9, 19)
+    )
+    noted = paragraph("Clause19", more='<w:r><w:footnoteReference w:id="1"/></w:r>')
+    body = *(clause(n) + blank for n in range(1, 9)), f"<w:tbl>{''.join(rows)}</w:tbl>", noted
+    data = docx(*body, footnotes=f'<w:footnote w:id="1">{paragraph("Net.")}</w:footnote>')
+    await folder.index({"lease.docx": data})
+    *hits, notes = await folder.hits()
+    cited = [n for hit in hits for n in range(hit.start_line, hit.end_line + 1)]
+    assert (len(hits) > 3, cited) == (True, list(range(1, 20)))
+    for hit in hits:
+        assert all(f"Clause{n}" in hit.text for n in range(hit.start_line, hit.end_line + 1))
+    assert (notes.title, notes.path[-1], notes.start_line) == ("lease", "Notes", None)
+
+
+async def test_a_workbook_s_charts_get_a_warning(folder):
+    def chart(book):
+        made = book.add_chart({"type": "pie"})
+        made.add_series({"values": "=S!$C$2:$C$3"})
+        return made
+
+    with ZipFile(io.BytesIO(ods(*STOCK))) as plain:
+        parts = {name: plain.read(name) for name in plain.namelist()}
+    files = {
+        "a.xlsx": xlsx({"S": STOCK}, lambda b: b.worksheets()[0].insert_chart("E2", chart(b))),
+        "b.xlsx": xlsx({"S": STOCK}, lambda b: b.add_chartsheet().set_chart(chart(b))),
+        "c.ods": zipped(parts | {"Object 1/content.xml": "<chart:chart ></chart:chart>"}),
+    }
+    warnings = (await folder.index(files)).warnings
+    assert [n.source for n in warnings if n.reason == "its charts are not read"] == list(files)
