@@ -16,7 +16,7 @@ _SUFFIXES = {
     "table": ".csv .tsv",
     "docx": ".docx .docm",
     "pptx": ".pptx .pptm",
-    "workbook": ".xlsx .xlsm .ods",
+    "workbook": ".xlsx .xlsm .xls .ods",
     "notebook": ".ipynb",
 }
 _BY_SUFFIX = {suffix: name for name, suffixes in _SUFFIXES.items() for suffix in suffixes.split()}
@@ -26,7 +26,8 @@ RECORD_FORMATS = ("jsonl", "json_array", "table", "workbook")
 """Formats in which each row is a document."""
 
 SUPPORTED = (
-    ".md, .rst, .html, .txt, .pdf, .docx, .pptx, .ipynb, .json, .jsonl, .csv, .tsv, .xlsx and .ods"
+    ".md, .rst, .html, .txt, .pdf, .docx, .pptx, .ipynb, .json, .jsonl, .csv, .tsv, "
+    ".xlsx, .xls and .ods"
 )
 
 _CODE_SUFFIXES = {

@@ -32,17 +32,32 @@ def open_package(data: bytes, kind: str, markup_limit: int = MARKUP_LIMIT) -> It
     if not data:
         raise InputError("it is empty")
     if data.startswith(_COMPOUND_FILE):
-        # Office wraps an encrypted file in the container that its old formats used.
-        locked = "EncryptedPackage".encode("utf-16-le") in data
-        raise InputError(_LOCKED if locked else "it is in the format of Office 2003: save it anew")
+        old = "it is in the format of Office 2003: save it anew"
+        raise InputError(old if is_old_format(data) else _LOCKED)
+    with naming_damage(f"it is damaged, or not {kind}"), ZipFile(io.BytesIO(data)) as package:
+        _check(package, markup_limit)
+        yield package
+
+
+def is_old_format(data: bytes) -> bool:
+    """Whether it is from Office 2003 or before. Newer files use that container when encrypted."""
+    return data.startswith(_COMPOUND_FILE) and "EncryptedPackage".encode("utf-16-le") not in data
+
+
+@contextmanager
+def naming_damage(reason: str) -> Iterator[None]:
+    """Turn a parser's failure into an `InputError` that starts with `reason`."""
     try:
-        with ZipFile(io.BytesIO(data)) as package:
-            _check(package, markup_limit)
-            yield package
+        yield
     except (InputError, MemoryError):
         raise
     except Exception as error:  # The parsers have no common base class.
-        raise InputError(f"it is damaged, or not {kind}: {reason_for(error)[:200]}") from error
+        raise InputError(f"{reason}: {reason_for(error)[:200]}") from error
+    except BaseException as error:
+        # A panic in Rust is no `Exception`, and its class cannot be imported.
+        if type(error).__name__ != "PanicException":
+            raise
+        raise InputError(reason) from error
 
 
 def _check(package: ZipFile, markup_limit: int) -> None:

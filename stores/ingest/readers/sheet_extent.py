@@ -34,6 +34,15 @@ def check_sheets(package: ZipFile) -> int:
     return unsaved
 
 
+def check_extent(height: int, width: int, earlier: int = 0) -> None:
+    """Raise `InputError` if a sheet, with `earlier` cells before it, passes `CELL_LIMIT`."""
+    if earlier + height * width > CELL_LIMIT:
+        raise InputError(
+            f"a sheet has values as far as row {height:,} and column {width:,}, "
+            f"past the limit of {CELL_LIMIT:,} cells: delete stray values, or save it as CSV"
+        )
+
+
 class _Extent:
     """Follows the position in the XML of either format, counting from 1."""
 
@@ -64,11 +73,7 @@ class _Extent:
 
     def _fill(self) -> None:
         self._height, self._width = max(self._height, self._row), max(self._width, self._column)
-        if self._earlier_sheets + self._height * self._width > CELL_LIMIT:
-            raise InputError(
-                f"a sheet has values as far as row {self._height:,} and column {self._width:,}, "
-                f"past the limit of {CELL_LIMIT:,} cells: delete stray values, or save it as CSV"
-            )
+        check_extent(self._height, self._width, self._earlier_sheets)
 
 
 def _column_number(letters: str) -> int:

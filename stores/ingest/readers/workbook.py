@@ -15,8 +15,8 @@ from frameweave.frames.errors import needs_extra
 from ..structure.rows import RecordRow, RowProblem
 from .grid import grid_rows
 from .header_row import Cells, count_known_names, find_header
-from .office import UNPACKED_LIMIT, open_package
-from .sheet_extent import check_sheets
+from .office import UNPACKED_LIMIT, is_old_format, naming_damage, open_package
+from .sheet_extent import check_extent, check_sheets
 from .table import SAMPLE_LINES
 
 with needs_extra("office"):
@@ -46,20 +46,28 @@ def sheets(stream: BinaryIO) -> Iterator[tuple[str, Rows]]:
     """
     if len(data := stream.read(UNPACKED_LIMIT + 1)) > UNPACKED_LIMIT:
         raise InputError(f"it is larger than {UNPACKED_LIMIT >> 20} MiB")
+    if is_old_format(data):
+        with naming_damage("it is damaged, has a password, or is not a workbook"):
+            yield from _sheets(io.BytesIO(data))
+        return
     with open_package(data, "a workbook", UNPACKED_LIMIT) as package:
         if unsaved := check_sheets(package):
             reason = f"no value was saved for {unsaved:,} of its formulas: open it and save it"
             yield "", iter([RowProblem(reason, 1, fatal=False)])
         if found := _left_out(package):
             yield "", iter([RowProblem(f"its {' and '.join(found)} are not read", 1, fatal=False)])
-        book = CalamineWorkbook.from_filelike(_with_mime_type(data, package))
-        for about in book.sheets_metadata:
-            if about.typ != SheetTypeEnum.WorkSheet:
-                continue
-            if about.visible == SheetVisibleEnum.Visible:
-                yield about.name, _rows(_cells(book.get_sheet_by_name(about.name)))
-            else:
-                yield about.name, iter([RowProblem("it is hidden, and so not read", 1, False)])
+        yield from _sheets(_with_mime_type(data, package))
+
+
+def _sheets(file: BinaryIO) -> Iterator[tuple[str, Rows]]:
+    book = CalamineWorkbook.from_filelike(file)
+    for about in book.sheets_metadata:
+        if about.typ != SheetTypeEnum.WorkSheet:
+            continue
+        if about.visible == SheetVisibleEnum.Visible:
+            yield about.name, _rows(_cells(book.get_sheet_by_name(about.name)))
+        else:
+            yield about.name, iter([RowProblem("it is hidden, and so not read", 1, False)])
 
 
 def _left_out(package: ZipFile) -> list[str]:
@@ -88,6 +96,7 @@ def _cells(sheet: Any) -> list[Cells]:
     if sheet.start is None:
         return []
     top, left = sheet.start
+    check_extent(top + sheet.height, left + sheet.width)  # An .xls file was not measured before.
     grid = sheet.to_python()
     # A cell that is merged downwards labels each row beside it.
     for (first, column), (last, right) in sheet.merged_cell_ranges or ():

@@ -3,6 +3,7 @@ import json
 import sys
 from datetime import date
 from itertools import chain
+from pathlib import Path
 from zipfile import ZipFile
 
 import pytest
@@ -208,7 +209,8 @@ async def test_a_file_that_cannot_be_read_says_why(folder, monkeypatch, suffix, 
     report = await folder.index({f"a.{suffix}": data, f"~$a.{suffix}": "owner", "b.txt": "Fine."})
     ((source, said),) = [(note.source, note.reason) for note in report.reasons]
     assert (source, report.added) == (f"a.{suffix}", 1)
-    assert reason in said
+    is_old_workbook = data == OLE and suffix in ("xlsx", "ods")
+    assert ("it is damaged" if is_old_workbook else reason) in said
 
 
 async def test_what_would_fill_the_memory_is_refused_unparsed(folder):
@@ -351,3 +353,28 @@ async def test_a_workbook_s_charts_get_a_warning(folder):
     }
     warnings = (await folder.index(files)).warnings
     assert [n.source for n in warnings if n.reason == "its charts are not read"] == list(files)
+
+
+XLS = (Path(__file__).parents[3] / "fixtures" / "stock.xls").read_bytes()
+"""Written by xlwt: `STOCK` from row 2, with one date, and a hidden sheet."""
+
+
+async def test_an_excel_2003_workbook_reads_alike(folder):
+    report = await folder.index({"a.xls": XLS})
+    assert [(hit.path[1:], hit.start_line, hit.metadata) for hit in await folder.hits()] == [
+        (("Stock", "Kettle"), 3, {"price": 25.5, "date": "2024-02-01"}),
+        (("Stock", "Toaster"), 4, {"price": 40}),
+    ]
+    assert [note.reason for note in report.warnings] == ["sheet Old: it is hidden, and so not read"]
+
+
+async def test_an_excel_2003_workbook_that_is_damaged_or_too_wide_is_named(folder, monkeypatch):
+    monkeypatch.setattr("frameweave.stores.ingest.readers.sheet_extent.CELL_LIMIT", 15)
+    # calamine panics at this one.
+    changed = XLS[:1581] + b"\x38" + XLS[1582:]
+    report = await folder.index(
+        {"a.xls": XLS[:2000], "b.xls": changed, "c.xls": XLS, "d.txt": "Fine."}
+    )
+    cut, panicked, wide = (note.reason for note in report.reasons)
+    assert (cut[:13], panicked[:13], report.added) == ("it is damaged", "it is damaged", 1)
+    assert "as far as row 4 and column 4" in wide
