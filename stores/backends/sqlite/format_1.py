@@ -42,6 +42,8 @@ def move_terms(db: Connection) -> None:
     segments.add(db, ((key, _analysed(titles, body)) for key, titles, body in rows))
     db.execute("DROP TABLE term_instances")
     db.execute("DROP TABLE terms")
+    # Slots have changed, and a reader in another process may remember some.
+    db.execute("UPDATE state SET version = version + 1")
 
 
 def _analysed(titles: str, body: str) -> Analysed:

@@ -1,6 +1,7 @@
 """Adds up the scores of a query's terms, and finds the best passages."""
 
 import threading
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -29,6 +30,19 @@ class Matches(NamedTuple):
     slots: Array
     points: Array
     terms: int
+
+    @classmethod
+    def of(cls, all_keys: Array, terms: Iterable[tuple[Array, Array]], postings: int) -> "Matches":
+        """Gather the slots and points of each term. There are `postings` slots in all."""
+        if 0 < postings <= len(all_keys):
+            slots, points = zip(*terms, strict=True)
+            return cls(all_keys, np.concatenate(slots), np.concatenate(points), len(slots))
+        # For a long query, a total for every passage takes less memory.
+        totals = np.zeros(len(all_keys) if postings else 0)
+        for term in terms:
+            np.add.at(totals, *term)
+        found = np.flatnonzero(totals > 0)
+        return cls(all_keys, found, totals.take(found), 1)
 
     def keys(self) -> Array:
         """Return the key for each of `slots`."""

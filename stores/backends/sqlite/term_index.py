@@ -49,6 +49,12 @@ class _Frequencies(NamedTuple):
     times: Array
     damped: Array
 
+    def points(self, weight: float) -> tuple[Array, Array]:
+        """Return the slots, and their scores times `SCALE` as whole numbers."""
+        scaled = self.times * ((K1 + 1) * SCALE * weight)
+        scaled /= self.damped
+        return self.slots, np.ceil(scaled, out=scaled)
+
 
 class TermIndex(ABC):
     """The terms of one commit. Each method takes a connection that is reading that commit."""
@@ -117,13 +123,8 @@ class SegmentIndex(TermIndex):
         found = self._frequencies(db, set(terms))
         holding = {term: len(each.slots) for term, each in found.items()}
         weights = query_weights(terms, holding, self._count)
-        slots, points = [np.empty(0, np.intp)], [np.empty(0)]
-        for term, weight in weights.items():
-            scaled = found[term].times * ((K1 + 1) * SCALE * weight)
-            scaled /= found[term].damped
-            slots.append(found[term].slots)
-            points.append(np.ceil(scaled, out=scaled))
-        return Matches(self.keys, np.concatenate(slots), np.concatenate(points), len(weights))
+        parts = (found[term].points(weight) for term, weight in weights.items())
+        return Matches.of(self.keys, parts, sum(holding.values()))
 
     def _frequencies(self, db: Connection, terms: set[str]) -> dict[str, _Frequencies]:
         """Most postings belong to a few common terms, which even new queries have in common."""
@@ -137,7 +138,7 @@ class SegmentIndex(TermIndex):
         return found
 
     def _damp(self, slots: Array, table: Array) -> _Frequencies:
-        """With `match`, these are PostgreSQL's operations in its order, so the scores are equal."""
+        """With `points`, these are PostgreSQL's operations in its order, so scores are equal."""
         times = table[:, IN_TITLES] * float(TITLE_REPEATS)
         times += table[:, IN_BODY]
         damped = times + K1 * (1 - B)
