@@ -122,7 +122,9 @@ def _source(passage: Answer | Alternative) -> str:
 
 def _lead(passage: Answer | Alternative) -> Text:
     # A row on its own is no table to a parser.
-    lead = passage.lead.strip("| ") if passage.lead.startswith("|") else passage.lead
+    lead = passage.lead
+    if lead.startswith("|"):
+        lead = " ".join(" ".join(line.strip("| ") for line in lead.splitlines()).split())
     return _flat(render(lead, _source(passage)))
 
 

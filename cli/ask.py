@@ -127,7 +127,7 @@ async def command(
                     if queries is None:
                         await _show(result, store, query.text, json)
                     else:
-                        _show_query_result(query, result)
+                        await _show_query_result(query, result, store)
             finally:
                 if scan:
                     out = sys.stderr if json or queries else sys.stdout
@@ -255,9 +255,9 @@ async def _show(result: ToolResult, store: Store, question: str, json: bool) -> 
     answer: Answer = result.unwrap()
     if answer.status == "found" and answer.reason:
         warn(f"no answer was written: {answer.reason}")
-    meant = await store.suggest(question) if answer.confidence < SURE else None
+    meant = await _meant(answer, store, question)
     if json:
-        print_json(_answer_fields(answer) | ({"did_you_mean": meant} if meant else {}))
+        print_json(_answer_fields(answer, meant))
         return
     from ._answer import show
 
@@ -267,18 +267,23 @@ async def _show(result: ToolResult, store: Store, question: str, json: bool) -> 
         warn(f"did you mean: {meant}")
 
 
-def _show_query_result(query: Query, result: ToolResult) -> None:
+async def _show_query_result(query: Query, result: ToolResult, store: Store) -> None:
     if result.error is None:
         answer: Answer = result.unwrap()
         if answer.status == "found" and answer.reason:
             warn(f"query {query.id}: no answer was written: {answer.reason}")
-        print_json({"query_id": query.id, **_answer_fields(answer)})
+        meant = await _meant(answer, store, query.text)
+        print_json({"query_id": query.id, **_answer_fields(answer, meant)})
     else:
         warn(f"query {query.id}: {result.error.message}")
         print_json({"query_id": query.id, "status": "error", "error": result.error})
 
 
-def _answer_fields(answer: Answer) -> dict[str, object]:
+async def _meant(answer: Answer, store: Store, question: str) -> str | None:
+    return await store.suggest(question) if answer.confidence < SURE else None
+
+
+def _answer_fields(answer: Answer, meant: str | None) -> dict[str, object]:
     fields = {
         "status": answer.status,
         **_passage_fields(answer),
@@ -289,6 +294,8 @@ def _answer_fields(answer: Answer) -> dict[str, object]:
             {"text": said.text, "quote": said.quote, "citations": _citations(said.citations)}
             for said in answer.statements
         ]
+    if meant:
+        fields["did_you_mean"] = meant
     return fields
 
 

@@ -24,7 +24,15 @@ _MARKUP = re.compile(
         | \.\.[ ]_.* | \.\.[ ][\w:-]+::(?:[ ]\S+)? | (?:!!!|:::).* | [-=+|: ]{3,}
     )[ \t]*$"""
 )
-_INDENTED_CODE = re.compile(r"(?m)(?<=::\n)(?:[ \t]*\n)*(?:[ \t]{2,}\S.*(?:\n\s*\n|\n|\Z))+")
+# In reStructuredText: after a code directive, or after "::" on a line that is no directive.
+_INDENTED_CODE = re.compile(
+    r"""(?mx) (?: ^[ \t]*+\.\.[ ](?:code|code-block|sourcecode)::.* | ^(?![ \t]*+\.\.[ ]).*:: )\n
+    ( (?:[ \t]*+\n)*+ (?:[ \t]{2,}+\S.*(?:\n\s*\n|\n|\Z))+ )"""
+)
+# One line of code that a sentence announces with a colon.
+_ANNOUNCED_CODE = re.compile(r"(?<=:)\s*\n(`{3,}+|~{3,}+)[^\n]*\n[^\n]+\n\1(?=\s|\Z)")
+# In a grid table, a row goes on in the lines whose first cell is empty.
+_REST_OF_ROW = re.compile(r"(?<=\|)(?:\n[ \t]*+\| ++\|.*)+(?=\n[ \t]*\+[-=])")
 _SAME_PARAGRAPH = re.compile(r"[ \t]*(?:\n[ \t>]*)?")
 _ROW_OR_ITEM = re.compile(r"[-*+] |\d{1,3}[.)] |[|{]")
 
@@ -41,14 +49,18 @@ def lead_of(text: str, candidate: Candidate) -> str:
         found = set(terms(text[slice(*span)], candidate.language))
         return sum(weight for term, weight in weights.items() if term in found)
 
-    scored = [(score(span), span) for span in prose]
-    scored += [(CODE_WEIGHT * score(span), span) for span in code]
-    best = max(scored, key=lambda pair: pair[0], default=(0, (0, len(text))))[1]
+    scored = [(score(span), not _ROW_OR_ITEM.match(text, span[0]), span) for span in prose]
+    scored += [(CODE_WEIGHT * score(span), False, span) for span in code]
+    # Of equals, a sentence says more than an item such as "- Default: 10".
+    best = max(scored, key=lambda each: each[:2], default=(0, False, (0, len(text))))[2]
     start, end = best
     for next_start, next_end in prose[prose.index(best) + 1 :][:1] if best in prose else ():
         follows = _SAME_PARAGRAPH.fullmatch(text, end, next_start)
         if follows and next_end - start <= LEAD_LIMIT and not _ROW_OR_ITEM.match(text, next_start):
             end = next_end
+    rest = _ANNOUNCED_CODE.match(text, end) or _REST_OF_ROW.match(text, end)
+    if rest and rest.end() - start <= LEAD_LIMIT:
+        end = rest.end()
     return _shortened(text[start:end], candidate)
 
 
@@ -78,7 +90,12 @@ def _spans(text: str) -> tuple[list[tuple[int, int]], list[tuple[int, int]]]:
         code.extend(line.span() for line in lines)
         return blank(match)
 
-    rest = _MARKUP.sub(blank, _INDENTED_CODE.sub(set_aside, _FENCED.sub(set_aside, text)))
+    def set_aside_indented(match: re.Match[str]) -> str:
+        opening = match.start(1) - match.start()
+        return match[0][:opening] + set_aside(match)[opening:]
+
+    rest = _INDENTED_CODE.sub(set_aside_indented, _FENCED.sub(set_aside, text))
+    rest = _MARKUP.sub(blank, rest)
     prose, end = [], 0
     for sentence in sentences(rest):
         start = rest.index(sentence, end)

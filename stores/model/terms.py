@@ -190,8 +190,18 @@ def word_terms(word: str, languages: Sequence[str]) -> list[str]:
 
 def part_terms(query: str, languages: Sequence[str] = (ENGLISH,)) -> list[str]:
     """Return the distinct terms of the parts of the query's camelCase names, without stop words."""
-    parts = (part for part in _parts(query) if part not in _STOP_WORDS)
+    parts = (part for parts in camel_case_names(query).values() for part in parts)
     return list(dict.fromkeys(term for part in parts for term in word_terms(part, languages)))
+
+
+def camel_case_names(query: str) -> dict[str, list[str]]:
+    """Return each camelCase name, as `query_words` has it, with its parts but for stop words."""
+    names = ((name, _parts(name)) for name in _CASED_WORD.findall(query))
+    return {
+        _fold(name)[:MAX_TERM_LENGTH]: telling
+        for name, parts in names
+        if (telling := [part for part in parts if part not in _STOP_WORDS])
+    }
 
 
 def plain_words(text: str) -> list[str]:

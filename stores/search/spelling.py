@@ -6,7 +6,6 @@ a word that was read in a passage in scope.
 
 import asyncio
 import re
-import string
 from collections import Counter
 from collections.abc import Iterable
 
@@ -16,7 +15,7 @@ from ..backends.protocol import Snapshot, VocabularyReader
 from ..backends.where import Terms, all_of
 from ..filters import TextFilter
 from ..model.results import Hit
-from ..model.terms import language_of, plain_words, query_words, tag_of, term_of
+from ..model.terms import camel_case_names, language_of, plain_words, query_words, tag_of, term_of
 from .resolver import Resolver
 
 CHECKED_WORDS = 32
@@ -27,6 +26,18 @@ LONG_WORD = 7
 TERMS_TRIED = 8
 PASSAGES_READ = 16
 
+# Latin, Greek, Cyrillic, Armenian, Hebrew and Arabic, as terms have them: in lower case.
+_ALPHABETS = [
+    "".join(map(chr, range(ord(first), ord(last) + 1)))
+    for first, last in (
+        "az",
+        "\u03b1\u03c9",
+        "\u0430\u045f",
+        "\u0561\u0586",
+        "\u05d0\u05ea",
+        "\u0621\u064a",
+    )
+]
 _WORD = re.compile(r"\b[^\W\d_]+\b")
 
 
@@ -64,7 +75,8 @@ def _slips(word: str) -> int:
 
 def _prefixes(word: str) -> set[str]:
     """How the word starts, also if its first letter is a slip: extra, swapped, wrong or missing."""
-    others = {letter + rest for letter in string.ascii_lowercase for rest in (word[1:3], word[:2])}
+    letters = next((each for each in _ALPHABETS if word[1] in each), "")
+    others = {letter + rest for letter in letters for rest in (word[1:3], word[:2])}
     return {word[0], word[1:3], word[1] + word[0], *others}
 
 
@@ -83,10 +95,15 @@ def _near_terms(word: str, vocabulary: Iterable[str]) -> list[str]:
     return [term for *_, term in sorted(near)]
 
 
+def _cased(word: str) -> str:
+    """A camelCase name keeps its capitals, which tell its parts. Other words lose them."""
+    return word if camel_case_names(word) else word.lower()
+
+
 def _nearest_word(word: str, hits: Iterable[Hit]) -> str | None:
     """Of equally near words, the one in the most passages."""
     texts = ("\n".join((hit.title, *hit.path, hit.text)) for hit in hits)
-    passages = Counter(found for text in texts for found in set(_WORD.findall(text.lower())))
+    passages = Counter(found for text in texts for found in set(map(_cased, _WORD.findall(text))))
     near = [
         (apart, -count, found)
         for found, count in passages.items()

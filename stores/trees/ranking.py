@@ -7,22 +7,32 @@ appear, and lose for only listing or logging them. Every statistic comes from th
 
 import asyncio
 import heapq
+import re
 from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import NamedTuple
 
 from frameweave.frames.trees import QueryTerm
 
 from ..backends.protocol import Posting, Snapshot, Totals, read_ancestors
 from ..backends.rows import embedding_text
-from ..backends.where import Keys, Where
+from ..backends.where import AnyOf, Keys, Terms, Where, all_of
 from ..model.bm25 import term_score, term_weight
 from ..model.languages import ENGLISH
 from ..model.results import Hit
-from ..model.terms import language_of, query_words, term_of, word_terms
+from ..model.terms import (
+    MAX_QUERY_LENGTH,
+    camel_case_names,
+    language_of,
+    query_terms,
+    query_words,
+    term_of,
+    word_terms,
+)
 from ..model.vectors import Vector
-from ..search.literals import Literal, find_literals
+from ..search.literals import MAX_LITERALS, Literal, find_literals
 from .listings import asks_for_log, score_share
 from .rerank import FILLER_TERMS, SENTENCE_WEIGHT, PassageText, Reranker, in_language
 
@@ -96,6 +106,8 @@ async def rank_tree(
     `totals` must be those of `tree`. Raises `InputError` if the query is too long.
     """
     scorer = _Scorer(totals)
+    asked = query
+    query = await _with_unknown_names_split(snapshot, tree, asked, languages)
     terms = await _score_words(snapshot, tree, scorer, query, languages)
     matches = await asyncio.to_thread(scorer.best)
     # What is a stop word in the best passage's language says nothing of the question's weight.
@@ -115,10 +127,11 @@ async def rank_tree(
         matches = await _blend(snapshot, tree, meaning.vector, matches, reference_score)
         leaders = await reader.leaders(matches, RERANKED_PASSAGES)
     reader.demote_listings(matches, len(leaders))
-    if literals := find_literals(query):
-        await asyncio.to_thread(reader.put_first, matches, len(leaders), literals)
+    if literals := find_literals(asked):
+        await reader.put_first(matches, len(leaders), literals)
     if meaning is not None and meaning.match_tokens is not None:
         best = matches[:TOKEN_MATCHED_PASSAGES]
+        await reader.load(best)
         found = await meaning.match_tokens(list(map(reader.embedded_text, best)))
         for match, share in zip(best, found, strict=True):
             match.score += TOKEN_WEIGHT * max(share, 0.0) * reader.shares[match.key]
@@ -127,6 +140,24 @@ async def rank_tree(
     parents = await read_ancestors(snapshot, {match.key for match in matches})
     await asyncio.to_thread(_propagate_up, ranking, matches, parents)
     return ranking
+
+
+async def _with_unknown_names_split(
+    snapshot: Snapshot, tree: Where, query: str, languages: Sequence[str]
+) -> str:
+    """Replace each camelCase name that the tree lacks by its parts, if one passage has them all.
+
+    So `getUserProfile` finds `get_user_profile`, but YouTube does not find a tube.
+    """
+
+    async def in_one_passage(words: Sequence[str]) -> bool:
+        forms = {Terms(tuple(term_of(word, code) for word in words)) for code in languages}
+        return bool(await snapshot.select(all_of(tree, AnyOf(tuple(forms))), 1))
+
+    for name, parts in list(camel_case_names(query).items())[:MAX_LITERALS]:
+        if len(parts) > 1 and not await in_one_passage([name]) and await in_one_passage(parts):
+            query = re.sub(rf"(?i)(?<![^\W_]){name}(?![^\W_])", " ".join(parts), query)
+    return query[:MAX_QUERY_LENGTH]
 
 
 async def _score_words(
@@ -209,13 +240,17 @@ class _LeaderReader:
         while explaining < wanted and count < min(len(matches), MOST_READ):
             # A long changelog must not take a query for every few passages.
             batch = matches[count : count + max(wanted - explaining, count // 2)]
-            hits = await self._snapshot.hits({match.key for match in batch} - self._hits.keys())
-            await asyncio.to_thread(self._add, hits)
+            await self.load(batch)
             for match in batch:
                 if explaining < wanted:
                     count += 1
                     explaining += self.shares[match.key] == 1
         return matches[:count]
+
+    async def load(self, matches: Sequence[Match]) -> None:
+        """Read those of the passages that have not been read."""
+        hits = await self._snapshot.hits({match.key for match in matches} - self._hits.keys())
+        await asyncio.to_thread(self._add, hits)
 
     def _add(self, hits: Mapping[int, Hit]) -> None:
         self._hits |= hits
@@ -240,14 +275,30 @@ class _LeaderReader:
             match.score *= self.shares[match.key] if place < leaders else least
         matches[:leaders] = sorted(matches[:leaders], key=_best_first)
 
-    def put_first(self, matches: list[Match], leaders: int, literals: Sequence[Literal]) -> None:
-        """As in a search, a passage with an exact identifier or quoted phrase beats all without."""
+    async def put_first(
+        self, matches: list[Match], leaders: int, literals: Sequence[Literal]
+    ) -> None:
+        """As in a search, a passage with an exact identifier or quoted phrase beats all without.
+
+        Beyond the leaders, it is looked for in the best of the matches that have its words.
+        """
+        needs = [set(query_terms(text)) for literal in literals for text in literal.spellings]
+        likely = (
+            match
+            for match in matches[leaders:]
+            if any(need.issubset(map(term_of, match.matched)) for need in needs)
+        )
+        read = [*matches[:leaders], *islice(likely, MOST_READ)]
+        await self.load(read)
+        await asyncio.to_thread(self._reward, read, literals)
+        matches.sort(key=_best_first)
+
+    def _reward(self, matches: list[Match], literals: Sequence[Literal]) -> None:
         best = matches[0].score if matches else 0.0
-        for match in matches[:leaders]:
+        for match in matches:
             hit = self._hits[match.key]
             text = "\n\n".join((*hit.path, hit.text))
             match.score += best * sum(bool(literal.is_in(text)) for literal in literals)
-        matches[:leaders] = sorted(matches[:leaders], key=_best_first)
 
 
 def _add_bonuses(

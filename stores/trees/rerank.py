@@ -61,8 +61,8 @@ def in_language(words: Iterable[QueryTerm], query: str, language: str) -> list[Q
     """Return those of a query's `words` that are not stop words in `language`."""
     if language == ENGLISH:
         return list(words)
-    kept = set(query_words(query, language))
-    return [word for word in words if word.word in kept]
+    stop_words = set(query_words(query)).difference(query_words(query, language))
+    return [word for word in words if word.word not in stop_words]
 
 
 class Reranker:

@@ -77,10 +77,24 @@ def test_a_terminal_gets_the_questions_words_highlighted(ask, monkeypatch):
         ("a_md", '<Figure of="valve leak">\n\nA valve can leak.', "A valve can leak."),
         ("a_md", "| a | b |\n|---|---|\n| valve | leak |\n| tap | drip |", "| valve | leak |"),
         ("a_rst", "Try::\n\n    valve.leak()\n\nNo valve will leak.", "No valve will leak."),
+        ("a_rst", ".. code-block:: sh\n\n    valve leak\n\nNo valve will leak.",
+         "No valve will leak."),
+        ("a_rst", "Mind each valve.\n\n.. warning::\n\n    A valve may\n    leak.",
+         "A valve may\n    leak."),
+        ("a_rst", "+--+--+\n| valve | may leak, |\n|  | or stick |\n+--+--+\n| tap | drips |",
+         "| valve | may leak, |\n|  | or stick |"),
+        ("a_md", "Stop a valve leak with:\n\n```sh\nfix --all\n```\n\nThen rest.",
+         "Stop a valve leak with:\n\n```sh\nfix --all\n```"),
+        ("a_md", "# Valve leak\n\n- Default: 10\n\nHow much may drip.", "How much may drip."),
     ],
 )  # fmt: skip
 def test_the_lead_is_the_prose_that_answers(ask, name, text, lead):
     assert ask("valve leak", "--json", **{name: text})["lead"] == lead
+
+
+def test_a_lead_shows_the_command_that_it_announces(ask):
+    text = "Stop a leak with:\n\n```sh\nfix --all\n```\n\nThen rest."
+    assert ask("leak", a_md=text).startswith("Stop a leak with: fix --all\n")
 
 
 def test_the_lead_of_an_endless_sentence_is_cut_around_the_match(ask):

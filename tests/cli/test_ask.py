@@ -282,3 +282,10 @@ def test_the_extensions_that_were_passed_over_are_listed(ask, folder):
 def test_a_misspelt_word_gets_a_suggestion(ask, folder):
     assert "did you mean: vinegar" in ask(folder, "vinnegar").err
     assert json.loads(ask(folder, "vinnegar", "--json").out)["did_you_mean"] == "vinegar"
+
+
+def test_each_of_many_questions_gets_its_suggestion(ask, folder, tmp_path):
+    queries = tmp_path / "asked.jsonl"
+    queries.write_text('{"_id": "1", "text": "vinnegar"}\n{"_id": "2", "text": "vinegar"}\n')
+    lines = ask(folder, "--queries", str(queries)).out.splitlines()
+    assert [json.loads(line).get("did_you_mean") for line in lines] == ["vinegar", None]

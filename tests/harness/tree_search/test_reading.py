@@ -149,3 +149,22 @@ async def test_an_embedder_that_matches_tokens_decides_among_the_best():
         async with open_store(":memory:", embedder=embedder) as store:
             await store.put(Document(f"{n}", (Passage(text),)) for n, text in enumerate(texts))
             assert (await TreeSearch(store).ask("tap")).text == expected
+
+
+@pytest.mark.parametrize("text", ["Call get_user_profile first.", "It gets the user's profile."])
+async def test_a_name_that_the_documents_lack_is_asked_by_its_parts(text):
+    answer = await ask("what is getUserProfile?", ("One", "A user logs in."), ("Two", text))
+    assert answer.text == text
+
+
+async def test_a_name_is_not_split_if_it_is_there_or_its_parts_are_not():
+    sections = [("User profile", "Get a user profile."), ("Two", "Call getUserProfile on a tube.")]
+    assert (await ask("getUserProfile", *sections)).path[-1] == "Two"
+    for name in ("YouTube", "getUserAvatar"):
+        assert (await ask(name, *sections)).status == "no_evidence"
+
+
+async def test_an_exact_version_is_found_behind_many_that_have_its_numbers():
+    others = [("Pump", f"Pump 2.11.3 and pump 3.2.11 fit, size {n + 20}.") for n in range(150)]
+    exact = ("Notes", "Of all the many models that were ever sold here, a pump 3.11.2 fits best.")
+    assert (await ask("pump 3.11.2", *others, exact)).path[-1] == "Notes"

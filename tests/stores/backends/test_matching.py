@@ -120,6 +120,11 @@ async def test_a_word_that_is_missing_gets_the_nearest_that_is_there(store):
         await store.suggest(None)
 
 
+async def test_a_suggested_name_keeps_its_capitals(store):
+    await store.put([note("limits", "Raise bodyLimit for Uploads.")])
+    assert await store.suggest("bodyLimt uplaods") == "bodyLimit uploads"
+
+
 async def test_a_suggestion_tells_nothing_of_what_is_out_of_scope(store):
     await store.put(
         [
