@@ -2,9 +2,11 @@
 
 import math
 from collections import Counter
+from collections.abc import Sequence
 
 from frameweave.frames import QueryTerm, UsageError
-from frameweave.stores.model.terms import query_terms, query_words, term_of, terms
+from frameweave.stores.model.japanese import SHORTEST_PART, loanwords, share_held
+from frameweave.stores.model.terms import plain_words, query_terms, query_words, term_of, terms
 from frameweave.stores.trees.rerank import FILLER_TERMS, FILLER_WEIGHT, in_language, split_sentences
 
 from .values import Candidate, Fork, titles
@@ -90,7 +92,7 @@ def _word_support(candidate: Candidate) -> float:
     size = candidate.passages or 0
     words = candidate.terms or [QueryTerm(word, 1, 0) for word in {*query_words(candidate.query)}]
     language = candidate.language
-    words = in_language(words, candidate.query, language)
+    words, loaned = _with_whole_loanwords(in_language(words, candidate.query, language), candidate)
     in_text = Counter(terms(candidate.leaf.text, language))
     evidence = candidate.leaf.evidence
     if evidence is None:
@@ -111,12 +113,33 @@ def _word_support(candidate: Candidate) -> float:
             weight *= FILLER_WEIGHT
         else:
             subjects += 1
-        if term in in_titles or term in topics or in_text[term] > 1:
+        penalty = weight * (KNOWN_WORD if word.passages else unknown_word)
+        if (share := loaned.get(word.word)) is not None:
+            parts = max(1, len(word.word) / SHORTEST_PART)  # A compound counts as its words do.
+            matched += parts * weight * share
+            missing += parts * penalty * (1 - share)
+        elif term in in_titles or term in topics or in_text[term] > 1:
             matched += weight
         elif in_text[term]:
             matched += weight * PASSING_MENTION
         else:
-            missing += weight * (KNOWN_WORD if word.passages else unknown_word)
+            missing += penalty
     # No passage has every word of a long question, so length alone must not count against it.
     missing *= SHORT_QUESTION / max(subjects, SHORT_QUESTION)
     return matched / (matched + missing) if matched else 0.0
+
+
+def _with_whole_loanwords(
+    words: Sequence[QueryTerm], candidate: Candidate
+) -> tuple[list[QueryTerm], dict[str, float]]:
+    """Put each katakana word in the place of its pairs, and say how much of it the passage has.
+
+    There are few katakana, so any text has some pairs of any word. A word is as rare as its rarest.
+    """
+    text = "\n".join((*titles(candidate.path), candidate.leaf.text))
+    pairs = {loanword: set(plain_words(loanword)) for loanword in loanwords(candidate.query)}
+    kept = [word for word in words if not any(word.word in own for own in pairs.values())]
+    for loanword, own in pairs.items():
+        passages = min((word.passages for word in words if word.word in own), default=0)
+        kept.append(QueryTerm(loanword, 1, passages))
+    return kept, {loanword: share_held(loanword, text) for loanword in pairs}

@@ -1,6 +1,7 @@
-"""Japanese stop words. They are joined to other words, so they are cut out by their script."""
+"""Japanese stop words and loanwords. They are joined to other words, so their script tells them."""
 
 import re
+import unicodedata
 
 _HIRAGANA = re.compile("[\u3041-\u309f]+")
 _PARTICLE = "から|まで|より|について|として|には|では|とは|[のはがをにでともへや]"
@@ -11,13 +12,31 @@ _FUNCTION = f"""{_PARTICLE}|です|でした|でしょう|ます|ました|ま�
 _LEADING = re.compile(f"(?!です|でし|でき)(?:{_PARTICLE})")
 _ONLY_FUNCTION = re.compile(rf"(?:{_FUNCTION})", re.VERBOSE)
 _LONGEST_FUNCTION = 4
+_PLEASE_TELL = re.compile("教えて|知りたい")
+_KATAKANA = re.compile("[\u30a1-\u30fa\u30fc]{3,}")
+SHORTEST_PART = 4
+"""Three katakana are often shared by chance, as ポート is by パスポート and サポート."""
+
+
+def loanwords(query: str) -> list[str]:
+    """Return the distinct katakana words that are longer than one pair of characters."""
+    return list(dict.fromkeys(_KATAKANA.findall(unicodedata.normalize("NFKC", query))))
+
+
+def share_held(loanword: str, text: str) -> float:
+    """Return how much of a loanword, which may be a compound, the text has: from 0 to 1."""
+    # A long vowel at the end may be left out, as in サーバ.
+    word, text = loanword.removesuffix("\u30fc"), unicodedata.normalize("NFKC", text)
+    size = min(SHORTEST_PART, len(word))
+    starts = (at for at in range(len(word) - size + 1) if word[at : at + size] in text)
+    return len({at + step for at in starts for step in range(size)}) / len(word)
 
 
 def without_function_words(query: str) -> str:
     """Replace particles, verb endings and question words with spaces. Other text is unchanged."""
     if not _HIRAGANA.search(query):
         return query
-    return _HIRAGANA.sub(_content, query).replace("何", " ")
+    return _HIRAGANA.sub(_content, _PLEASE_TELL.sub(" ", query)).replace("何", " ")
 
 
 def _content(run: re.Match[str]) -> str:

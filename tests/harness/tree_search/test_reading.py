@@ -168,3 +168,18 @@ async def test_an_exact_version_is_found_behind_many_that_have_its_numbers():
     others = [("Pump", f"Pump 2.11.3 and pump 3.2.11 fit, size {n + 20}.") for n in range(150)]
     exact = ("Notes", "Of all the many models that were ever sold here, a pump 3.11.2 fits best.")
     assert (await ask("pump 3.11.2", *others, exact)).path[-1] == "Notes"
+
+
+@pytest.mark.parametrize(
+    ("question", "status"),
+    [
+        ("サーバーのサポートについて教えてください", "found"),
+        ("ｻｰﾊﾞｰとは", "found"),
+        ("ストレージサーバとは", "found"),
+        ("パスポートとは", "no_evidence"),
+        ("トレーナーとは", "no_evidence"),
+    ],
+)
+async def test_a_katakana_word_is_not_found_by_pairs_of_its_letters(question, status):
+    text = "サーバのサポートには、パスとストレージのオーナーが必要です。"
+    assert (await ask(question, ("案内", text))).status == status
