@@ -48,8 +48,8 @@ async def test_other_forms_of_a_word_match_with_or_without_accents(store):
     assert await found(store, filter='heading("Antrag")') == ["de"]
     assert await found(store, '"von der"') == ["de"]
     assert await store.suggest("Abteilnug") == "abteilung"
-    for slip in ("ежегоднго", "жегодного", "ижегодного"):
-        assert (await store.suggest(slip) or "").startswith("ежегодн"), slip
+    for slip in ("ежегондый", "жегодный", "ижегодный"):
+        assert await store.suggest(slip) == "ежегодный", slip
 
 
 async def test_one_languages_rules_do_not_touch_another(store):
