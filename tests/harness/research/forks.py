@@ -46,7 +46,7 @@ class Forks:
         self._server.communicate()
 
     def start(self, arguments, *, log, kill_at=None):
-        """Start one and return its pid. What it sends to a server carries the name of `log`."""
+        """Start one and return its pid. Its API key is the name of `log`."""
         return self._ask({"arguments": [*map(str, arguments)], "log": str(log), "at": kill_at})
 
     def wait(self, pid):
@@ -61,8 +61,6 @@ class Forks:
 def _watch(log, kill_at):
     from frameweave.harness.research import SqlTarget
     from frameweave.stores import Memory
-    from frameweave.tools.web.pages import reader
-    from frameweave.tools.web.providers import http
 
     numbers = count(1)
     write_once, replace, search = Memory.write_once, os.replace, SqlTarget.search
@@ -89,7 +87,6 @@ def _watch(log, kill_at):
 
     Memory.write_once, os.replace, SqlTarget.search = counted_write, counted_replace, logged_search
     # A killed process's request may reach a server late, and must not count against the next one.
-    reader.default_user_agent = http.default_user_agent = lambda: Path(log).name
     os.environ["OPENAI_API_KEY"] = Path(log).name
 
 

@@ -15,6 +15,7 @@ import pytest
 from frameweave.harness.research import verify_report
 from frameweave.stores import open_store
 from frameweave.tools.web import WebHit
+from frameweave.tools.web.common.bodies import default_user_agent
 
 from .forks import Forks
 from .parts import SQL, ChatServer, asking, files_in, honest, make_articles
@@ -84,7 +85,8 @@ class World:
 
     def start(self, *more, kill_at=None):
         log = self.root / f"run{next(self._names)}"
-        return self.forks.start([*self.arguments, *more], log=log, kill_at=kill_at), log
+        arguments = [*self.arguments, "--contact", log.name, *more]
+        return self.forks.start(arguments, log=log, kill_at=kill_at), log
 
     def finish(self, *more, status=0):
         pid, log = self.start(*more)
@@ -98,10 +100,11 @@ class World:
         def own(server, header, value):
             return [request for request in server.requests if request.headers[header] == value]
 
+        agent = default_user_agent(log.name)
         calls = own(self.chat, "Authorization", f"Bearer {log.name}")
         asked = ["queries" if b"vocabulary" in call.body else "report" for call in calls]
-        pages = [self.site.url + page.path for page in own(self.site, "User-Agent", log.name)]
-        searches = len(own(self.engine, "User-Agent", log.name))
+        pages = [self.site.url + page.path for page in own(self.site, "User-Agent", agent)]
+        searches = len(own(self.engine, "User-Agent", agent))
         return asked, pages, len(pages) + searches + log.read_text().count("#target search")
 
     async def committed(self):
