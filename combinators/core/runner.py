@@ -108,7 +108,16 @@ class RunningGraph(Generic[T]):
     once, and one of the user's own may then be waiting to close this.
     """
 
-    __slots__ = ("_grace", "_graph", "_name", "_observer", "_outlets", "_present", "_tasks")
+    __slots__ = (
+        "_grace",
+        "_graph",
+        "_name",
+        "_observer",
+        "_outlets",
+        "_outputs",
+        "_present",
+        "_tasks",
+    )
 
     def __init__(
         self,
@@ -124,15 +133,16 @@ class RunningGraph(Generic[T]):
         graph = self._graph = Graph(self._outlets, self._name)
         graph.prepare()
         tasks = self._tasks = Tasks(self._grace)
-        outputs: list[Output[Any]] = []
+        # A scan socket refers to an output only weakly, and must see it while the block lasts.
+        self._outputs: list[Output[Any]] = []
         for node, buffer in graph.readers:
-            outputs.append(Output(node, buffer, graph, tasks))
+            self._outputs.append(Output(node, buffer, graph, tasks))
         self._observer = GRAPH_OBSERVER.get()
         if self._observer is not None:
             self._observer.graph_began(graph)
         for worker in graph.workers:
             worker.start(tasks)
-        return self._present(iter(outputs))
+        return self._present(iter(self._outputs))
 
     async def __aexit__(self, *_: object) -> None:
         if self._observer is not None:
