@@ -21,6 +21,7 @@ from statistics import median
 from frameweave.stores import open_store
 
 from .host import Host, require
+from .parts import PlantedError
 
 SAMPLES = 20
 GROWTH = 0.05
@@ -34,7 +35,9 @@ class Complaints(logging.Handler):
         self.seen = []
 
     def emit(self, record):
-        self.seen.append(self.format(record))
+        # A handler's crash is logged, and the soak plants some.
+        if not (record.exc_info and isinstance(record.exc_info[1], PlantedError)):
+            self.seen.append(self.format(record))
 
 
 def memory():

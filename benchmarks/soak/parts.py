@@ -13,6 +13,10 @@ WORDS = ["tide", "orbit", "glacier", "pollen", "signal", "harbour", "lantern", "
 STALL = 0.3
 
 
+class PlantedError(ConnectionError):
+    """A failure that the soak causes on purpose."""
+
+
 def phrase(rng, length=3):
     return " ".join(rng.choices(WORDS, k=length))
 
@@ -26,7 +30,7 @@ async def misbehave(rng):
     """Mostly a short pause; sometimes a failure; now and then a stall past every timeout."""
     roll = rng.random()
     if roll < 0.03:
-        raise ConnectionError("failed on purpose")
+        raise PlantedError("failed on purpose")
     await asyncio.sleep(STALL * 3 if roll < 0.05 else roll / 500)
 
 

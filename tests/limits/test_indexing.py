@@ -6,7 +6,7 @@ import pytest
 from frameweave.stores.embeddings import OnnxEmbedder
 from frameweave.stores.ingest.pipeline import files
 from tests.stores.embeddings.test_embeddings import model_folder  # noqa: F401
-from tests.stores.ingest.conftest import folder  # noqa: F401
+from tests.stores.ingest.conftest import address, folder  # noqa: F401
 
 
 @pytest.fixture

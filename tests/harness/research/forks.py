@@ -18,10 +18,12 @@ from pathlib import Path
 
 # What a run would load when it first needs it. Only the speed depends on this list.
 WARM = (
+    "aiohttp",
     "anyio._backends._asyncio",
     "frameweave.cli.research",
     "httpcore2",
     "httpx2",
+    "numpy",
     "openai.resources.chat.chat",
     "openai.resources.chat.completions.completions",
     "redis.asyncio",
