@@ -89,7 +89,8 @@ class _Translator:
             raise TypeError(f"{record.__name__} is an array that mixes msgspec's types with others")
         stand_in = cast(Any, TypedDict)(record.__name__, {})
         stand_in.__doc__ = None if dataclasses.is_dataclass(record) else record.__doc__
-        stand_in.__pydantic_config__ = getattr(record, "__pydantic_config__", None)
+        if (config := getattr(record, "__pydantic_config__", None)) is not None:
+            stand_in.__pydantic_config__ = config
         if getattr(_config(record), "forbid_unknown_fields", False):
             stand_in.__pydantic_config__ = pydantic.ConfigDict(extra="forbid", strict=True)
         # Registered before its fields are read, since they may lead back to it.
