@@ -28,6 +28,7 @@ pytestmark = [
 FETCHES = 6  # Two queries to the target, two to the engine, and two pages.
 RECORDS = 4 + FETCHES + 5  # Stages, fetches and snapshots.
 COMMITS = RECORDS + 7  # And the published files.
+RANDOM_KILLS = 50 if os.environ.get("FRAMEWEAVE_FULL_PROOFS") else 12
 
 
 @pytest.fixture(scope="module")
@@ -147,10 +148,10 @@ def test_a_kill_at_every_commit(world, moment):
         world.check_resumes()
 
 
-def test_kills_at_50_random_moments(world):
+def test_kills_at_random_moments(world):
     """A moment is a random delay after a random commit, so a slow start cannot use them all up."""
     rng, reached = random.Random(7), []
-    while len(reached) < 50:
+    while len(reached) < RANDOM_KILLS:
         pid, log = world.start()
         begun, deadline = rng.randrange(COMMITS), time.monotonic() + 60
         while not log.exists() or log.read_text().count("#before commit") < begun:
