@@ -21,7 +21,14 @@ from ..runtime.tasks import BLOCKING, Task, log
 from ..runtime.threadsafe import poster
 from ..topology.render.formatting import conversation, duration
 from ..topology.render.records import Finding, NodeInfo
-from ..topology.stacks import Stacks, line_of, local_of_type, outwards
+from ..topology.stacks import (
+    Stacks,
+    innermost_frames,
+    line_of,
+    local_of_type,
+    outwards,
+    variables_of,
+)
 
 EVENT_LOOP = "event loop"
 """The node that stands for a blocked loop."""
@@ -94,7 +101,7 @@ class LoopProbe:
         self._thread = threading.get_ident()
         self._ping: _Ping | None = None
         self._collections = _full_collections()
-        frames = list(outwards(sys._getframe(1)))
+        frames = outwards(sys._getframe(1))
         task = max(n for n, f in enumerate(frames) if f.f_code.co_flags & inspect.CO_COROUTINE)
         self._loop_code = {frame.f_code for frame in frames[task + 1 :]}
         self._origin = next((f.f_code.co_filename for f in frames if not _is_plumbing(f)), None)
@@ -134,7 +141,7 @@ class LoopProbe:
         return self._describe(steps, seconds)
 
     def _steps(self) -> list[FrameType]:
-        innermost = sys._current_frames().get(self._thread)
+        innermost = innermost_frames().get(self._thread)
         return [f for f in outwards(innermost) if f.f_code not in self._loop_code]
 
     @property
@@ -170,7 +177,7 @@ def _is_plumbing(frame: FrameType) -> bool:
 
 def _step_began(frames: list[FrameType]) -> float | None:
     metered = (f for f in frames if f.f_code.co_name == "_metered" and _is_plumbing(f))
-    return next((frame.f_locals.get("began") for frame in metered), None)
+    return next((variables_of(frame).get("began") for frame in metered), None)
 
 
 def _on_behalf_of(frames: list[FrameType]) -> str:

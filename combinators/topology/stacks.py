@@ -10,7 +10,9 @@ import inspect
 import os
 import re
 import sys
+import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from types import AsyncGeneratorType, CoroutineType, FrameType, GeneratorType
 from typing import Any, NamedTuple, TypeVar, cast
@@ -120,8 +122,8 @@ class Stacks:
         key = function, variable
         if key not in self._workers:
             found = (
-                Worker(thread, innermost, frame.f_locals.get(variable))
-                for thread, innermost in sys._current_frames().items()
+                Worker(thread, innermost, variables_of(frame).get(variable))
+                for thread, innermost in innermost_frames().items()
                 for frame in outwards(innermost)
                 if frame.f_code.co_qualname == function
             )
@@ -230,11 +232,46 @@ FOLLOWERS.update(
 )
 
 
-def outwards(frame: FrameType | None) -> Iterator[FrameType]:
+_PAUSING = threading.RLock()
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Make it safe to read another thread's frames.
+
+    On Python 3.11 such a read can start a garbage collection, whose finalizers let that thread run.
+    If it returns from the frame meanwhile, the interpreter crashes.
+    """
+    with _PAUSING:
+        enabled = gc.isenabled()
+        gc.disable()
+        try:
+            yield
+        finally:
+            if enabled:
+                gc.enable()
+
+
+def innermost_frames() -> dict[int, FrameType]:
+    """The frame that each thread is in, by the thread's id."""
+    with _collector_paused():
+        return sys._current_frames()
+
+
+def variables_of(frame: FrameType) -> dict[str, Any]:
+    """A copy of a frame's local variables. Another thread may be running it."""
+    with _collector_paused():
+        return dict(frame.f_locals)
+
+
+def outwards(frame: FrameType | None) -> list[FrameType]:
     """A frame, then its caller, and so on."""
-    while frame is not None:
-        yield frame
-        frame = frame.f_back
+    frames = []
+    with _collector_paused():
+        while frame is not None:
+            frames.append(frame)
+            frame = frame.f_back
+    return frames
 
 
 def line_of(frame: FrameType) -> str:
@@ -244,7 +281,7 @@ def line_of(frame: FrameType) -> str:
 
 def local_of_type(frame: FrameType | None, kind: type[T]) -> T | None:
     """The first of a frame's variables that is of this type."""
-    values = [] if frame is None else list(frame.f_locals.values())
+    values = [] if frame is None else list(variables_of(frame).values())
     return next((value for value in values if type(value) is kind), None)
 
 
