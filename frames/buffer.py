@@ -1,11 +1,11 @@
 """The bounded buffer on every edge where one task passes frames to another.
 
-A plain anyio memory stream yields to the event loop on each send and each receive. So the stream
-carries *chunks*: a deque of frames, which the writer sends when it adds the first. Later frames
+A plain anyio memory stream yields to the event loop on each send and each receive. So a stream
+carries a *chunk*: a deque of frames, which the writer sends when it adds the first. Later frames
 join that chunk until the reader has emptied it, and the writer then takes the deque back for the
 next. A single frame is delivered at once; under load one wake-up moves hundreds.
 
-The reader takes frames only from the chunk that the stream has delivered. It waits on a future of
+The reader takes frames only from the chunk that a stream has delivered. It waits on a future of
 its own, and then receives and takes in one step, so a cancelled wait loses nothing. The stream's
 own `receive` would lose the item that it had handed to a reader who was then cancelled.
 """
@@ -14,17 +14,15 @@ from collections import deque
 from collections.abc import Callable, Iterator, MutableSequence
 from typing import Literal, get_args
 
-from anyio import create_memory_object_stream
 from anyio.lowlevel import checkpoint, checkpoint_if_cancelled
-from anyio.streams.memory import MemoryObjectReceiveStream, MemoryObjectSendStream
 
 from .base import Frame
 from .checks import check_count
 from .errors import BufferOverflowError
 from .sizes import Scale, count_bytes, count_frames
+from .streams import SPARE_STREAMS, Chunk, Stream, new_stream
 from .waiting import Future, WaitQueue, Wakeup, new_future
 
-Chunk = deque[Frame]
 Overflow = Literal["block", "drop_oldest", "drop_newest", "fail"]
 OVERFLOWS: tuple[Overflow, ...] = get_args(Overflow)
 CAPACITY = 256
@@ -41,20 +39,6 @@ def check_max_bytes(max_bytes: int | None) -> int | None:
 _NO_CHUNK: Chunk = deque(maxlen=0)
 
 
-class _SendEnd(MemoryObjectSendStream[Chunk]):
-    __slots__ = ()
-
-    def __del__(self) -> None:
-        """It holds no resource, so dropping a channel without closing it deserves no warning."""
-
-
-class _ReceiveEnd(MemoryObjectReceiveStream[Chunk]):
-    __slots__ = ()
-
-    def __del__(self) -> None:
-        """As for `_SendEnd`."""
-
-
 class Buffer:
     """A FIFO of at most `capacity` frames. Ending it never waits, even when it is full.
 
@@ -64,7 +48,7 @@ class Buffer:
     """
 
     __slots__ = (
-        "_receive_end", "_send_end", "_taken_at_overflow", "blocked", "capacity", "closed",
+        "_stream", "_taken_at_overflow", "blocked", "capacity", "closed",
         "dropped", "ended", "error", "frames", "max_bytes", "name", "on_detach", "overflow",
         "readers", "ready", "received", "scale", "senders", "taken", "unweighed", "waiting",
         "writers",
@@ -80,10 +64,9 @@ class Buffer:
         self.max_bytes = max_bytes
         self.scale = None if max_bytes is None else Scale(self.frames, count_bytes, max_bytes)
         self.unweighed = capacity if max_bytes is None else 0
-        # The chunk that the stream last delivered, or None while there is one in the stream.
+        # The chunk that a stream last delivered, or None while there is one in `_stream`.
         self.received: Chunk | None = _NO_CHUNK
-        self._send_end: MemoryObjectSendStream[Chunk] | None = None
-        self._receive_end: MemoryObjectReceiveStream[Chunk]
+        self._stream: Stream | None = None
         # The inputs of a join share one queue.
         self.readers = WaitQueue()
         # Set by a join: the queue that this buffer joins when it gets a frame or ends.
@@ -247,7 +230,7 @@ class Buffer:
         return f"{self.max_bytes:,} bytes"
 
     async def _wait_for_turn(self, place: int) -> None:
-        await checkpoint_if_cancelled()  # For the same reason as in `Receiver._begin_wait`.
+        await checkpoint_if_cancelled()  # For the same reason as in `Receiver._pause`.
         self.writers.insert(place, turn := Wakeup())
         try:
             await turn
@@ -307,18 +290,15 @@ class Buffer:
     def _send_chunk(self) -> None:
         """Send the chunk that has just got its first frame, and wake the reader."""
         if self.received is not None:  # Else it was purged unread, and is still in the stream.
-            self.received = None
-            (self._send_end or self._open_stream()).send_nowait(self.frames)
+            try:
+                stream = SPARE_STREAMS.pop()
+            except IndexError:
+                stream = new_stream()
+            self.received, self._stream = None, stream
+            stream[0].send_nowait(self.frames)
         if self.ready is not None:
             self.ready.append(self)
-        if self.readers:
-            self.readers.wake()
-
-    def _open_stream(self) -> MemoryObjectSendStream[Chunk]:
-        send_end, receive_end = self._send_end, self._receive_end = create_memory_object_stream(1)
-        # A finalizer that closed them would keep unread frames alive, and all that they refer to.
-        send_end.__class__, receive_end.__class__ = _SendEnd, _ReceiveEnd
-        return send_end
+        self.readers.wake()
 
     def _release_writers(self) -> None:
         for writer in self.writers:
@@ -329,7 +309,10 @@ class Buffer:
 
     def receive(self) -> Chunk:
         """Take the chunk out of the stream. There is one if there are frames, but no `received`."""
-        chunk = self.received = self._receive_end.receive_nowait()
+        stream, self._stream = self._stream, None
+        assert stream is not None
+        chunk = self.received = stream[1].receive_nowait()
+        SPARE_STREAMS.append(stream)
         return chunk
 
     def take(self) -> Frame:

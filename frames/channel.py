@@ -2,6 +2,7 @@
 
 from asyncio import AbstractEventLoop
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 from time import perf_counter as clock
 from typing import Any, Self, cast
 
@@ -152,6 +153,18 @@ class Sender(ObjectSendStream[T_contra | Control]):
             raise ReaderGoneError("the channel's reader has stopped, so nothing more can be sent")
 
 
+@dataclass(slots=True, eq=False, repr=False)
+class ReaderStats:
+    """Who reads and since when, as of its last wait. This is how a scan tells slow from stuck."""
+
+    now: Callable[[], float]
+    since: float
+    task: object
+    taken: int = 0
+    waiting: int = 0
+    gave_up: bool = False
+
+
 class Receiver(ObjectReceiveStream[T_co]):
     """The reading end of a channel. A receive that is cancelled loses no frame."""
 
@@ -159,31 +172,40 @@ class Receiver(ObjectReceiveStream[T_co]):
         self._buffer = buffer
         self._frames = buffer.frames
         self._loop: AbstractEventLoop | None = None
+        self._reading: ReaderStats | None = None
         self._due = 0.0
         self._check_at = _CANCEL_CHECK_EVERY
 
     async def __anext__(self) -> T_co:
         # `Buffer.wait` and `Buffer.take` are inlined: this runs for every frame that leaves a flow.
-        buffer = self._buffer
+        buffer, frames = self._buffer, self._frames
         # Every wait comes before the frame is taken, which is what makes cancelling safe.
-        if not buffer.frames or clock() > self._due:
-            pause, finished = self._begin_wait(), False
+        if not frames or clock() > self._due:
+            pause = None
+            if frames or buffer.blocked or buffer.ended or buffer.taken >= self._check_at:
+                pause = self._pause()
+            if (reading := self._reading) is not None:
+                reading.task, reading.taken = current_task(self._loop), buffer.taken
+                reading.waiting += 1
+            gave_up = True
             try:
                 if pause is not None:
                     await pause
-                while not (buffer.frames or buffer.ended or buffer.closed):
+                while not (frames or buffer.ended or buffer.closed):
                     buffer.readers.append(future := new_future(self._loop))
                     try:
                         await future
                     finally:
                         buffer.stop_waiting(future)
-                finished = True
+                gave_up, self._due = False, clock() + SLICE
             finally:
-                self._end_wait(finished)
-            if not buffer.frames:
+                if reading is not None:
+                    reading.waiting -= 1
+                    reading.since, reading.gave_up = reading.now(), gave_up
+            if not frames:
                 raise self._ending(StopAsyncIteration)
         buffer.taken += 1
-        if buffer.writers:
+        if buffer.blocked and buffer.writers:
             buffer.writers.pop(0).set()
         return (buffer.received or buffer.receive()).popleft()  # type: ignore[return-value]
 
@@ -216,7 +238,7 @@ class Receiver(ObjectReceiveStream[T_co]):
         """The same as `close`. It never waits."""
         self.close()
 
-    def _begin_wait(self) -> Awaitable[None] | None:
+    def _pause(self) -> Awaitable[None] | None:
         """Return what to await first, if anything, so that other tasks and cancels get in."""
         buffer = self._buffer
         # A blocked writer has just been woken, so one pass of the loop will do.
@@ -226,10 +248,6 @@ class Receiver(ObjectReceiveStream[T_co]):
             self._check_at = buffer.taken + _CANCEL_CHECK_EVERY
             return checkpoint_if_cancelled()
         return None
-
-    def _end_wait(self, finished: bool) -> None:
-        if finished:
-            self._due = clock() + SLICE
 
     def _ending(self, clean_end: type[Exception]) -> BaseException:
         if self._buffer.closed:

@@ -185,10 +185,10 @@ class Flow(Generic[T_co]):
     @overload
     def __or__(self, stage: FixedStage[T_co, Out], /) -> "Flow[Out]": ...
     def __or__(self, stage: Any, /) -> "Flow":
-        flow: Flow = self
+        site, branch = self._outlet
         for spec in stage._node_specs if isinstance(stage, Stage) else specs_of(stage):
-            flow = Flow(Site(spec, (flow._outlet,)))
-        return flow
+            site, branch = Site(spec, site, branch), 0
+        return Flow(site, branch)
 
     def stream(
         self, *, name: str | None = None, grace: float = GRACE
@@ -203,7 +203,7 @@ class Flow(Generic[T_co]):
             UsageError: on entering the block, if a branch is unread or read twice, or a one-shot
                 source has been used. No task has started by then.
         """
-        return RunningGraph([self._outlet], name, grace, next)
+        return RunningGraph((self._outlet,), name, grace, next)
 
     async def collect(self) -> list[T_co]:
         """Run the flow to its end, and return every frame that came out.

@@ -1,20 +1,19 @@
 """Runs a graph for the length of an `async with` block."""
 
 from collections.abc import Awaitable, Callable, Iterator, Sequence
-from time import perf_counter as clock
 from typing import Any, Generic
 
 from typing_extensions import TypeVar
 
 from frameweave.frames import Frame, Receiver, WrongTypeError
-from frameweave.frames.buffer import SLICE, Buffer
-from frameweave.frames.channel import buffer_of
+from frameweave.frames.buffer import Buffer
+from frameweave.frames.channel import ReaderStats, buffer_of
 from frameweave.frames.checks import check_seconds
 from frameweave.frames.waiting import current_task
 
 from ..engine.graph import GRAPH_OBSERVER, Graph
 from ..engine.interruption import Interruption
-from ..engine.nodes import GraphNode, ReaderStats
+from ..engine.nodes import GraphNode
 from ..engine.specs import Outlet
 from ..runtime.tasks import GRACE, Tasks
 from ..topology import Topology
@@ -30,16 +29,17 @@ class Output(Receiver[F_co]):
     After its last frame it ends, or raises the error that stopped the flow.
     """
 
+    _reading: ReaderStats
+
     def __init__(self, node: GraphNode, buffer: Buffer, graph: Graph, tasks: Tasks) -> None:
         Receiver.__init__(self, buffer)
         self._node, self._loop = node, tasks.loop
-        self._reading = node.reading = ReaderStats(tasks.now(), current_task(tasks.loop))
+        self._reading = node.reading = ReaderStats(tasks.now, tasks.now(), current_task(tasks.loop))
         self._graph = graph
-        self._tasks = tasks
 
     def scan(self) -> "Topology":
         """Describe the whole graph as it is now. This works while everything is stuck."""
-        return snapshot(self._graph, self._tasks.now)
+        return snapshot(self._graph, self._reading.now)
 
     def abort(self, stream_id: str | None = None) -> None:
         """End one stream's calls, or all, with the error `aborted`, at every duplex stage.
@@ -68,22 +68,12 @@ class Output(Receiver[F_co]):
         """
         self._graph.interrupt(Interruption(_check_stream_id("interrupt", stream_id)))
 
-    def _begin_wait(self) -> Awaitable[None] | None:
-        """Also note who reads and how fast, which is how a scan tells slow from deadlocked."""
+    def _pause(self) -> Awaitable[None] | None:
+        """Also note the reader's pace. One that has to wait for a frame is holding nothing up."""
         buffer, reading = self._buffer, self._reading
-        # A reader that has to wait for its next frame is holding nothing up.
         if (buffer.frames or buffer.blocked) and (taken := buffer.taken - reading.taken):
-            self._node.record((self._tasks.now() - reading.since) / taken)
-        reading.task, reading.taken = current_task(self._loop), buffer.taken
-        reading.waiting += 1
-        return Receiver._begin_wait(self)
-
-    def _end_wait(self, finished: bool) -> None:
-        reading = self._reading
-        reading.waiting -= 1
-        reading.since, reading.gave_up = self._tasks.now(), not finished
-        if finished:
-            self._due = clock() + SLICE
+            self._node.record((reading.now() - reading.since) / taken)
+        return Receiver._pause(self)
 
 
 def _check_stream_id(method: str, stream_id: object) -> str | None:

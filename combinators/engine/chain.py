@@ -2,7 +2,7 @@
 
 import inspect
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import AsyncIterable, Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -41,9 +41,9 @@ class Chain(Meter):
     """Everything that one task does to a frame between taking it and putting it in a buffer."""
 
     __slots__ = (
-        "_frames_before", "_loops", "_slices", "buffers", "data_types", "failed_at", "failure",
-        "fork", "head", "nodes", "output_types", "timed", "unexplained", "unsent",
-        "worth_recording",
+        "_frames_before", "_loops", "_shape", "_slices", "buffers", "data_types", "failed_at",
+        "failure", "fork", "head", "nodes", "output_types", "stateful", "timed", "unexplained",
+        "unsent", "worth_recording",
     )  # fmt: skip
 
     def __init__(self, head: GraphNode | None) -> None:
@@ -51,6 +51,9 @@ class Chain(Meter):
         # A chain that reads a buffer has no first node of its own, but needs its counter.
         self.head = head or GraphNode(_NO_HEAD)
         self.nodes: list[GraphNode] = []
+        self._shape: tuple[Any, ...] = ()  # The class of each step.
+        self.stateful = False
+        """Whether any step has state, and so may have frames to release at the end."""
         self.fork: GraphNode | None = None
         self.buffers: list[Buffer] = []
         # The data frame classes seen so far. A set look-up is far cheaper than `isinstance`.
@@ -67,32 +70,43 @@ class Chain(Meter):
         # For `expand`. They are not bound, so that a flow that has ended leaves no cycle behind.
         self._loops: dict[int, Callable[..., Any]] | None = None
 
-    def loop(self, *, asynchronous: bool = False) -> FusedLoop:
-        """The function that feeds an iterable through the steps."""
-        return partial(self._compiled(self.nodes, asynchronous), self, self.head, 0)
+    def make_steps(self) -> None:
+        """Create each step's state for this execution."""
+        shape = []
+        for node in self.nodes:
+            spec: Any = node.spec
+            step = node.step = spec.make()
+            shape.append(type(step))
+            if step is not spec:
+                self.stateful = True
+        self._shape = tuple(shape)
 
-    def _compiled(self, nodes: list[GraphNode], asynchronous: bool) -> Callable[..., Any]:
-        steps: Any = tuple([type(node.step) for node in nodes])
-        return compiled(steps, "one" if self.fork is None else self._fork_tail(), asynchronous)
+    def loop(self) -> FusedLoop:
+        """The function that feeds an iterable through the steps."""
+        return partial(compiled(self._shape, self._tail(), False), self, self.head, 0)
+
+    def feed_async(self, frames: AsyncIterable[Any]) -> Awaitable[None]:
+        """Feed an async iterable through the steps."""
+        return compiled(self._shape, self._tail(), True)(self, self.head, 0, frames)
 
     def ran(self, seconds: float) -> None:
         """Record a time slice, and decide whether the steps are timed in the next one."""
-        if seconds >= _QUICK or self.on_suspend is not None:
-            Meter.ran(self, seconds)
-        else:
-            self.last = seconds  # Too short for `longest` to matter.
         if seconds >= _QUICK:
+            Meter.ran(self, seconds)
             if self.worth_recording:
                 self._record_from_now_on()
             if seconds > BLOCKING and not self.timed:
                 self.unexplained = max(self.unexplained, seconds)
+        elif self.on_suspend is None:
+            self.last = seconds  # Too short for `longest` to matter.
+        else:
+            Meter.ran(self, seconds)
         frames = self.head.frames_added
-        self._slices += 1
-        self.timed = (
-            frames - self._frames_before < _FEW_FRAMES
-            or self._slices % _SAMPLE_EVERY == 0
-            or self.unexplained > 0
-        )
+        if frames - self._frames_before < _FEW_FRAMES:
+            self.timed = True
+        else:
+            self._slices += 1
+            self.timed = self._slices % _SAMPLE_EVERY == 0 or self.unexplained > 0
         self._frames_before = frames
 
     def _record_from_now_on(self) -> None:
@@ -155,7 +169,7 @@ class Chain(Meter):
         if self._loops is None:
             self._loops = {}
         if (loop := self._loops.get(first)) is None:
-            loop = self._loops[first] = self._compiled(self.nodes[first:], False)
+            loop = self._loops[first] = compiled(self._shape[first:], self._tail(), False)
         await loop(self, self.nodes[position], first, self.in_reach(as_frames(result)))
         if type(result) is FinalFrames:
             raise StopUpstream(position)
@@ -248,8 +262,9 @@ class Chain(Meter):
         assert self.fork is not None
         return self.fork.name if self.fork.spec.kind == "buffer" else f"{self.fork.name}[{branch}]"
 
-    def _fork_tail(self) -> Tail:
-        assert self.fork is not None
+    def _tail(self) -> Tail:
+        if self.fork is None:
+            return "one"
         return "every" if getattr(self.fork.spec, "choose", None) is None else "chosen"
 
     def members(self) -> Iterator[GraphNode]:

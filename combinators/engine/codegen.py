@@ -57,19 +57,19 @@ except BaseException as error:
     raise
 """
 
-# Timed steps that follow one another share each reading of the clock.
+# Timed steps that follow one another share each reading of the clock. Time that was not worth
+# recording goes to the next step whose time is, which is then wrong by less than that amount.
 _START_TIMING = """\
 timed = chain.timed
 if timed:
     began = clock()
+    notable = began + chain.worth_recording
 """
 
 _LAP = """\
-if timed:
-    ended = clock()
-    if ended - began >= chain.worth_recording:
-        node_$n.record(ended - began)
-    began = ended
+if timed and (ended := clock()) >= notable:
+    node_$n.record(ended - began)
+    began, notable = ended, ended + chain.worth_recording
 """
 
 _REPLACE = """\

@@ -144,7 +144,7 @@ async def run_generator(function: Any, ports: Ports) -> None:
     results = aiter(frames)
     if results is not frames:
         close_on_exit(results, ports.cleanup)
-    await ports.chain.loop(asynchronous=True)(_Results(results, inputs))
+    await ports.chain.feed_async(_Results(results, inputs))
 
 
 async def _from_aiostream(stream: Any, ports: Ports) -> AsyncIterator[Any]:

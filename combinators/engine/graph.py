@@ -1,7 +1,7 @@
 """Turns the outlets of flows into nodes, links and workers, without starting anything."""
 
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextvars import ContextVar
 from itertools import pairwise
 from operator import attrgetter
@@ -20,7 +20,6 @@ from .worker import ChainWorker
 MAX_FUSED = 64
 """Steps in one generated loop. Longer chains are cut, which keeps compiling and recursion small."""
 
-_FUSABLE = FusedSpec, ForkSpec
 _NAME = attrgetter("name")
 
 
@@ -137,8 +136,7 @@ class Graph:
         Raises `UsageError` if a branch is unread, or a one-shot source has already been used.
         """
         for worker in self.workers:
-            for node in worker.chain.nodes:
-                node.step = node.spec.make()  # type: ignore[attr-defined]
+            worker.chain.make_steps()
         self._claim_sources()
         for cycle in self.cycles:
             cycle.watch({node: each for each in self.workers for node in each.chain.members()})
@@ -167,27 +165,33 @@ class Graph:
     def _add(self, line: list[Site]) -> None:
         """Make the nodes of a line. A step joins the chain that feeds it, if that has room."""
         chain: Chain | None = None
+        room = 0
         for site in line:
             spec = site.spec
             self._nodes.append(node := GraphNode(spec))
-            fusable = isinstance(spec, _FUSABLE)
-            if chain is None or not fusable or len(chain.nodes) == MAX_FUSED:
+            is_step = isinstance(spec, FusedSpec)
+            if not (room and (is_step or isinstance(spec, ForkSpec))):
                 if chain is not None:
                     self._unread[site.inputs[0]] = chain
-                chain = self._add_worker(None if fusable else node, node, site)
-            if isinstance(spec, FusedSpec):
+                chain, room = self._add_worker(node, site), MAX_FUSED
+            assert chain is not None
+            if is_step:
                 chain.nodes.append(node)
-            elif isinstance(spec, ForkSpec):
+                room -= 1
+            elif isinstance(spec, ForkSpec):  # It is the last of its line.
                 chain.fork = node
                 chain.buffers = [Buffer(*settings) for settings in spec.buffers]
+                self._unread.update(((site, n), chain) for n in range(len(chain.buffers)))
+                return
         assert chain is not None
-        for branch in range(len(chain.buffers) or 1):
-            self._unread[site, branch] = chain
+        self._unread[site, 0] = chain
 
-    def _add_worker(self, head: GraphNode | None, node: GraphNode, site: Site) -> Chain:
+    def _add_worker(self, node: GraphNode, site: Site) -> Chain:
         """Add a worker that reads the inputs of `node` through buffers."""
-        self.workers.append(worker := ChainWorker(head, self.link))
-        for outlet in site.inputs:
+        inputs = site.inputs
+        fused = inputs and isinstance(site.spec, (FusedSpec, ForkSpec))
+        self.workers.append(worker := ChainWorker(None if fused else node, self.link))
+        for outlet in inputs:
             worker.inlets.append(self._connect(outlet, node))
         return worker.chain
 
@@ -223,26 +227,33 @@ GRAPH_OBSERVER: ContextVar[GraphObserver | None] = ContextVar("frameweave.graphs
 """Read once, when a flow starts."""
 
 
-def _lines_upstream_first(outlets: Sequence[Outlet]) -> Iterator[list[Site]]:
+def _lines_upstream_first(outlets: Sequence[Outlet]) -> list[list[Site]]:
     """Each site once, after its inputs, in lines: sequences with no join or fork inside them.
 
     It does not recurse, since a graph may be deeper than the stack.
     """
+    if len(outlets) == 1 and not (line := _line_to(outlets[0][0], ()))[0].inputs:
+        return [line]
+    lines: list[list[Site]] = []
     seen: set[Site] = set()
     # Outlets to visit, and lines to give once their inputs have been.
     stack: list[Outlet | list[Site]] = [*reversed(outlets)]
     while stack:
         top = stack.pop()
         if isinstance(top, list):
-            yield top
-        elif (site := top[0]) not in seen:
-            line = [site]
-            while len(site.inputs) == 1:
-                before = site.inputs[0][0]
-                if before in seen or isinstance(before.spec, ForkSpec):
-                    break
-                line.append(site := before)
-            seen.update(line)
-            line.reverse()
+            lines.append(top)
+        elif top[0] not in seen:
+            seen.update(line := _line_to(top[0], seen))
             stack.append(line)
-            stack += site.inputs[::-1]
+            stack += line[0].inputs[::-1]
+    return lines
+
+
+def _line_to(site: Site, seen: Container[Site]) -> list[Site]:
+    """The sites that lead to this one, from a source, a join, a fork or one that has been seen."""
+    line, before = [site], site.before
+    while before is not None and type(before.spec) is not ForkSpec and before not in seen:
+        line.append(before)
+        before = before.before
+    line.reverse()
+    return line

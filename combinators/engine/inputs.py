@@ -63,7 +63,7 @@ def read_source(
     if type(items) is not AsyncGeneratorType:
         items = _AsyncIterable(items)
     if parse is None:
-        return chain.loop(asynchronous=True)(items)
+        return chain.feed_async(items)
     return parse_async(items, parse, chain)
 
 

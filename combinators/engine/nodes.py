@@ -1,30 +1,18 @@
 """The nodes and links of a running flow, with the counters that scans read."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 from frameweave.frames import Receiver
 from frameweave.frames.buffer import Buffer
-from frameweave.frames.channel import buffer_of
+from frameweave.frames.channel import ReaderStats, buffer_of
 
 from ..runtime.details import Details
 from ..runtime.dispatcher import Dispatcher
 from ..runtime.tasks import Meter, Tasks
 from .interruption import Interruption
 from .specs import NodeSpec, SourceSpec, StepState
-
-
-@dataclass(slots=True, eq=False, repr=False)
-class ReaderStats:
-    """What is known about the user's code that reads an output, as of its last wait."""
-
-    since: float
-    task: object
-    taken: int = 0
-    waiting: int = 0
-    gave_up: bool = False
 
 
 class GraphNode:
@@ -58,14 +46,14 @@ class GraphNode:
     nested: Callable[[], Iterable[Any]] | None = None
     # The ids of requests that `Output.abort` ended before they had reached this duplex.
     aborted: frozenset[str] = frozenset()
+    # Time per frame. A fused step is timed for a sample of its frames only.
+    samples = 0
+    seconds_total = longest = 0.0
 
     def __init__(self, spec: NodeSpec) -> None:
         self.spec = spec
         self.name = spec.name
         self.frames_added = self.frames_removed = 0
-        # Time per frame. A fused step is timed for a sample of its frames only.
-        self.samples = 0
-        self.seconds_total = self.longest = 0.0
 
     @cached_property
     def meter(self) -> Meter:

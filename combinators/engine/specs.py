@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import AsyncIterable, Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 from types import AsyncGeneratorType, GeneratorType
 from typing import Any, ClassVar, Literal, Self
@@ -167,6 +166,20 @@ class FusedSpec(NodeSpec):
         self.make = make
 
 
+class StatelessSpec(FusedSpec, StepState):
+    """A fused stage that only calls a function. Having no state, it is every execution's step."""
+
+    __slots__ = ("call",)
+
+    def __init__(self, kind: str, name: str | None, function: Callable[[Any], object]) -> None:
+        NodeSpec.__init__(self, kind, name)
+        self.call = function  # type: ignore[method-assign, assignment]
+
+    def make(self) -> StepState:
+        """Return itself."""
+        return self
+
+
 class ForkSpec(NodeSpec):
     """Ends a task's chain with one buffer for each branch.
 
@@ -193,12 +206,30 @@ class JoinSpec(NodeSpec):
         self.gather = gather
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Site:
-    """One use of a spec in a graph. It is compared by identity, since a stage may be used twice."""
+    """One use of a spec in a graph. It is compared by identity, since a stage may be used twice.
 
-    spec: NodeSpec
-    inputs: "tuple[Outlet, ...]" = ()
+    A stage reads one `branch` of the site `before` it. A join reads the outlets in `joined`.
+    """
+
+    __slots__ = ("before", "branch", "joined", "spec")
+
+    def __init__(
+        self,
+        spec: NodeSpec,
+        before: "Site | None" = None,
+        branch: int = 0,
+        joined: "tuple[Outlet, ...]" = (),
+    ) -> None:
+        self.spec = spec
+        self.before = before
+        self.branch = branch
+        self.joined = joined
+
+    @property
+    def inputs(self) -> "tuple[Outlet, ...]":
+        """The outlets that it reads."""
+        return self.joined if self.before is None else ((self.before, self.branch),)
 
 
 Outlet = tuple[Site, int]

@@ -94,7 +94,8 @@ class ChainWorker:
                 await self._read()
                 if chain.failure is not None:
                     raise chain.failure  # User code caught it on its way here.
-                await chain.finish(0, failing=False)
+                if chain.stateful:
+                    await chain.finish(0, failing=False)
                 return
             except BaseException as error:
                 if self.task.cancelled and isinstance(error, anyio.get_cancelled_exc_class()):

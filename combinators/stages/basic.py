@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterator
 from functools import partial
-from types import UnionType
+from types import FunctionType, UnionType
 from typing import Any, ClassVar, overload
 
 from msgspec.structs import force_setattr, replace
@@ -14,25 +14,13 @@ from frameweave.frames.errors import describe_error
 from ..core.flow import A, B, In, Out, Passing, Results, Stage
 from ..engine.inheritance import inherit_all
 from ..engine.interruption import Interruption
-from ..engine.specs import FinalFrames, FusedSpec, Result, StepState, name_of
+from ..engine.specs import FinalFrames, FusedSpec, Result, StatelessSpec, StepState, name_of
 from ..engine.worker import Ports, TaskSpec
 from ..runtime.recent_keys import RecentKeys
 from .branching import as_predicate
 
 
-class _UserStep(StepState):
-    """It has no state, so it serves as its own `make`, and every execution shares it."""
-
-    __slots__ = ("call",)
-
-    def __init__(self, function: Callable[[Any], object]) -> None:
-        self.call = function  # type: ignore[method-assign, assignment]
-
-    def __call__(self) -> StepState:
-        return self
-
-
-class _Transform(_UserStep):
+class _Transform(StatelessSpec):
     __slots__ = ()
     effect = "derive"
 
@@ -56,7 +44,7 @@ def transform(
     check_plain_function("fn", fn, "use map_async() for a function that awaits")
     name = name or name_of(fn)
     if dead_letter is None:
-        return Stage(FusedSpec("transform", name, _Transform(fn)))
+        return Stage(_Transform("transform", name, fn))
     if not isinstance(dead_letter, Sender):
         raise WrongTypeError("dead_letter takes the sender of a channel()")
     run = partial(_transform_or_divert, fn, dead_letter)
@@ -73,7 +61,7 @@ async def _transform_or_divert(fn: Callable[[Any], Any], dead_letter: Sender, po
             await ports.feed(inherit_all(result, frame.stream_id))
 
 
-class _Keep(_UserStep):
+class _Keep(StatelessSpec):
     __slots__ = ()
     code = "unwanted = not $call(frame)"
     effect = "filter"
@@ -96,17 +84,17 @@ def keep(predicate: Any, *, name: str | None = None) -> Stage:
 
     Raises `WrongTypeError` for anything else but a plain function. If it raises, the flow fails.
     """
+    instead = "use map_async() and return None to drop a frame"
+    test: Callable[[Frame], object] = predicate
+    if type(predicate) is FunctionType:
+        check_plain_function("predicate", predicate, instead)
     # Any other class, such as `bool`, is a function like the rest.
-    if isinstance(predicate, type) and not issubclass(predicate, Frame):
-        test: Callable[[Frame], object] = predicate
-    else:
-        test = as_predicate(
-            "predicate", predicate, "use map_async() and return None to drop a frame"
-        )
-    return Stage(FusedSpec("keep", name or name_of(predicate), _Keep(test)))
+    elif not isinstance(predicate, type) or issubclass(predicate, Frame):
+        test = as_predicate("predicate", predicate, instead)
+    return Stage(_Keep("keep", name or name_of(predicate), test))
 
 
-class _Tap(_UserStep):
+class _Tap(StatelessSpec):
     __slots__ = ()
     code = "$call(frame)"
     effect = "edit"
@@ -118,7 +106,7 @@ def tap(fn: Callable[[In], object], *, name: str | None = None) -> Passing[In]:
     Raises `WrongTypeError` unless `fn` is a plain function. If it raises, the flow fails.
     """
     check_plain_function("fn", fn, "use map_async() and return the frame")
-    return Passing(FusedSpec("tap", name or name_of(fn), _Tap(fn)))
+    return Passing(_Tap("tap", name or name_of(fn), fn))
 
 
 _ENDINGS = tuple(f"{n:02x}" for n in range(256))

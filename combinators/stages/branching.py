@@ -147,7 +147,7 @@ def join(
         raise UsageError("join() needs at least one flow, and the list is empty")
     gather = partial(WholeTurns, *check_limits(max_streams, max_held)) if whole_turns else None
     held = max_held * len(inputs) if whole_turns else 0
-    return Flow(Site(JoinSpec(name, gather).holding(held + 1), inputs))
+    return Flow(Site(JoinSpec(name, gather).holding(held + 1), joined=inputs))
 
 
 def as_predicate(
@@ -166,7 +166,7 @@ def as_predicate(
 
 
 def _branches(outlet: Outlet, fork: ForkSpec) -> tuple[Flow, ...]:
-    site = Site(fork, (outlet,))
+    site = Site(fork, *outlet)
     return tuple(Flow(site, branch) for branch in range(len(fork.buffers)))
 
 

@@ -25,7 +25,7 @@ def chained(head: SourceSpec, specs: Sequence[NodeSpec]) -> Outlet:
     """The output of a source followed by these stages."""
     site = Site(head)
     for spec in specs:
-        site = Site(spec, ((site, 0),))
+        site = Site(spec, site)
     return site, 0
 
 
@@ -76,9 +76,8 @@ class InlineRun(KeyRun):
     def begin(self, specs: Sequence[FusedSpec], scratch: Buffer, outbox: deque[Frame]) -> None:
         """Make the steps. What they give goes to `outbox`."""
         chain = self._chain = Chain(None)
-        for spec in specs:
-            chain.nodes.append(node := GraphNode(spec))
-            node.step = spec.make()
+        chain.nodes += map(GraphNode, specs)
+        chain.make_steps()
         chain.buffers, chain.timed = [scratch], False
         self._loop, self._scratch, self._outbox = chain.loop(), scratch, outbox
 

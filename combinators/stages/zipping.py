@@ -59,7 +59,7 @@ def _joined(kind: str, flows: Sequence[Flow], make: "type[_Combiner]", name: str
         raise UsageError(f"{kind}() needs at least one flow")
     inputs = tuple(outlet_of(f"{kind}()", flow) for flow in flows)
     spec = TaskSpec(kind, name, lambda ports: make(ports).run())
-    return Flow(Site(spec.holding(len(flows), groups=len(flows)), inputs))
+    return Flow(Site(spec.holding(len(flows), groups=len(flows)), joined=inputs))
 
 
 class _Combiner:
