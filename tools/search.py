@@ -8,7 +8,7 @@ from msgspec import Meta, Struct
 from frameweave.combinators import Call, Duplex
 from frameweave.frames import Citation, Request, TreeQuery, UsageError, WrongTypeError
 from frameweave.frames.checks import check_callable, check_count
-from frameweave.stores import Hit, SearchQuery
+from frameweave.stores import Hit, SearchQuery, Store
 from frameweave.stores.filters import FILTER_SYNTAX
 from frameweave.stores.model.documents import DEFAULT_TREE
 from frameweave.stores.trees.traversal import (
@@ -34,11 +34,15 @@ _FILTER_DESCRIPTION = (
 )
 
 
-class Hits(Struct, frozen=True):
-    """The passages that a query found, best first, and a citation for each."""
+class Hits(Struct, frozen=True, omit_defaults=True):
+    """The passages that a query found, best first, and a citation for each.
+
+    `did_you_mean` is the query with its misspelt words corrected, if it has any.
+    """
 
     hits: tuple[Hit, ...]
     citations: tuple[Citation, ...]
+    did_you_mean: str | None = None
 
 
 class Leaf(Struct, frozen=True):
@@ -63,7 +67,7 @@ def multistore_query_tool(
     name or a `limit` outside 1 to `MAX_HITS`.
 
     Args:
-        store: a store, or any duplex that answers `SearchQuery`.
+        store: a store, or any duplex that answers `SearchQuery`. Only a store adds `did_you_mean`.
         limit: how many hits to return by default.
     """
     _check_store(store, SearchQuery)
@@ -85,7 +89,8 @@ def multistore_query_tool(
         # Models fill in an optional argument with "" as often as they leave it out.
         request = SearchQuery(query.strip(), filter if filter and filter.strip() else None, limit)
         hits = (await call.forward(store, request)).unwrap().hits
-        return Hits(hits, tuple(hit.citation for hit in hits))
+        meant = await store.suggest(request.query) if isinstance(store, Store) else None
+        return Hits(hits, tuple(hit.citation for hit in hits), meant)
 
     return Tool(search, name=name, description=description, read_only=True, uses=[store])
 

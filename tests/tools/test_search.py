@@ -49,6 +49,14 @@ async def test_a_query_gives_hits_and_citations(store):
     assert (hit["text"], hit["path"]) == ("Steep green tea in warm water.", ["tea.md", "Brewing"])
 
 
+async def test_a_misspelt_word_gets_a_suggestion_from_within_the_scope(store):
+    search = multistore_query_tool(store.scoped('field("team", eq="kitchen")'))
+    shown = json.loads(result_text(await ask(search, query="grean tea")))
+    assert (len(shown["hits"]), shown["did_you_mean"]) == (1, "green tea")
+    for query in ("green tea", "montly"):
+        assert "did_you_mean" not in result_text(await ask(search, query=query))
+
+
 async def test_filters_and_limits_narrow_a_query(store):
     search, office = multistore_query_tool(store, limit=2), 'field("team", eq="office")'
     assert len(await found(search, query="water")) == 2
