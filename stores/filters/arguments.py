@@ -86,7 +86,8 @@ def as_text(name: str, value: object) -> str:
         raise ArgumentError(name, f"{name} is longer than {MAX_LENGTH:,} characters")
     if _SURROGATE.search(value):
         raise ArgumentError(name, f"{name} holds half a surrogate pair, which is not Unicode text")
-    return value
+    # Filters are remembered by their `repr`, in which a subclass might hide its text.
+    return str.__str__(value)
 
 
 def as_name(name: str, value: object) -> str:

@@ -5,7 +5,6 @@ backends spell `term_score` in their own dialects, from these constants.
 """
 
 import math
-from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from .languages import ENGLISH
@@ -37,14 +36,16 @@ def query_weights(terms: Sequence[str], holding: Mapping[str, int], total: int) 
     seem rare in the language with the fewest documents, and those would always come first.
     """
     words: list[set[str]] = []
+    repeats = dict.fromkeys(terms, 0)
     for term in terms:
         if not words or language_of(term) == ENGLISH:
             words.append(set())
         words[-1].add(term)
+        repeats[term] += 1
     shared = {term: sum(holding.get(one, 0) for one in word) for word in words for term in word}
     return {
-        term: repeats * fts5_term_weight(min(shared[term], total), total)
-        for term, repeats in Counter(terms).items()
+        term: times * fts5_term_weight(min(shared[term], total), total)
+        for term, times in repeats.items()
         if holding.get(term)
     }
 

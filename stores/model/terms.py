@@ -132,6 +132,11 @@ def name_terms(names: Iterable[str]) -> list[str]:
     return [whole for whole in dict.fromkeys(wholes) if 1 < len(whole) <= MAX_TERM_LENGTH]
 
 
+def is_name_term(term: str) -> bool:
+    """Whether a term is one of `name_terms`."""
+    return term.startswith("#") and not term.startswith("##")
+
+
 def required_terms(query: str, language: str = ENGLISH) -> list[str]:
     """Return the distinct terms that a passage needs in order to contain every query word.
 
@@ -155,9 +160,12 @@ def query_words(query: str, language: str = ENGLISH) -> list[str]:
     if not telling and language != ENGLISH:
         return query_words(query)
     telling = telling or words
+    telling = telling if shouted else _acronyms(query) + telling
+    if len(telling) <= MAX_REPEATS:
+        return telling
     seen: Counter[str] = Counter()
     kept = []
-    for word in telling if shouted else _acronyms(query) + telling:
+    for word in telling:
         seen[term_of(word)] += 1
         if seen[term_of(word)] <= MAX_REPEATS:
             kept.append(word)
@@ -196,6 +204,8 @@ def part_terms(query: str, languages: Sequence[str] = (ENGLISH,)) -> list[str]:
 
 def camel_case_names(query: str) -> dict[str, list[str]]:
     """Return each camelCase name, as `query_words` has it, with its parts but for stop words."""
+    if query.islower():
+        return {}
     names = ((name, _parts(name)) for name in _CASED_WORD.findall(query))
     return {
         _fold(name)[:MAX_TERM_LENGTH]: telling
@@ -272,7 +282,7 @@ def _parts(text: str) -> list[str]:
 
 
 def _acronyms(text: str) -> list[str]:
-    return [word for word in _CASED_WORD.findall(text) if word in _ACRONYMS]
+    return [] if text.islower() else [w for w in _CASED_WORD.findall(text) if w in _ACRONYMS]
 
 
 def _words(text: str, *, singles: bool) -> list[str]:

@@ -107,6 +107,8 @@ class Search:
                 cut.append(name)
             action = ("list", how) if name == "filter" else ("rank", f"by {name}: {how}")
             self._steps.append(PlanStep(*action, len(found[name])))
+        if len(found) == 1 and self._sources == self._ranked_by:
+            return found[self._sources[0]], tuple(cut)
         pool = keys_of([row for rows in found.values() for row in rows])
         rankings = {}
         for name in self._ranked_by:

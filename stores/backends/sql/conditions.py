@@ -34,6 +34,10 @@ class SqlBuilder(ABC):
     def among(self, column: str, keys: Collection[int]) -> str:
         """Return SQL that tests whether `column` is one of these keys."""
 
+    def listed(self, keys: Collection[int]) -> str:
+        """Return a `FROM` clause for these passages, as `p`. No key may come twice."""
+        return f"(SELECT * FROM passages WHERE {self.among('key', keys)}) p"
+
     @abstractmethod
     def one_of(self, column: str, texts: Collection[str]) -> str:
         """Return SQL that tests whether `column` equals one of these texts."""

@@ -23,7 +23,10 @@ def join_path(path: Iterable[str]) -> str:
 
 def split_path(path: str) -> tuple[str, ...]:
     """Reverse `join_path`."""
-    return tuple(name.replace("%2F", "/").replace("%25", "%") for name in path.split("/")[1:-1])
+    names = path.split("/")[1:-1]
+    if "%" in path:
+        names = [name.replace("%2F", "/").replace("%25", "%") for name in names]
+    return tuple(names)
 
 
 def split_node_id(node_id: str) -> tuple[str, int] | None:

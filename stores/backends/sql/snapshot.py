@@ -58,9 +58,8 @@ class SqlSnapshot(ABC):
         sql = self.dialect()
         query = f"""SELECT p.key, d.doc_id, p.key - d.key, d.metadata, b.path,
                 t.text, d.title, d.source, t.start_line, t.end_line, t.page, b.tree_id
-            FROM passages p JOIN texts t ON t.key = p.key
-            JOIN documents d ON d.key = p.document JOIN branches b ON b.key = p.parent
-            WHERE {sql.among("p.key", keys)}"""
+            FROM {sql.listed(keys)} JOIN texts t ON t.key = p.key
+            JOIN documents d ON d.key = p.document JOIN branches b ON b.key = p.parent"""
         return dict(await self._fetch(sql, query, _hit))
 
     async def unembedded(self, space: Space, after: int, limit: int) -> list[Unembedded]:

@@ -48,10 +48,9 @@ class SqliteBackend:
 
     async def read_in_thread(self, read: Callable[[Snapshot], Coroutine[Any, Any, T]]) -> T:
         """Implement `ThreadedBackend`."""
-        async with self._database.reader() as session:
-            return await session.read_once(
-                lambda db: _finish(read(_BlockingSnapshot(session, self._caches, db)))
-            )
+        return await self._database.read_with_session(
+            lambda session, db: _finish(read(_BlockingSnapshot(session, self._caches, db)))
+        )
 
     async def put(
         self, documents: Sequence[DocumentRows], space: Space | None, vectors: Sequence[Vector]

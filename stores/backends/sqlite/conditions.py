@@ -12,7 +12,7 @@ import msgspec
 
 from ...filters import FieldFilter, GraphFilter, SpatialFilter
 from ..sql.conditions import OPERATORS, SqlBuilder
-from ..where import AllOf, AnyOf, Keys, Not, Where
+from ..where import EVERYTHING, AllOf, AnyOf, Keys, Not, Where
 
 _CHAIN = 64
 """SQLite limits the depth of an expression, and a chain of ANDs is as deep as it is long."""
@@ -25,16 +25,32 @@ class Holding(NamedTuple):
     """
 
     terms: tuple[str, ...]
-    among: frozenset[int] | None
+    among: Collection[int] | None
 
 
 class SqliteBuilder(SqlBuilder):
-    """Builds SQLite conditions, in the lookup form or the probe form."""
+    """Builds SQLite conditions, in the lookup form or the probe form.
 
-    _known: frozenset[int] | None = None
+    `known` are the keys of the only passages that a probe will be tried on.
+    """
+
+    def __init__(
+        self,
+        where: Where = EVERYTHING,
+        *,
+        probe: bool = False,
+        known: Collection[int] | None = None,
+    ) -> None:
+        self._known = known
+        super().__init__(where, probe=probe)
 
     def among(self, column: str, keys: Collection[int]) -> str:
         return f"{column} IN {self._each(sorted(keys))}"
+
+    def listed(self, keys: Collection[int]) -> str:
+        """The rows come in the order of `keys`. An `IN` would first copy those into an index."""
+        listed = self.value(msgspec.json.encode(list(keys)).decode())
+        return f"json_each({listed}) listed CROSS JOIN passages p ON p.key = listed.value"
 
     def one_of(self, column: str, texts: Collection[str | float]) -> str:
         # SQLite's JSON reader may round a float and cuts text at a NUL, so Python reads those.

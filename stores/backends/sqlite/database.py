@@ -2,11 +2,10 @@
 
 import asyncio
 import sqlite3
-import threading
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import asynccontextmanager, contextmanager
+from functools import partial
 from typing import Self, TypeVar, TypeVarTuple
 
 import anyio
@@ -16,6 +15,7 @@ from frameweave.frames import InputError
 from ...model.errors import SnapshotLostError, StoreFormatError, StoreUnavailableError, closed_error
 from . import files
 from .read_only import Edition, current_edition
+from .worker import Worker
 
 Args = TypeVarTuple("Args")
 T = TypeVar("T")
@@ -37,9 +37,8 @@ class ConnectionThread:
         self._cache_mib = cache_mib
         self._location = location
         self._log = files.LogTrimmer(location.path) if location.path else None
-        self._thread = ThreadPoolExecutor(1, thread_name_prefix="frameweave-sqlite")
+        self._thread = Worker("frameweave-sqlite")
         self._connection: sqlite3.Connection | None = None
-        self._stop = threading.Event()
         self._closed = False
 
     async def read(self, job: Callable[[sqlite3.Connection, *Args], T], *args: *Args) -> T:
@@ -84,15 +83,10 @@ class ConnectionThread:
     async def _run(self, job: Callable[[sqlite3.Connection], T]) -> T:
         if self._closed:
             raise closed_error(self._address)
-        stop = threading.Event()
-        try:
-            return await asyncio.wrap_future(self._thread.submit(self._attempt, job, stop))
-        finally:
-            stop.set()
+        return await self._thread.call(partial(self._attempt, job))
 
-    def _attempt(self, job: Callable[[sqlite3.Connection], T], stop: threading.Event) -> T:
+    def _attempt(self, job: Callable[[sqlite3.Connection], T]) -> T:
         """Wait for locks here and not inside SQLite, where a wait cannot be cancelled."""
-        self._stop = stop
         deadline = time.monotonic() + files.LOCK_TIMEOUT
         with translate_errors(self._address):
             while True:
@@ -102,7 +96,7 @@ class ConnectionThread:
                     give_up = self._should_stop() or time.monotonic() > deadline
                     if give_up or not files.is_busy(error):
                         raise
-                    stop.wait(0.001)
+                    time.sleep(0.001)
 
     def _call(self, job: Callable[[sqlite3.Connection], T]) -> T:
         if self._connection is None:
@@ -132,7 +126,7 @@ class ConnectionThread:
         raise SnapshotLostError(f"{self._address} changed while it was being read", True)
 
     def _should_stop(self) -> bool:
-        return self._closed or self._stop.is_set()
+        return self._closed or self._thread.is_cancelled()
 
     def check_stop(self) -> None:
         """End a job that has been cancelled. SQLite notices only within a long statement."""
@@ -149,11 +143,11 @@ class ConnectionThread:
         if not self._closed:
             self._thread.submit(self._roll_back)
 
-    def close(self) -> Future[None]:
+    def close(self) -> asyncio.Future[None]:
         """Stop what is running. The future is done when the connection has closed."""
         self._closed = True
-        closed = self._thread.submit(self._disconnect)
-        self._thread.shutdown(wait=False)
+        closed = self._thread.call(self._disconnect)
+        self._thread.stop()
         return closed
 
     def _disconnect(self) -> None:
@@ -191,27 +185,28 @@ class SqliteDatabase:
             return cls(address, await asyncio.to_thread(files.locate, address, create=create))
 
     @asynccontextmanager
-    async def reader(self) -> AsyncIterator[ConnectionThread]:
-        """Reserve a connection for reading."""
+    async def snapshot(self) -> AsyncIterator[ConnectionThread]:
+        """Reserve a connection whose reads all see the same commit."""
         session = await self._readers.get()
         try:
             yield session
         finally:
+            session.end_read()
             self._readers.put_nowait(session)
-
-    @asynccontextmanager
-    async def snapshot(self) -> AsyncIterator[ConnectionThread]:
-        """Reserve a connection whose reads all see the same commit."""
-        async with self.reader() as session:
-            try:
-                yield session
-            finally:
-                session.end_read()
 
     async def read(self, job: Callable[[sqlite3.Connection, *Args], T], *args: *Args) -> T:
         """Run `job(connection, ...)` in one read transaction."""
-        async with self.reader() as session:
-            return await session.read_once(lambda connection: job(connection, *args))
+        return await self.read_with_session(lambda _, connection: job(connection, *args))
+
+    async def read_with_session(
+        self, job: Callable[[ConnectionThread, sqlite3.Connection], T]
+    ) -> T:
+        """`read`, for a job that also needs the connection's `edition` or `check_stop`."""
+        session = await self._readers.get()
+        try:
+            return await session.read_once(partial(job, session))
+        finally:
+            self._readers.put_nowait(session)
 
     async def write(self, job: Callable[[sqlite3.Connection, *Args], T], *args: *Args) -> T:
         """Run `job(connection, ...)` in one write transaction, which any exception undoes."""
@@ -226,7 +221,7 @@ class SqliteDatabase:
         sessions, self._sessions = self._sessions, []
         if not sessions:
             return
-        closing = asyncio.gather(*(asyncio.wrap_future(each.close()) for each in sessions))
+        closing = asyncio.gather(*(each.close() for each in sessions))
         with anyio.CancelScope(shield=True):
             await asyncio.shield(closing)
 

@@ -7,7 +7,6 @@ from typing import NamedTuple
 from ...model.lru import LruCache
 from ..where import Where
 from .blocks import Array
-from .conditions import SqliteBuilder
 
 REMEMBERED_BYTES = 32 * 2**20
 _ENTRY_BYTES = 500
@@ -38,8 +37,7 @@ class FilterCache:
     @staticmethod
     def name(where: Where) -> bytes:
         """A digest stands for the condition, which may be far larger than its result."""
-        sql = SqliteBuilder(where)
-        return hashlib.sha256(ascii((str(sql), sql.values)).encode()).digest()
+        return hashlib.blake2b(ascii(where).encode()).digest()
 
     def get(self, name: bytes, version: int) -> Passing | None:
         """An entry from a later version is of no use: it lacks what has been deleted since."""

@@ -24,7 +24,7 @@ class Fts5Index(TermIndex):
         match = " OR ".join(f'"{term}"' for term in terms if ":" not in term) or '""'
         query = "SELECT rowid, -bm25(terms) FROM terms WHERE terms MATCH ?"
         found = np.fromiter(db.execute(query, (match,)), [("key", np.int64), ("score", float)])
-        return Matches(self.keys, found["key"], found["score"] * SCALE, 1)
+        return Matches(self.keys, [(found["key"], found["score"] * SCALE)])
 
     def occurrences(self, db: Connection, term: str) -> Occurrences:
         query = f"""SELECT doc, sum(col = 'titles') / {TITLE_REPEATS}, sum(col = 'body')

@@ -6,7 +6,7 @@ matches first, and is evaluated in full, and then remembered, only if too few of
 
 import json
 from collections.abc import Collection, Mapping, Sequence
-from itertools import islice
+from functools import partial
 from sqlite3 import Connection, Cursor
 
 import msgspec
@@ -24,10 +24,10 @@ from .format_1 import Fts5Index
 from .matches import Matches
 from .term_index import SegmentIndex, TermIndex
 
-SHORTLISTS = (2, 8)
-"""How many of the best matches have been tried after each round, as multiples of the limit."""
+SHORTLIST = 8
+"""How many of the best matches a filter is tried on, as a multiple of the limit."""
 LONG_SHORTLIST = 32
-"""The same for a filter that those have not sufficed for before."""
+"""The same for a filter that this has not sufficed for before."""
 SAMPLE_SIZE = 96
 SAMPLED_CONDITIONS = 8
 NARROW = 0.06
@@ -88,7 +88,7 @@ class TextReader:
     def _keys_json(self, wanted: Holding) -> str:
         keys = self._index.holding(self._db, wanted.terms)
         if wanted.among is not None:
-            keys = keys[self._meet(keys, Keys(wanted.among))]
+            keys = keys[self._meet(keys, Keys(frozenset(wanted.among)))]
         return json.dumps(keys.tolist())
 
     def first_holding(self, terms: Collection[str], limit: int | None) -> list[Scored]:
@@ -115,7 +115,7 @@ class TextReader:
         in_sql = []
         for part in where.parts if isinstance(where, AllOf) else (where,):
             if _needs_no_sql(part):
-                matches = matches.keep(self._meet(matches.keys(), part))
+                matches = matches.keep(partial(self._meet, where=part))
             else:
                 in_sql.append(part)
         if not in_sql:
@@ -124,44 +124,43 @@ class TextReader:
         known = self._filters.get(name, self._version)
         best = None
         if known is None or known.keys is None:
-            best = self._from_shortlist(matches, where, limit, SHORTLISTS)
+            best = self._from_shortlist(matches, where, limit, SHORTLIST * limit)
         if best is None and known is None:
             # Evaluating it in full pays only if it is used again, above all if that means a scan.
             self._filters.put(name, Passing(self._version, self._last_key))
-            depth = LONG_SHORTLIST if can_look_up(where) else len(matches.slots) + 1
-            best = self._from_shortlist(matches, where, limit, (depth,))
+            depth = LONG_SHORTLIST * limit if can_look_up(where) else len(matches.all_keys) + 1
+            best = self._from_shortlist(matches, where, limit, depth)
         if best is None:
-            best = self._passing(matches.within(self._slots_in(where, name, known)).best(limit))
+            best = self._passing(matches.best(limit, self._slots_in(where, name, known)))
         return best
 
     def _from_shortlist(
-        self, matches: Matches, where: Where, limit: int, rounds: Sequence[int]
+        self, matches: Matches, where: Where, limit: int, depth: int
     ) -> list[Scored] | None:
-        """The best that pass, or None if they are not all among the best few matches."""
-        shortlist = matches.best(rounds[-1] * limit)
-        best: list[Scored] = []
-        start = 0
-        for end in (multiple * limit for multiple in rounds):
-            best += self._passing(dict(islice(shortlist.items(), start, end)), where)
-            if len(best) >= limit or end > len(shortlist):
-                return best[:limit]
-            start = end
-        return None
+        """The best that pass, or None if they are not all among the best `depth` matches."""
+        shortlist = matches.best(depth)
+        best = self._passing(shortlist, where, limit)
+        return best if len(best) == limit or len(shortlist) < depth else None
 
-    def _passing(self, scores: Mapping[int, float], where: Where | None = None) -> list[Scored]:
-        """Those of these passages that are in `where`, in the same order."""
+    def _passing(
+        self, scores: Mapping[int, float], where: Where | None = None, limit: int = -1
+    ) -> list[Scored]:
+        """The first `limit` of these passages that are in `where`, in the same order."""
         if where is None:
             rows = self._db.execute(_DOCUMENTS, (msgspec.json.encode(list(scores)).decode(),))
         else:
-            sql = SqliteBuilder(all_of(Keys(frozenset(scores)), where))
-            rows = self.execute(sql, f"SELECT p.key, p.document FROM passages p WHERE {sql}")
-        documents = dict(rows)
-        return [Scored(key, documents[key], scores[key]) for key in scores if key in documents]
+            sql = SqliteBuilder(where, probe=True, known=scores.keys())
+            query = f"""SELECT p.key, p.document FROM {sql.listed(scores)}
+                WHERE {sql} LIMIT {sql.value(limit)}"""
+            rows = self.execute(sql, query)
+        return [Scored(key, document, scores[key]) for key, document in rows.fetchall()]
 
     def _slots_in(self, where: Where, name: bytes, known: Passing | None) -> Array:
         """The slots of the passages in `where`, and perhaps of some that have been deleted."""
         if known is None or known.keys is None or self._last_key - known.last_key > CATCH_UP_KEYS:
-            keys = np.sort(self.keys_in(all_of(self._narrowest(where), where)))
+            # To scan for a narrow `not`, probing beats listing all that it leaves out.
+            narrowed = all_of(self._narrowest(where), where)
+            keys = np.sort(self.keys_in(narrowed, probe=not can_look_up(narrowed)))
         elif known.version == self._version and known.slots is not None:
             return known.slots
         else:
@@ -183,9 +182,9 @@ class TextReader:
             return EVERYTHING
         return Keys(frozenset(self.keys_in(parts[counts.index(min(counts))]).tolist()))
 
-    def keys_in(self, where: Where) -> Array:
+    def keys_in(self, where: Where, *, probe: bool = False) -> Array:
         """Return the keys of the passages in `where`, in any order."""
-        sql = SqliteBuilder(where)
+        sql = SqliteBuilder(where, probe=probe)
         # One text is far cheaper to fetch than a row for each key.
         query = f"SELECT json_group_array(p.key) FROM passages p WHERE {sql}"
         return np.array(json.loads(self.execute(sql, query).fetchone()[0]), np.int64)

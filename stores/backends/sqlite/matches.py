@@ -1,13 +1,17 @@
 """Adds up the scores of a query's terms, and finds the best passages."""
 
 import threading
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
 from ...model.bm25 import SCALE
 from .blocks import Array
+
+Points = tuple[Array, Array]
+"""Distinct slots, and what a term adds to the score in each, times `SCALE`."""
 
 
 class _Scratch(threading.local):
@@ -22,57 +26,66 @@ _scratch = _Scratch()
 class Matches(NamedTuple):
     """What each term of a query adds to the score of each passage that has it.
 
-    A passage is known by its slot, which is its place in the ascending `all_keys`. It is in `slots`
-    once for each of its terms, so at most `terms` times. `points` are scores times `SCALE`.
+    A passage is known by its slot, which is its place in the ascending `all_keys`.
     """
 
     all_keys: Array
-    slots: Array
-    points: Array
-    terms: int
+    terms: Sequence[Points]
 
     @classmethod
-    def of(cls, all_keys: Array, terms: Iterable[tuple[Array, Array]], postings: int) -> "Matches":
-        """Gather the slots and points of each term. There are `postings` slots in all."""
-        if 0 < postings <= len(all_keys):
-            slots, points = zip(*terms, strict=True)
-            return cls(all_keys, np.concatenate(slots), np.concatenate(points), len(slots))
+    def of(cls, all_keys: Array, terms: Iterable[Points], postings: int) -> "Matches":
+        """Gather the points of each term. There are `postings` slots in all."""
+        if postings <= len(all_keys):
+            return cls(all_keys, list(terms))
         # For a long query, a total for every passage takes less memory.
-        totals = np.zeros(len(all_keys) if postings else 0)
+        totals = np.zeros(len(all_keys))
         for term in terms:
             np.add.at(totals, *term)
         found = np.flatnonzero(totals > 0)
-        return cls(all_keys, found, totals.take(found), 1)
+        return cls(all_keys, [(found, totals.take(found))])
 
-    def keys(self) -> Array:
-        """Return the key for each of `slots`."""
-        return self.all_keys.take(self.slots)
+    def keep(self, passes: Callable[[Array], Array]) -> "Matches":
+        """Return the matches that pass. `passes` is called once, and flags an array of keys."""
+        if not self.terms:
+            return self
+        flags = passes(self.all_keys.take(self._slots()))
+        kept, start = [], 0
+        for slots, points in self.terms:
+            (own,) = flags[start : start + len(slots)].nonzero()
+            kept.append((slots.take(own), points.take(own)))
+            start += len(slots)
+        return Matches(self.all_keys, kept)
 
-    def keep(self, flags: Array) -> "Matches":
-        """Return the matches that are flagged. There is a flag for each of `slots`."""
-        (kept,) = flags.nonzero()
-        return Matches(self.all_keys, self.slots.take(kept), self.points.take(kept), self.terms)
+    def best(self, limit: int, among: Array | None = None) -> dict[int, float]:
+        """Return the scores of the `limit` best keys, in order. A tie goes to the lower key.
 
-    def within(self, slots: Array) -> "Matches":
-        """Return the matches of these passages."""
-        wanted = np.zeros(len(self.all_keys), bool)
-        wanted[slots] = True
-        return self.keep(wanted.take(self.slots))
+        `among` are the only slots that count. They must be distinct.
+        """
+        if not (self.terms and limit):
+            return {}
+        # A passage comes once for each of its terms.
+        slots, repeats = (self._slots(), len(self.terms)) if among is None else (among, 1)
+        scores = self._totals(slots)
+        if among is not None:
+            (kept,) = (scores > 0).nonzero()
+            slots, scores = slots.take(kept), scores.take(kept)
+        if (enough := limit * repeats) < len(slots):
+            (kept,) = (scores >= np.partition(scores, -enough)[-enough]).nonzero()
+            slots, scores = slots.take(kept), scores.take(kept)
+        order = np.lexsort((slots, -scores))[:enough]
+        keys, scores = self.all_keys.take(slots.take(order)), scores.take(order) / SCALE
+        best = dict(zip(keys.tolist(), scores.tolist(), strict=True))
+        return best if len(best) <= limit else dict(islice(best.items(), limit))
 
-    def best(self, limit: int) -> dict[int, float]:
-        """Return the scores of the `limit` best keys, in order. A tie goes to the lower key."""
+    def _slots(self) -> Array:
+        return np.concatenate([slots for slots, _ in self.terms])
+
+    def _totals(self, slots: Array) -> Array:
+        """Other slots' totals are left to grow, and are not read."""
         if len(_scratch.totals) < len(self.all_keys):
-            _scratch.totals = np.empty(2 * len(self.all_keys))
-        slots, totals = self.slots, _scratch.totals
+            _scratch.totals = np.zeros(2 * len(self.all_keys))
+        totals = _scratch.totals
         totals[slots] = 0
-        np.add.at(totals, slots, self.points)
-        if 0 < (enough := limit * self.terms) < len(slots):
-            scores = totals.take(slots)
-            slots = slots[scores >= np.partition(scores, -enough)[-enough]]
-        slots = np.sort(slots)
-        is_first = np.ones(len(slots), bool)
-        np.not_equal(slots[1:], slots[:-1], out=is_first[1:])
-        slots = slots[is_first]
-        slots = slots.take((-totals.take(slots)).argsort(kind="stable")[:limit])
-        keys, scores = self.all_keys.take(slots), totals.take(slots) / SCALE
-        return dict(zip(keys.tolist(), scores.tolist(), strict=True))
+        for term in self.terms:
+            np.add.at(totals, *term)
+        return totals.take(slots)

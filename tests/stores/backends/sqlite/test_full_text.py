@@ -6,7 +6,7 @@ from random import Random
 import pytest
 
 from frameweave.stores import field_filter, open_store, text_filter
-from frameweave.stores.backends.sqlite import blocks, filter_cache, full_text, segments
+from frameweave.stores.backends.sqlite import blocks, filter_cache, full_text, segments, term_index
 from frameweave.stores.backends.sqlite.database import ConnectionThread
 from frameweave.stores.backends.where import EVERYTHING
 from frameweave.stores.model.bm25 import fts5_term_weight, term_score
@@ -46,6 +46,7 @@ async def test_hits_stay_exact_through_writes_merges_and_remembered_filters(seed
     monkeypatch.setattr(segments, "SEGMENT_PASSAGES", 120)
     monkeypatch.setattr(segments, "PASSAGES_AT_ONCE", 25)
     monkeypatch.setattr(segments, "BLOCKS_AT_ONCE", 3)
+    monkeypatch.setattr(term_index, "NEWEST_TERMS", 300)
     monkeypatch.setattr(full_text, "CATCH_UP_KEYS", 100)
     rng, passages = Random(seed), {}
     async with open_store(":memory:") as store:
@@ -121,3 +122,23 @@ async def test_a_search_makes_one_trip_to_the_thread(monkeypatch):
         monkeypatch.setattr(ConnectionThread, "_run", lambda *args: trips.append(1) or run(*args))
         assert await found(store, "tape 3.11.2", filter=field_filter("n", eq=1)) == ["a"]
     assert len(trips) == 1
+
+
+async def test_values_that_print_alike_do_not_share_a_remembered_filter():
+    class Secret(str):
+        def __repr__(self):
+            return "***"
+
+    async with open_store(":memory:") as store:
+        await store.put(note(str(n), "tape", metadata={"owner": f"u{n}"}) for n in range(300))
+        for n in (298, 298, 299):
+            own = field_filter("owner", eq=Secret(f"u{n}"))
+            assert await found(store, "tape", filter=own, limit=1) == [str(n)]
+
+
+async def test_the_first_alias_of_an_index_is_searched_for():
+    async with open_store(":memory:") as store:
+        await store.put(note(str(n), "tape drive" if n == 0 else "drum") for n in range(9))
+        assert await found(store, "tape drive") == ["0"]
+        await store.put([note("named", "A long page on other things.", aliases=("tape drive",))])
+        assert (await store.search("tape drive")).hits[0].doc_id == "named"
