@@ -1,6 +1,6 @@
 """The two ends of a bounded channel, as anyio object streams."""
 
-from asyncio import AbstractEventLoop
+from asyncio import AbstractEventLoop, sleep
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from time import perf_counter as clock
@@ -22,7 +22,7 @@ T = TypeVar("T", bound=Frame, default=Any)
 T_co = TypeVar("T_co", bound=Frame, covariant=True, default=Any)
 T_contra = TypeVar("T_contra", bound=Frame, contravariant=True, default=Any)
 
-_CANCEL_CHECK_EVERY = 16
+CANCEL_CHECK_EVERY = 16
 """Frames that a reader may take before a wait checks that its scope has not been cancelled.
 
 anyio cannot cancel a task whose wait is already over, as it may be on every pass of the loop. A
@@ -174,7 +174,7 @@ class Receiver(ObjectReceiveStream[T_co]):
         self._loop: AbstractEventLoop | None = None
         self._reading: ReaderStats | None = None
         self._due = 0.0
-        self._check_at = _CANCEL_CHECK_EVERY
+        self._check_at = CANCEL_CHECK_EVERY
 
     async def __anext__(self) -> T_co:
         # `Buffer.wait` and `Buffer.take` are inlined: this runs for every frame that leaves a flow.
@@ -182,7 +182,8 @@ class Receiver(ObjectReceiveStream[T_co]):
         # Every wait comes before the frame is taken, which is what makes cancelling safe.
         if not frames or clock() > self._due:
             pause = None
-            if frames or buffer.blocked or buffer.ended or buffer.taken >= self._check_at:
+            overdue = buffer.taken >= self._check_at or (buffer.ended and clock() > self._due)
+            if frames or buffer.blocked or overdue:
                 pause = self._pause()
             if (reading := self._reading) is not None:
                 reading.task, reading.taken = current_task(self._loop), buffer.taken
@@ -238,16 +239,18 @@ class Receiver(ObjectReceiveStream[T_co]):
         """The same as `close`. It never waits."""
         self.close()
 
-    def _pause(self) -> Awaitable[None] | None:
-        """Return what to await first, if anything, so that other tasks and cancels get in."""
+    def _pause(self) -> Awaitable[None]:
+        """Return what to await before a wait, so that other tasks and cancels get in."""
         buffer = self._buffer
         # A blocked writer has just been woken, so one pass of the loop will do.
         if buffer.frames or buffer.blocked:
-            return checkpoint()
-        if buffer.taken >= self._check_at or (buffer.ended and clock() > self._due):
-            self._check_at = buffer.taken + _CANCEL_CHECK_EVERY
-            return checkpoint_if_cancelled()
-        return None
+            return self._yield()
+        self._check_at = buffer.taken + CANCEL_CHECK_EVERY
+        return checkpoint_if_cancelled()
+
+    def _yield(self) -> Awaitable[None]:
+        # The same on asyncio, but anyio would first have to find out which library is running.
+        return checkpoint() if self._loop is None else sleep(0)
 
     def _ending(self, clean_end: type[Exception]) -> BaseException:
         if self._buffer.closed:

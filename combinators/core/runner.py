@@ -7,7 +7,7 @@ from typing_extensions import TypeVar
 
 from frameweave.frames import Frame, Receiver, WrongTypeError
 from frameweave.frames.buffer import Buffer
-from frameweave.frames.channel import ReaderStats, buffer_of
+from frameweave.frames.channel import CANCEL_CHECK_EVERY, ReaderStats, buffer_of
 from frameweave.frames.checks import check_seconds
 from frameweave.frames.waiting import current_task
 
@@ -36,6 +36,7 @@ class Output(Receiver[F_co]):
         self._node, self._loop = node, tasks.loop
         self._reading = node.reading = ReaderStats(tasks.now, tasks.now(), current_task(tasks.loop))
         self._graph = graph
+        self._check_at = 0  # So that the first wait begins with a pause.
 
     def scan(self) -> "Topology":
         """Describe the whole graph as it is now. This works while everything is stuck."""
@@ -68,9 +69,13 @@ class Output(Receiver[F_co]):
         """
         self._graph.interrupt(Interruption(_check_stream_id("interrupt", stream_id)))
 
-    def _pause(self) -> Awaitable[None] | None:
+    def _pause(self) -> Awaitable[None]:
         """Also note the reader's pace. One that has to wait for a frame is holding nothing up."""
         buffer, reading = self._buffer, self._reading
+        if not self._check_at:
+            # The flow's tasks are about to take their first step, which often gives a frame.
+            self._check_at = CANCEL_CHECK_EVERY
+            return self._yield()
         if (buffer.frames or buffer.blocked) and (taken := buffer.taken - reading.taken):
             self._node.record((reading.now() - reading.since) / taken)
         return Receiver._pause(self)
@@ -137,8 +142,9 @@ class RunningGraph(Generic[T]):
     async def __aexit__(self, *_: object) -> None:
         if self._observer is not None:
             self._observer.graph_ended(self._graph)
-        self._tasks.cancel()
+        tasks = self._tasks
+        tasks.cancel()
         for _node, buffer in self._graph.readers:
             buffer.close()
-        if self._tasks.running:
-            await self._tasks.close()
+        if tasks.running:
+            await tasks.close()

@@ -15,8 +15,8 @@ from frameweave.frames.errors import wrap_stop_exception
 
 from ..runtime.tasks import BLOCKING, Meter
 from .codegen import FusedLoop, Tail, compiled
-from .nodes import GraphNode
-from .specs import FinalFrames, NodeSpec, StepState, as_frames
+from .nodes import GraphNode, name_apart
+from .specs import FinalFrames, FusedSpec, NodeSpec, StepState, as_frames
 
 # Steps are timed in every time slice while frames are few, and otherwise in one slice of 32.
 _FEW_FRAMES = 16
@@ -41,19 +41,20 @@ class Chain(Meter):
     """Everything that one task does to a frame between taking it and putting it in a buffer."""
 
     __slots__ = (
-        "_frames_before", "_loops", "_shape", "_slices", "buffers", "data_types", "failed_at",
-        "failure", "fork", "head", "nodes", "output_types", "stateful", "timed", "unexplained",
-        "unsent", "worth_recording",
+        "_frames_before", "_loops", "_nodes", "_shape", "_slices", "buffers", "data_types",
+        "failed_at", "failure", "fork", "head", "output_types", "specs", "steps", "timed",
+        "unexplained", "unsent", "worth_recording",
     )  # fmt: skip
 
     def __init__(self, head: GraphNode | None) -> None:
         Meter.__init__(self)
         # A chain that reads a buffer has no first node of its own, but needs its counter.
         self.head = head or GraphNode(_NO_HEAD)
-        self.nodes: list[GraphNode] = []
+        self.specs: list[FusedSpec] = []
+        self.steps: Sequence[StepState] = ()
+        """The state of each of `specs`, once `make_steps` has been called."""
         self._shape: tuple[Any, ...] = ()  # The class of each step.
-        self.stateful = False
-        """Whether any step has state, and so may have frames to release at the end."""
+        self._nodes: list[GraphNode] | None = None
         self.fork: GraphNode | None = None
         self.buffers: list[Buffer] = []
         # The data frame classes seen so far. A set look-up is far cheaper than `isinstance`.
@@ -70,16 +71,31 @@ class Chain(Meter):
         # For `expand`. They are not bound, so that a flow that has ended leaves no cycle behind.
         self._loops: dict[int, Callable[..., Any]] | None = None
 
+    @property
+    def nodes(self) -> list[GraphNode]:
+        """The node of each step. They are made when there is first something to count or name."""
+        if self._nodes is None:
+            self._nodes = [GraphNode(spec) for spec in self.specs]
+            self._give_nodes_their_steps()
+            name_apart(list(self.members()))
+        return self._nodes
+
     def make_steps(self) -> None:
         """Create each step's state for this execution."""
-        shape = []
-        for node in self.nodes:
-            spec: Any = node.spec
-            step = node.step = spec.make()
-            shape.append(type(step))
-            if step is not spec:
-                self.stateful = True
-        self._shape = tuple(shape)
+        self.steps = [spec.make() for spec in self.specs]
+        self._shape = tuple(map(type, self.steps))
+        if self._nodes is not None:
+            self._give_nodes_their_steps()
+
+    def _give_nodes_their_steps(self) -> None:
+        for node, step in zip(self.nodes, self.steps, strict=False):
+            node.step = step
+
+    @property
+    def stateful(self) -> bool:
+        """Whether any step has state, and so may have frames to release at the end."""
+        # A stateless spec is its own step.
+        return self.steps != self.specs  # type: ignore[comparison-overlap]
 
     def loop(self) -> FusedLoop:
         """The function that feeds an iterable through the steps."""
@@ -143,7 +159,7 @@ class Chain(Meter):
         """
         left = await buffer.put(frame)
         if buffer.detached and self.unread():
-            raise StopUpstream(len(self.nodes))
+            raise StopUpstream(len(self.steps))
         return left
 
     def in_reach(self, frames: Sequence[Frame]) -> Iterable[Frame]:
@@ -178,10 +194,12 @@ class Chain(Meter):
         """Carry a control frame through the steps from `first` on."""
         if not isinstance(frame, Frame):
             raise self._not_a_frame(first, frame)
-        for position in range(first, len(self.nodes)):
-            frame = _add_to_scan_path(frame, self._producer(position).name)
+        is_scan = isinstance(frame, TopologyScan)
+        for position in range(first, len(self.steps)):
+            if is_scan:
+                frame = _add_to_scan_path(frame, self._producer(position).name)
             try:
-                result = self._step(position).control(frame)
+                result = self.steps[position].control(frame)
             except BaseException as error:
                 self.blame(position, error)
                 raise
@@ -190,7 +208,8 @@ class Chain(Meter):
                 if result is not None:
                     await self.expand(position, result)
                 return
-        frame = _add_to_scan_path(frame, self._producer(len(self.nodes)).name)
+        if is_scan:
+            frame = _add_to_scan_path(frame, self._producer(len(self.steps)).name)
         for branch, buffer in enumerate(self.buffers):
             copy = (
                 frame if self.fork is None else _add_to_scan_path(frame, self._branch_name(branch))
@@ -200,8 +219,8 @@ class Chain(Meter):
 
     async def finish(self, first: int, *, failing: bool) -> None:
         """Let the steps from `first` on release what they hold."""
-        for position in range(first, len(self.nodes)):
-            step: Any = self.nodes[position].step
+        for position in range(first, len(self.steps)):
+            step = self.steps[position]
             try:
                 frames = step.flush_on_error() if failing else step.finish()
             except BaseException as error:
@@ -249,11 +268,6 @@ class Chain(Meter):
         error = WrongTypeError(f"{node.name!r} gave {type(value).__name__}, not a frame: {advice}")
         self.fail(node, first - 1, error)
         return error
-
-    def _step(self, position: int) -> StepState:
-        step = self.nodes[position].step
-        assert step is not None
-        return step
 
     def _producer(self, position: int) -> GraphNode:
         return self.nodes[position - 1] if position else self.head

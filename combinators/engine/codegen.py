@@ -24,7 +24,7 @@ Tail = Literal["one", "every", "chosen"]
 # Each `kind` is the class of the last data frame at that place, which the next one usually shares.
 _FRAME = """\
 async def loop(chain, producer, first, frames):
-    nodes = chain.nodes
+    steps = chain.steps
 $bindings
     $kinds = None
     $for frame in frames:
@@ -42,6 +42,9 @@ $body
 _NOT_DATA = "type(frame) not in chain.data_types and not chain.is_data_frame(frame)"
 # The last check of a frame's class also tells the buffers when the first batch is on its way.
 _NOT_OUTPUT = "type(frame) not in chain.output_types and not chain.is_output_frame(frame)"
+
+# A step's node is not asked for until it is needed, since that may be what makes it.
+_NODE = "(node_{n} or (node_{n} := chain.nodes[first + {n}]))"
 
 _NEXT = """\
 if clock() > chain.due:
@@ -68,14 +71,14 @@ if timed:
 
 _LAP = """\
 if timed and (ended := clock()) >= notable:
-    node_$n.record(ended - began)
+    $node.record(ended - began)
     began, notable = ended, ended + chain.worth_recording
 """
 
 _REPLACE = """\
 if type(frame) is not kind_$n:
     if $not_data:
-        node_$n.frames_removed += 1
+        $node.frames_removed += 1
         if frame is not None:
             await chain.expand(first + $n, $result)
 $deeper_next
@@ -92,7 +95,7 @@ _EFFECTS = {
     "derive": _REPLACE + _INHERIT,
     "filter": """\
 if unwanted:
-    node_$n.frames_removed += 1
+    $node.frames_removed += 1
 $next
 """,
     "edit": "",
@@ -145,24 +148,26 @@ def source_code(steps: tuple[type[StepState], ...], tail: Tail, *, asynchronous:
 
 
 def _bindings(n: int, step: type[StepState]) -> str:
-    code = f"node_{n} = nodes[first + {n}]\n"
+    code = f"node_{n} = None\n"
     if "$step" in step.code:
-        code += f"step_{n} = node_{n}.step\n"
+        code += f"step_{n} = steps[first + {n}]\n"
     if "$call" in step.code:
-        code += f"call_{n} = node_{n}.step.call\n"
+        code += f"call_{n} = steps[first + {n}].call\n"
     return code
 
 
 def _step_code(n: int, step: type[StepState], checks_last: bool) -> str:
     code = Template(dedent(step.code)).substitute(step=f"step_{n}", call=f"call_{n}")
     code = Template(_GUARDED).substitute(n=n, code=_block(code, 1))
+    node = _NODE.format(n=n)
     if step.timed:
-        code += Template(_LAP).substitute(n=n)
+        code += Template(_LAP).substitute(node=node)
     result = "frame"
     if step.effect == "derive":
         code, result = f"stream_id = frame.stream_id\n{code}", "inherit_all(frame, stream_id)"
     return code + Template(_EFFECTS[step.effect]).substitute(
         n=n,
+        node=node,
         result=result,
         not_data=_NOT_OUTPUT if checks_last else _NOT_DATA,
         next=_block(_NEXT, 1),

@@ -4,7 +4,6 @@ from collections import deque
 from collections.abc import Container, Iterator, Sequence
 from contextvars import ContextVar
 from itertools import pairwise
-from operator import attrgetter
 from typing import Protocol
 
 from frameweave.frames import Abort, Frame, Request, UsageError
@@ -13,14 +12,15 @@ from frameweave.frames.buffer import Buffer
 from .chain import Chain
 from .cycles import FeedbackCycle, find_cycles
 from .interruption import Interruption
-from .nodes import GraphNode, Link, UniqueNames
+from .nodes import GraphNode, Link, name_apart
 from .specs import ForkSpec, FusedSpec, NodeSpec, Outlet, Site, SourceSpec, is_used_up
 from .worker import ChainWorker
 
 MAX_FUSED = 64
 """Steps in one generated loop. Longer chains are cut, which keeps compiling and recursion small."""
 
-_NAME = attrgetter("name")
+
+_FUSABLE = FusedSpec, ForkSpec
 
 
 class Graph:
@@ -29,27 +29,22 @@ class Graph:
     Raises `UsageError` if an outlet is read twice, or a feedback loop is not closed.
     """
 
-    __slots__ = ("_edges", "_nodes", "_unread", "cycles", "readers", "workers")
+    __slots__ = ("_nodes", "_unread", "cycles", "readers", "workers")
 
     def __init__(self, outlets: Sequence[Outlet], reader_name: str | None = None) -> None:
         self.workers: list[ChainWorker] = []
         self.readers: list[tuple[GraphNode, Buffer]] = []
         """The node and the buffer of each outlet."""
         self.cycles: Sequence[FeedbackCycle] = ()
-        self._nodes: list[GraphNode] = []
-        # The edges that have a buffer, until they are linked.
-        self._edges: list[tuple[GraphNode, GraphNode, Buffer]] = []
+        self._nodes: list[GraphNode] | None = None
         # The chain behind each outlet that nothing has read yet. In the end, only forks have any.
         self._unread: dict[Outlet, Chain] = {}
         for line in _lines_upstream_first(outlets):
             self._add(line)
         for outlet in outlets:
-            self._nodes.append(reader := GraphNode(NodeSpec("reader", reader_name)))
-            self.readers.append((reader, self._connect(outlet, reader)))
+            self.readers.append((GraphNode(NodeSpec("reader", reader_name)), self._read(outlet)))
         if not self._unread:
             self._unread.clear()  # An emptied dict keeps its table.
-        if len(set(map(_NAME, self._nodes))) < len(self._nodes):
-            self._name_apart()
         # Joins and stages that wait look at their links, and an overflow names its edge.
         if len(self.workers) > 1 or self.workers[0].chain.fork is not None:
             self.cycles = find_cycles(self.nodes)
@@ -57,22 +52,31 @@ class Graph:
     @property
     def nodes(self) -> list[GraphNode]:
         """Every node, with its links."""
-        self.link()
-        return self._nodes
+        return self._nodes or self.link()
 
-    def link(self) -> None:
-        """Give each node its `inputs` and `outputs`, unless that has been done.
+    def link(self) -> list[GraphNode]:
+        """Give each node its name, `inputs` and `outputs`, unless that has been done.
 
         A flow of one task needs them only for a scan. They are put off because they form cycles,
         and collecting those would cost a short flow more than running it does.
         """
-        edges, self._edges = self._edges, []
-        for worker in self.workers if edges else ():
-            for source, target in pairwise(worker.chain.members()):
+        if self._nodes is not None:
+            return self._nodes
+        members = {worker: list(worker.chain.members()) for worker in self.workers}
+        self._nodes = [node for nodes in members.values() for node in nodes]
+        self._nodes += (node for node, _ in self.readers)
+        name_apart(self._nodes)
+        writers: dict[Buffer, GraphNode] = {}
+        inlets: list[tuple[GraphNode, Buffer]] = []
+        for worker, nodes in members.items():
+            for source, target in pairwise(nodes):
                 Link(source, target, None)
-        for source, target, buffer in edges:
-            Link(source, target, buffer)
+            writers.update(dict.fromkeys(worker.chain.buffers, nodes[-1]))
+            inlets += ((nodes[0], buffer) for buffer in worker.inlets)
+        for target, buffer in inlets + self.readers:
+            Link(source := writers[buffer], target, buffer)
             buffer.name = f"the buffer from {source.name!r} to {target.name!r}"
+        return self._nodes
 
     def unread_branches(self) -> Iterator[tuple[GraphNode, int]]:
         """Each fork and branch number that nothing reads."""
@@ -163,40 +167,34 @@ class Graph:
             spec.used = True
 
     def _add(self, line: list[Site]) -> None:
-        """Make the nodes of a line. A step joins the chain that feeds it, if that has room."""
-        chain: Chain | None = None
-        room = 0
+        """Add the stages of a line. A step joins the chain that feeds it, if that has room."""
+        chain, room = None, 0
         for site in line:
             spec = site.spec
-            self._nodes.append(node := GraphNode(spec))
-            is_step = isinstance(spec, FusedSpec)
-            if not (room and (is_step or isinstance(spec, ForkSpec))):
+            if chain is None or not room or not isinstance(spec, _FUSABLE):
                 if chain is not None:
                     self._unread[site.inputs[0]] = chain
-                chain, room = self._add_worker(node, site), MAX_FUSED
-            assert chain is not None
-            if is_step:
-                chain.nodes.append(node)
+                chain, room = self._add_worker(site), MAX_FUSED
+            if isinstance(spec, FusedSpec):
+                chain.specs.append(spec)
                 room -= 1
-            elif isinstance(spec, ForkSpec):  # It is the last of its line.
-                chain.fork = node
-                chain.buffers = [Buffer(*settings) for settings in spec.buffers]
-                self._unread.update(((site, n), chain) for n in range(len(chain.buffers)))
-                return
         assert chain is not None
         self._unread[site, 0] = chain
+        if isinstance(spec, ForkSpec):  # Only the last of a line can be one.
+            chain.fork = GraphNode(spec)
+            chain.buffers = [Buffer(*settings) for settings in spec.buffers]
+            self._unread.update(((site, branch), chain) for branch in range(len(chain.buffers)))
 
-    def _add_worker(self, node: GraphNode, site: Site) -> Chain:
-        """Add a worker that reads the inputs of `node` through buffers."""
-        inputs = site.inputs
-        fused = inputs and isinstance(site.spec, (FusedSpec, ForkSpec))
-        self.workers.append(worker := ChainWorker(None if fused else node, self.link))
-        for outlet in inputs:
-            worker.inlets.append(self._connect(outlet, node))
+    def _add_worker(self, site: Site) -> Chain:
+        """Add a worker that reads the inputs of `site` through buffers."""
+        head = None if isinstance(site.spec, _FUSABLE) else GraphNode(site.spec)
+        self.workers.append(worker := ChainWorker(head, self.link))
+        for outlet in site.inputs:
+            worker.inlets.append(self._read(outlet))
         return worker.chain
 
-    def _connect(self, outlet: Outlet, node: GraphNode) -> Buffer:
-        """Give a node its input through a buffer. A branch already has one."""
+    def _read(self, outlet: Outlet) -> Buffer:
+        """Return the buffer through which an outlet is read. A branch already has one."""
         site, branch = outlet
         if (chain := self._unread.pop(outlet, None)) is None:
             raise UsageError(
@@ -205,14 +203,7 @@ class Graph:
             )
         if chain.fork is None:
             chain.buffers.append(Buffer())
-        source = chain.fork or (chain.nodes[-1] if chain.nodes else chain.head)
-        self._edges.append((source, node, chain.buffers[branch]))
         return chain.buffers[branch]
-
-    def _name_apart(self) -> None:
-        names = UniqueNames()
-        for node in self._nodes:
-            node.name = names.claim(node.name)
 
 
 class GraphObserver(Protocol):

@@ -122,6 +122,14 @@ class UniqueNames:
         return name
 
 
+def name_apart(nodes: Sequence[GraphNode]) -> None:
+    """Number the nodes whose specs share a name. Later nodes have no effect on earlier ones."""
+    if len({node.spec.name for node in nodes}) < len(nodes):
+        names = UniqueNames()
+        for node in nodes:
+            node.name = names.claim(node.spec.name)
+
+
 def reachable(
     start: Iterable[GraphNode], onward: Callable[[GraphNode], Iterable[GraphNode]]
 ) -> Iterable[GraphNode]:

@@ -7,6 +7,7 @@ from types import AsyncGeneratorType, GeneratorType
 from typing import Any, ClassVar, Literal, Self
 
 from anyio.streams.memory import MemoryObjectReceiveStream
+from msgspec import Struct
 
 from frameweave.frames import Frame, Receiver, WrongTypeError
 from frameweave.frames.buffer import Overflow
@@ -206,25 +207,18 @@ class JoinSpec(NodeSpec):
         self.gather = gather
 
 
-class Site:
+class Site(Struct, eq=False):
     """One use of a spec in a graph. It is compared by identity, since a stage may be used twice.
 
     A stage reads one `branch` of the site `before` it. A join reads the outlets in `joined`.
     """
 
-    __slots__ = ("before", "branch", "joined", "spec")
+    spec: NodeSpec
+    before: "Site | None" = None
+    branch: int = 0
+    joined: "tuple[Outlet, ...]" = ()
 
-    def __init__(
-        self,
-        spec: NodeSpec,
-        before: "Site | None" = None,
-        branch: int = 0,
-        joined: "tuple[Outlet, ...]" = (),
-    ) -> None:
-        self.spec = spec
-        self.before = before
-        self.branch = branch
-        self.joined = joined
+    __repr__ = object.__repr__  # The default would recurse through the whole graph.
 
     @property
     def inputs(self) -> "tuple[Outlet, ...]":

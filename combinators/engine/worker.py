@@ -31,10 +31,10 @@ class ChainWorker:
         "link_graph", "merge", "phase", "task",
     )  # fmt: skip
 
-    def __init__(self, head: GraphNode | None, link_graph: Callable[[], None]) -> None:
+    def __init__(self, head: GraphNode | None, link_graph: Callable[[], object]) -> None:
         self.chain = Chain(head)
         self.inlets: list[Buffer] = []
-        self.link_graph: Callable[[], None] | None = link_graph
+        self.link_graph: Callable[[], object] | None = link_graph
         self.merge: Merge | None = None
         self.channel: Buffer | None = None
         """The buffer of the channel that a source function has returned."""

@@ -116,7 +116,7 @@ class _FlatMap:
         self._ports = ports
         self._outbox = Buffer()
         # With one writer and no step fused behind it, results need not stop in the outbox.
-        alone = self.goes_on and limit == 1 and not ports.chain.nodes and ports.chain.fork is None
+        alone = self.goes_on and limit == 1 and not ports.chain.specs and ports.chain.fork is None
         self._bypass = ports.chain.buffers[0] if alone else None
         self._jobs: dict[_Expanding, None] = {}
         self._open_turns: dict[str | None, None] = {}

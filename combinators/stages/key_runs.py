@@ -12,7 +12,6 @@ from frameweave.frames.buffer import Buffer
 from ..engine.chain import Chain, StopUpstream
 from ..engine.inheritance import inherit
 from ..engine.interruption import Interruption
-from ..engine.nodes import GraphNode
 from ..engine.specs import FusedSpec, NodeSpec, Outlet, Site, SourceSpec
 from ..engine.worker import Ports
 from .nested import NestedGraph
@@ -76,7 +75,7 @@ class InlineRun(KeyRun):
     def begin(self, specs: Sequence[FusedSpec], scratch: Buffer, outbox: deque[Frame]) -> None:
         """Make the steps. What they give goes to `outbox`."""
         chain = self._chain = Chain(None)
-        chain.nodes += map(GraphNode, specs)
+        chain.specs += specs
         chain.make_steps()
         chain.buffers, chain.timed = [scratch], False
         self._loop, self._scratch, self._outbox = chain.loop(), scratch, outbox
@@ -95,9 +94,8 @@ class InlineRun(KeyRun):
 
     def interrupt(self, interruption: Interruption) -> None:
         """Pass an interruption to each step."""
-        for node in self._chain.nodes:
-            assert node.step is not None
-            node.step.interrupt(interruption)
+        for step in self._chain.steps:
+            step.interrupt(interruption)
 
     def _call(self, work: Coroutine[Any, Any, None]) -> None:
         self._chain.due = clock() + _NEVER

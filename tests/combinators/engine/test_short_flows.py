@@ -6,6 +6,7 @@ import time
 import warnings
 import weakref
 from collections import deque
+from concurrent.futures import ThreadPoolExecutor
 
 import anyio
 import pytest
@@ -147,3 +148,39 @@ async def test_an_iterator_class_is_a_function_that_makes_a_source():
     flow = source(Empty)
     assert await flow.collect() == await flow.collect() == []
     assert len(closed) == 2
+
+
+async def test_a_failure_names_its_stage_as_a_later_scan_does():
+    flow = source(one_word) | transform(lambda f: f) | transform(lambda _: 1 / 0)
+    async with flow.stream(name="transform") as out:
+        with pytest.raises(ZeroDivisionError) as caught:
+            await out.receive()
+        states = {node.name: node.state for node in out.scan().nodes}
+    assert "stage 'transform#2'" in caught.value.__notes__[0]
+    assert list(states) == ["one_word", "transform", "transform#2", "transform#3"]
+    assert states["transform#2"] == "failed"
+
+
+async def test_frames_dropped_before_and_after_the_first_scan_are_all_counted():
+    sender, receiver = channel()
+    async with (source(receiver) | keep(lambda f: f.text == "kept")).stream() as out:
+        for turn in (1, 2):
+            for text in ("dropped", "kept"):
+                await sender.send(Text(text))
+            await out.receive()
+            node = out.scan().nodes[1]
+            assert (node.frames_in, node.frames_out) == (2 * turn, turn)
+
+
+def test_channels_that_borrow_the_same_streams_never_see_each_other_s_frames():
+    def exchange(name):
+        ends = [channel() for _ in range(300)]  # More than there can be spare streams.
+        for turn in range(5):
+            for n, (sender, _) in enumerate(ends):
+                sender.send_nowait(Value((name, n, turn)))
+            ends.pop()[1].close()  # Its chunk is never received.
+            received = [receiver.receive_nowait().value for _, receiver in ends]
+            assert received == [(name, n, turn) for n in range(len(ends))]
+
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(exchange, range(8)))
