@@ -14,7 +14,7 @@ from frameweave.frames.buffer import CAPACITY
 from frameweave.frames.checks import check_callable, check_count
 from frameweave.frames.errors import describe_error, wrap_stop_exception
 from frameweave.frames.sizes import count_frames
-from frameweave.frames.waiting import current_task
+from frameweave.frames.waiting import Wakeup, current_task
 
 from ..core.flow import In, Out, Results, Stage
 from ..engine.calling import Caller, Turn, awaitable
@@ -155,7 +155,7 @@ class _ConcurrentMap:
         self._callers: set[Caller] = set()
         self._turns: dict[str | None, Turn] = {}
         self._groups: deque[_ResultGroup] = deque()
-        self._changed = anyio.Event()
+        self._changed = Wakeup(ports.tasks.loop)
         self._unspawned = concurrency
         self._runners = 0
         self._failed = False
@@ -179,8 +179,8 @@ class _ConcurrentMap:
             elif groups and not groups[0].running:
                 groups.popleft()
             else:
-                self._changed = anyio.Event()
-                await self._changed.wait()
+                self._changed = Wakeup(self._ports.tasks.loop)
+                await self._changed
         self._ports.raise_input_error()
 
     def _spawn(self) -> None:
@@ -189,15 +189,18 @@ class _ConcurrentMap:
         task = self._ports.spawn(lambda: self._runner(lambda: task.stopping))
 
     async def _runner(self, cancelled: Callable[[], bool]) -> None:
-        buffer, work = self._ports.buffer, self._ports.node.work
+        buffer, work, meter = self._ports.buffer, self._ports.node.work, self._ports.node.meter
         caller = Caller(self._ports, self._call, self._turns, key=current_task())
         self._callers.add(caller)
         try:
             while not cancelled():
                 while self._extra > CAPACITY:
                     await self._lighter.wait()
-                await self._room.acquire()
-                if not await buffer.wait() or self._failed:
+                try:
+                    self._room.acquire_nowait()
+                except anyio.WouldBlock:
+                    await self._room.acquire()
+                if not (buffer.frames or await buffer.wait()) or self._failed:
                     self._room.release()
                     return
                 frame = buffer.take()
@@ -209,7 +212,8 @@ class _ConcurrentMap:
                 group.running -= 1
                 if group is self._groups[0]:
                     self._changed.set()
-                await self._ports.pace()
+                if clock() > meter.due:
+                    await checkpoint()
         finally:
             self._callers.remove(caller)
             self._runners -= 1
