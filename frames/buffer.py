@@ -185,7 +185,8 @@ class Buffer:
         if not self.frames:
             if self.ready is not None:
                 self.ready.append(self)
-            self.readers.wake()
+            if self.readers:
+                self.readers.wake()
         if self.writers:
             self._release_writers()
 
@@ -298,7 +299,8 @@ class Buffer:
             stream[0].send_nowait(self.frames)
         if self.ready is not None:
             self.ready.append(self)
-        self.readers.wake()
+        if self.readers:
+            self.readers.wake()
 
     def _release_writers(self) -> None:
         for writer in self.writers:

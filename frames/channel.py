@@ -1,6 +1,6 @@
 """The two ends of a bounded channel, as anyio object streams."""
 
-from asyncio import AbstractEventLoop, sleep
+from asyncio import AbstractEventLoop
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from time import perf_counter as clock
@@ -16,7 +16,7 @@ from .buffer import CAPACITY, OVERFLOWS, SLICE, Buffer, Overflow, check_max_byte
 from .checks import check_choice, check_count
 from .control import Control
 from .errors import ClosedError, ReaderGoneError, WrongTypeError, wrap_stop_exception
-from .waiting import current_task, new_future
+from .waiting import asyncio_checkpoint, current_task, new_future
 
 T = TypeVar("T", bound=Frame, default=Any)
 T_co = TypeVar("T_co", bound=Frame, covariant=True, default=Any)
@@ -249,8 +249,7 @@ class Receiver(ObjectReceiveStream[T_co]):
         return checkpoint_if_cancelled()
 
     def _yield(self) -> Awaitable[None]:
-        # The same on asyncio, but anyio would first have to find out which library is running.
-        return checkpoint() if self._loop is None else sleep(0)
+        return checkpoint() if self._loop is None else asyncio_checkpoint()
 
     def _ending(self, clean_end: type[Exception]) -> BaseException:
         if self._buffer.closed:

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Generator
+from types import coroutine
 from typing import Any
 
 import anyio
@@ -18,6 +19,12 @@ def current_task(loop: asyncio.AbstractEventLoop | None = None) -> object:
         from trio.lowlevel import current_task as current_trio_task
 
         return current_trio_task()
+
+
+@coroutine
+def asyncio_checkpoint() -> Generator[None, None, None]:
+    """Let the asyncio loop make one pass. anyio's version first finds out which library runs."""
+    yield
 
 
 class _TrioFuture:

@@ -82,8 +82,8 @@ class Chain(Meter):
 
     def make_steps(self) -> None:
         """Create each step's state for this execution."""
-        self.steps = [spec.make() for spec in self.specs]
-        self._shape = tuple(map(type, self.steps))
+        self.steps = steps = [spec.make() for spec in self.specs]
+        self._shape = tuple(map(type, steps))
         if self._nodes is not None:
             self._give_nodes_their_steps()
 

@@ -171,13 +171,15 @@ class Graph:
         chain, room = None, 0
         for site in line:
             spec = site.spec
-            if chain is None or not room or not isinstance(spec, _FUSABLE):
-                if chain is not None:
-                    self._unread[site.inputs[0]] = chain
-                chain, room = self._add_worker(site), MAX_FUSED
-            if isinstance(spec, FusedSpec):
+            if room and isinstance(spec, FusedSpec):
+                assert chain is not None
                 chain.specs.append(spec)
                 room -= 1
+            elif not (room and isinstance(spec, ForkSpec)):
+                if chain is not None:
+                    self._unread[site.inputs[0]] = chain
+                chain = self._add_worker(site)
+                room = MAX_FUSED - len(chain.specs)
         assert chain is not None
         self._unread[site, 0] = chain
         if isinstance(spec, ForkSpec):  # Only the last of a line can be one.
@@ -187,8 +189,11 @@ class Graph:
 
     def _add_worker(self, site: Site) -> Chain:
         """Add a worker that reads the inputs of `site` through buffers."""
-        head = None if isinstance(site.spec, _FUSABLE) else GraphNode(site.spec)
+        spec = site.spec
+        head = None if site.before and isinstance(spec, _FUSABLE) else GraphNode(spec)
         self.workers.append(worker := ChainWorker(head, self.link))
+        if head is None and isinstance(spec, FusedSpec):
+            worker.chain.specs.append(spec)
         for outlet in site.inputs:
             worker.inlets.append(self._read(outlet))
         return worker.chain

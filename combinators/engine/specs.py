@@ -18,7 +18,10 @@ from .interruption import Interruption
 Result = Frame | list[Frame] | None
 SourceKind = Literal["channel", "memory stream", "async", "sync"]
 
-_PLUMBING = ("frameweave.", "contextlib")
+
+@lru_cache(maxsize=1024)
+def _is_plumbing(module: str | None) -> bool:
+    return module is not None and module.startswith(("frameweave.", "contextlib"))
 
 
 class NodeSpec:
@@ -35,10 +38,10 @@ class NodeSpec:
         self.groups = 1
         # Looking at a frame is not free, and the two callers in between are always ours.
         frame: Any = sys._getframe(3)
-        while frame is not None and frame.f_globals.get("__name__", "").startswith(_PLUMBING):
+        while frame is not None and _is_plumbing(frame.f_globals.get("__name__")):
             frame = frame.f_back
-        self.file: str | None = frame and frame.f_code.co_filename
-        self.line: int | None = frame and frame.f_lineno
+        self.file: str | None = None if frame is None else frame.f_code.co_filename
+        self.line: int | None = None if frame is None else frame.f_lineno
 
     @property
     def origin(self) -> str | None:
