@@ -15,8 +15,12 @@ from .base import Frame
 Chunk = deque[Frame]
 Stream = tuple[MemoryObjectSendStream[Chunk], MemoryObjectReceiveStream[Chunk]]
 
-SPARE_STREAMS: deque[Stream] = deque(maxlen=256)
-"""Empty streams. They belong to no event loop, since nothing ever waits on one."""
+SPARE_STREAMS: deque[Stream] = deque(maxlen=10_000)
+"""Empty streams, of 1.5 KiB each. They belong to no event loop, since nothing ever waits on one.
+
+A loop that has fallen behind has a chunk on its way in every flow at once. With too few spares, it
+would then also have to make a stream for each, and so fall further behind.
+"""
 
 
 class _SendEnd(MemoryObjectSendStream[Chunk]):

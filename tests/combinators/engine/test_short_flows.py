@@ -174,7 +174,7 @@ async def test_frames_dropped_before_and_after_the_first_scan_are_all_counted():
 
 def test_channels_that_borrow_the_same_streams_never_see_each_other_s_frames():
     def exchange(name):
-        ends = [channel() for _ in range(300)]  # More than there can be spare streams.
+        ends = [channel() for _ in range(300)]
         for turn in range(5):
             for n, (sender, _) in enumerate(ends):
                 sender.send_nowait(Value((name, n, turn)))
