@@ -103,8 +103,12 @@ class MessageReader:
             await self._start(index, fields)
         if event.content_block is not None:
             await self._start(event.index, event.content_block)
-        if event.delta and event.delta.partial_json and event.index not in self._blocks:
-            raise msgspec.DecodeError("a tool's arguments came before its block")
+        if (delta := event.delta) and event.index not in self._blocks:
+            if delta.partial_json:
+                raise msgspec.DecodeError("a tool's arguments came before its block")
+            if delta.text or delta.thinking:  # Unlike arguments, words need nothing from a start.
+                await self._start(event.index, {"type": "text" if delta.text else "thinking"})
+                await self._extend(self._blocks[event.index], delta)
 
     def _stop(self, reason: str) -> None:
         if reason == "schema_enforcement_failed":

@@ -209,3 +209,10 @@ async def test_a_reply_that_is_not_streamed(server, model):
 async def test_one_block_too_many(server, model):
     server.answer(message(*(text(index)[0] for index in range(MAX_BLOCKS + 1))))
     assert "blocks" in (await ask(model)).error.message
+
+
+async def test_text_whose_block_was_never_started_is_kept(server, model):
+    thought = block(0, {}, {"type": "thinking_delta", "thinking": "hm"})
+    server.answer(message(*thought[1:], *text(1, "美", "国")[1:]))
+    answer = (await ask(model)).unwrap()
+    assert (answer.reasoning, answer.content) == ("hm", "美国")
