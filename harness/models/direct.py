@@ -8,16 +8,22 @@ The SDKs' aiohttp transport is not used, as it drops what came just before a con
 import asyncio
 import socket
 import ssl
+import time
 from collections.abc import AsyncIterator
+from functools import partial
 from io import BytesIO
+from types import SimpleNamespace
 from typing import Any
 
 import aiohttp
 import httpx2
+from aiohttp.client_proto import ResponseHandler
 from aiohttp.http import HttpProcessingError
 from yarl import URL
 
 _IDLE_SECONDS = 5
+_STALE_SECONDS = 1
+"""A kept connection that ends this soon after a request was already being closed."""
 _HEADER_BYTES = 100 * 1024
 _HEADERS = 256
 _READ_AHEAD = 64 * 1024
@@ -44,22 +50,13 @@ class _DirectTransport(httpx2.AsyncBaseTransport):
 
     def __init__(self, tls: ssl.SSLContext) -> None:
         self._tls = tls
-        self._session: aiohttp.ClientSession | None = None
+        self._sessions: dict[bool, aiohttp.ClientSession] = {}
+        """By whether they keep their connections."""
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         """Send the request, and return once the headers have come. Raises httpx's errors."""
-        self._session = self._session or self._new_session()
-        url = request.url
         try:
-            response = await self._session.request(
-                request.method,
-                URL(f"{url.scheme}://{url.netloc.decode()}{url.raw_path.decode()}", encoded=True),
-                headers=request.headers.multi_items(),
-                # As a file, a large body is written in pieces and does not hold up the loop.
-                data=BytesIO(body) if (body := await request.aread()) else None,
-                allow_redirects=False,
-                timeout=aiohttp.ClientTimeout(connect=request.extensions["timeout"]["connect"]),
-            )
+            response = await self._send_past_stale(request)
         except aiohttp.ConnectionTimeoutError:
             raise httpx2.ConnectTimeout("connecting timed out") from None
         except aiohttp.ClientConnectorError as error:
@@ -72,22 +69,55 @@ class _DirectTransport(httpx2.AsyncBaseTransport):
 
     async def aclose(self) -> None:
         """Close every connection."""
-        session, self._session = self._session, None
-        if session is not None:
+        sessions, self._sessions = self._sessions, {}
+        for session in sessions.values():
             await session.close()
 
-    def _new_session(self) -> aiohttp.ClientSession:
+    async def _send_past_stale(self, request: httpx2.Request) -> aiohttp.ClientResponse:
+        """Send once more, on a new connection, if the server was closing the kept one.
+
+        Any server may close an idle connection, and llama.cpp does so just after each stream.
+        """
+        reuse = SimpleNamespace(at=None)
+        try:
+            return await self._send(request, pooled=True, reuse=reuse)
+        except aiohttp.ClientConnectionError:
+            if reuse.at is None or time.monotonic() - reuse.at >= _STALE_SECONDS:
+                raise
+        return await self._send(request, pooled=False, reuse=reuse)
+
+    async def _send(
+        self, request: httpx2.Request, *, pooled: bool, reuse: SimpleNamespace
+    ) -> aiohttp.ClientResponse:
+        if pooled not in self._sessions:
+            self._sessions[pooled] = self._new_session(pooled)
+        url = request.url
+        return await self._sessions[pooled].request(
+            request.method,
+            URL(f"{url.scheme}://{url.netloc.decode()}{url.raw_path.decode()}", encoded=True),
+            headers=request.headers.multi_items(),
+            # As a file, a large body is written in pieces and does not hold up the loop.
+            data=BytesIO(body) if (body := await request.aread()) else None,
+            allow_redirects=False,
+            timeout=aiohttp.ClientTimeout(connect=request.extensions["timeout"]["connect"]),
+            trace_request_ctx=reuse,
+        )
+
+    def _new_session(self, pooled: bool) -> aiohttp.ClientSession:
         connector = aiohttp.TCPConnector(
             ssl=self._tls,
             limit=0,
-            keepalive_timeout=_IDLE_SECONDS,
+            force_close=not pooled,
+            keepalive_timeout=_IDLE_SECONDS if pooled else None,
             # The system's resolver, for each connection, whatever else is installed.
             resolver=aiohttp.ThreadedResolver(),
             use_dns_cache=False,
             socket_factory=_new_socket,
         )
+        connector._factory = partial(_Protocol, loop=asyncio.get_running_loop())
         return aiohttp.ClientSession(
             connector=connector,
+            trace_configs=[_NOTE_REUSE],
             cookie_jar=aiohttp.DummyCookieJar(),
             auto_decompress=False,
             read_bufsize=_READ_AHEAD,
@@ -95,6 +125,20 @@ class _DirectTransport(httpx2.AsyncBaseTransport):
             max_field_size=_HEADER_BYTES,
             max_headers=_HEADERS,
         )
+
+
+class _Protocol(ResponseHandler):
+    def close(self) -> None:
+        """Hang up at once. Saying goodbye in TLS waits 30 s for a stuck server, past our block."""
+        self.abort()
+
+
+async def _note_reuse(_session: object, trace: SimpleNamespace, _details: object) -> None:
+    trace.trace_request_ctx.at = time.monotonic()
+
+
+_NOTE_REUSE = aiohttp.TraceConfig()
+_NOTE_REUSE.on_connection_reuseconn.append(_note_reuse)
 
 
 class _Body(httpx2.AsyncByteStream):

@@ -20,7 +20,7 @@ from anyio.to_thread import run_sync
 from frameweave.combinators.runtime.backoff import Backoff, pause_after, should_retry
 from frameweave.frames import CallError
 from frameweave.frames.errors import needs_extra
-from frameweave.stores.http.sdk import SdkEndpoint
+from frameweave.stores.http.sdk import SdkEndpoint, trust_settings
 
 from .apis import CHAT, MESSAGES, RESPONSES, Api, ReplyReader, WireRequest
 from .draft import Draft
@@ -60,7 +60,7 @@ class Transport:
         self._base_url = base_url
         self._retry = Backoff(attempts=attempts, delay=_FIRST_PAUSE, max_delay=8, jitter=0)
         self._spares: deque[tuple[object, Any]] = deque(maxlen=_SPARE_CLIENTS)
-        """Disconnected clients, each after the proxy settings that it was made under."""
+        """Disconnected clients, each after the proxies and certificates that it was made under."""
 
     @asynccontextmanager
     async def open(self, api: Api) -> AsyncIterator["HttpSession"]:
@@ -69,21 +69,21 @@ class Transport:
         Its connections close with the block. The client is kept for the next, as `Agent.run` opens
         one for each turn.
         """
-        proxies = [os.environ.get(name) for name in _PROXY_VARIABLES]
+        settings = [os.environ.get(name) for name in _PROXY_VARIABLES], trust_settings()
         # In a thread, as loading certificates and the SDK's lazy imports would hold up the loop.
-        client = self._take_spare(proxies) or await run_sync(self._make_client, api)
+        client = self._take_spare(settings) or await run_sync(self._make_client, api)
         try:
             yield HttpSession(self._endpoint, self._retry, client, api)
         finally:
             await self._direct.disconnect(client)
-            self._spares.append((proxies, client))
+            self._spares.append((settings, client))
 
-    def _take_spare(self, proxies: object) -> Any:
+    def _take_spare(self, settings: object) -> Any:
         try:
             made_under, client = self._spares.pop()
         except IndexError:
             return None
-        return client if made_under == proxies else None
+        return client if made_under == settings else None
 
     def _make_client(self, api: Api) -> Any:
         client = self._endpoint.new_client(

@@ -2,8 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from contextlib import aclosing
-from functools import cached_property
+from contextlib import aclosing, suppress
 from importlib import import_module
 from ssl import SSLContext
 from typing import Any
@@ -43,12 +42,23 @@ class SdkEndpoint:
             self.httpx: Any = import_module("httpx2")
         self.errors = (self.sdk.APIError, self.httpx.RequestError, OSError)
         """What a failed request raises, for `explain`."""
+        self._tls: tuple[object, SSLContext] | None = None
 
-    @cached_property
+    @property
     def tls(self) -> SSLContext:
-        """The trusted certificates. Loading them is most of the cost of a first client."""
-        context: SSLContext = self.httpx.create_ssl_context()
-        return context
+        """The trusted certificates. Loading them is most of the cost of a first client.
+
+        They are loaded again once `trust_settings` changes. Raises `UsageError` if they cannot be.
+        """
+        settings = trust_settings()
+        if self._tls is None or self._tls[0] != settings:
+            try:
+                self._tls = settings, self.httpx.create_ssl_context()
+            except OSError as error:
+                if not (path := os.getenv("SSL_CERT_FILE")):
+                    raise
+                raise UsageError(f"SSL_CERT_FILE, {path}, cannot be loaded: {error}") from None
+        return self._tls[1]
 
     def new_client(self, kind: str, base_url: str, **options: Any) -> Any:
         """Make the SDK's client of the class named `kind`. This blocks, so use a thread."""
@@ -93,6 +103,15 @@ class SdkEndpoint:
         response.stream = self.httpx.ByteStream(body[:MAX_ERROR_BYTES])
         if is_spent_quota(await response.aread()):
             response.headers["x-should-retry"] = "false"
+
+
+def trust_settings() -> object:
+    """A value that changes with the environment's certificates, as when their file is replaced."""
+    path, version = os.getenv("SSL_CERT_FILE", ""), None
+    with suppress(OSError):
+        status = os.stat(path)
+        version = status.st_ino, status.st_mtime_ns
+    return path, version, os.getenv("SSL_CERT_DIR")
 
 
 def _host_and_port(url: str) -> str:

@@ -2,13 +2,14 @@
 
 import asyncio
 import gzip
+import socket
 import ssl
 from contextlib import asynccontextmanager, suppress
 from itertools import chain, repeat
 
 import pytest
 
-from frameweave.frames import Message, ModelCall
+from frameweave.frames import Message, ModelCall, UsageError
 from frameweave.harness import Agent, AnthropicModel, OpenAIModel
 
 from .server import HI, ModelServer, Response, ask, event, plain, sse
@@ -272,3 +273,100 @@ async def test_redirects_compression_and_large_requests_and_headers(server, mode
     assert (await ask(model_at(server.url), [question])).value.content == "So"
     assert server.paths[1] == "/a%2Fb?c=%20"
     assert server.bodies[0] == server.bodies[1]
+
+
+def whole(_body):
+    return sse([WORD, STOP, {"type": "message_stop"}, "data: [DONE]\n\n"])
+
+
+@pytest.fixture
+def patient(monkeypatch):
+    """However loaded the machine is, a hang-up counts as prompt."""
+    monkeypatch.setattr("frameweave.harness.models.direct._STALE_SECONDS", 60)
+
+
+@pytest.mark.usefixtures("patient")
+async def test_a_connection_that_the_server_was_closing_costs_no_attempt(server, model_at):
+    """llama.cpp promises to keep a connection alive, and closes it just after each stream."""
+    server.answer(whole, None, whole)
+    async with model_at(server.url).open() as conn:
+        for _ in range(2):
+            assert (await conn.call(ModelCall(HI))).unwrap().content == "So"
+    assert server.bodies[1] == server.bodies[2]
+
+
+@pytest.mark.usefixtures("patient")
+async def test_a_request_that_is_always_hung_up_on_is_resent_only_once(server, model_at):
+    server.answer(whole)
+    async with model_at(server.url).open() as conn:
+        await asyncio.gather(*(conn.call(ModelCall(HI)) for _ in range(4)))
+        server.answer(None)
+        before = server.connections
+        assert (await conn.call(ModelCall(HI))).error.code == "unavailable"
+    assert (len(server.bodies), server.connections) == (4 + 2, before + 1)
+
+
+@pytest.mark.parametrize("hang_up", ["on a new connection", "late"])
+async def test_a_request_that_the_server_may_have_begun_is_not_resent(
+    server, model_at, monkeypatch, hang_up
+):
+    late = hang_up == "late"
+    monkeypatch.setattr("frameweave.harness.models.direct._STALE_SECONDS", 0 if late else 60)
+    server.answer(*[whole] * late, None, whole)
+    async with model_at(server.url).open() as conn:
+        results = [await conn.call(ModelCall(HI)) for _ in range(1 + late)]
+    assert results[-1].error.code == "unavailable"
+    assert len(server.bodies) == len(results)
+
+
+@pytest.mark.parametrize("sent", [b"", HEAD + chunk(WORD)], ids=["none", "word"])
+async def test_a_stopped_call_does_not_wait_for_a_stuck_server_to_end_tls(tls, model_at, sent):
+    def accept():
+        peer = tls.wrap_socket(listener.accept()[0], server_side=True)
+        peer.settimeout(10)
+        peer.recv(1)
+        peer.sendall(sent)
+        return peer
+
+    def read_to_the_end(peer):
+        # Below TLS, so that the client's goodbye gets no reply.
+        with suppress(ConnectionResetError):
+            while socket.socket.recv(peer, 65_536):
+                pass
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        listener.settimeout(30)
+        async with model_at(f"https://127.0.0.1:{listener.getsockname()[1]}").open() as conn:
+            async with conn.stream(ModelCall(HI)) as frames:
+                peer = await asyncio.to_thread(accept)
+                if sent:
+                    await frames.receive()
+            with peer:
+                await asyncio.to_thread(read_to_the_end, peer)
+
+
+@pytest.mark.parametrize("change", ["the variable", "the file"])
+async def test_certificates_are_read_at_each_open(secure, model_at, monkeypatch, tmp_path, change):
+    right, wrong = tmp_path / "ca.pem", tmp_path / "wrong.pem"
+    trustme.CA().cert_pem.write_to_path(wrong)
+    model = model_at(secure.url)
+    assert (await ask(model)).value.content == "So"
+    if change == "the file":
+        wrong.replace(right)
+    else:
+        monkeypatch.setenv("SSL_CERT_FILE", str(wrong))
+    assert "certificate verify failed" in (await ask(model)).error.message
+
+
+@pytest.mark.parametrize("content", [None, "not a certificate"])
+async def test_an_unusable_certificate_file_is_named(
+    secure, model_at, monkeypatch, tmp_path, content
+):
+    model, path = model_at(secure.url), tmp_path / "bad.pem"
+    if content:
+        path.write_text(content)
+    with monkeypatch.context() as patch:
+        patch.setenv("SSL_CERT_FILE", str(path))
+        with pytest.raises(UsageError, match=r"SSL_CERT_FILE.*bad\.pem"):
+            await ask(model)
+    assert (await ask(model)).value.content == "So"
