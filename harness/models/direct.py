@@ -114,7 +114,8 @@ class _DirectTransport(httpx2.AsyncBaseTransport):
             use_dns_cache=False,
             socket_factory=_new_socket,
         )
-        connector._factory = partial(_Protocol, loop=asyncio.get_running_loop())
+        loop = asyncio.get_running_loop()
+        connector._factory = partial(_Protocol, loop=loop)  # type: ignore[assignment]
         return aiohttp.ClientSession(
             connector=connector,
             trace_configs=[_NOTE_REUSE],
@@ -132,6 +133,13 @@ class _Protocol(ResponseHandler):
         """Hang up at once. Saying goodbye in TLS waits 30 s for a stuck server, past our block."""
         self.abort()
 
+    def connection_lost(self, exc: BaseException | None) -> None:
+        """After a malformed chunk aiohttp hangs up, but does not tell the body's reader."""
+        body = self._payload
+        super().connection_lost(exc)
+        if body is not None and not body.is_eof():
+            body.set_exception(aiohttp.ClientPayloadError())
+
 
 async def _note_reuse(_session: object, trace: SimpleNamespace, _details: object) -> None:
     trace.trace_request_ctx.at = time.monotonic()
@@ -144,19 +152,6 @@ _NOTE_REUSE.on_connection_reuseconn.append(_note_reuse)
 class _Body(httpx2.AsyncByteStream):
     def __init__(self, response: aiohttp.ClientResponse) -> None:
         self._response = response
-        # After a malformed chunk aiohttp hangs up, but leaves the body's reader waiting for good.
-        protocol = response.connection.protocol if response.connection else None
-        self._closed = None if protocol is None else protocol.closed
-        if self._closed is None:
-            self._break_off()
-        else:
-            self._closed.remove_done_callback(_retrieve)  # An earlier reply may have added it.
-            self._closed.add_done_callback(_retrieve)
-            self._closed.add_done_callback(self._break_off)
-
-    def _break_off(self, _closed: object = None) -> None:
-        if not self._response.content.is_eof():
-            self._response.content.set_exception(aiohttp.ClientPayloadError())
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         content = self._response.content
@@ -171,15 +166,7 @@ class _Body(httpx2.AsyncByteStream):
             raise httpx2.ReadError(_reason(error)) from None
 
     async def aclose(self) -> None:
-        if self._closed is not None:
-            self._closed.remove_done_callback(self._break_off)
         self._response.release()  # This closes a connection that was not read to its end.
-
-
-def _retrieve(closed: asyncio.Future[None]) -> None:
-    """Keeps asyncio from logging the reset of a connection that was idle."""
-    if not closed.cancelled():
-        closed.exception()
 
 
 def _reason(error: Exception) -> str:

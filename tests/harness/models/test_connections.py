@@ -4,7 +4,7 @@ import asyncio
 import gzip
 import socket
 import ssl
-from contextlib import asynccontextmanager, suppress
+from contextlib import aclosing, asynccontextmanager, suppress
 from itertools import chain, repeat
 
 import pytest
@@ -370,3 +370,29 @@ async def test_an_unusable_certificate_file_is_named(
         with pytest.raises(UsageError, match=r"SSL_CERT_FILE.*bad\.pem"):
             await ask(model)
     assert (await ask(model)).value.content == "So"
+
+
+@pytest.mark.parametrize("passes", range(8))
+async def test_a_bad_chunk_is_a_read_error_at_whichever_pass_of_the_loop_it_is_met(passes):
+    import httpx2
+
+    from frameweave.harness.models.direct import _DirectTransport
+
+    writers = []
+
+    async def send(_head, reader, writer):
+        writers.append(writer)
+        writer.write(HEAD + chunk(WORD))
+        await reader.read()
+
+    async with listening(send) as address, _DirectTransport(False) as transport:
+        timeouts = {"timeout": {"connect": None}}
+        request = httpx2.Request("GET", f"http://{address}", extensions=timeouts)
+        async with aclosing(await transport.handle_async_request(request)) as response:
+            chunks = aiter(response.stream)
+            await anext(chunks)
+            writers[0].write(b"zz\r\n")
+            for _ in range(passes):
+                await asyncio.sleep(0)
+            with pytest.raises(httpx2.ReadError):
+                await anext(chunks)
