@@ -88,10 +88,10 @@ def document(number, text, lot):
 
 
 async def fill(store, rows):
-    if (await store.info()).passages != len(rows):
-        for start in range(0, len(rows), 500):
-            batch = enumerate(rows[start : start + 500], start)
-            await store.put(document(number, *row) for number, row in batch)
+    """A kept index that was left unfinished is continued."""
+    for start in range((await store.info()).passages, len(rows), 500):
+        batch = enumerate(rows[start : start + 500], start)
+        await store.put(document(number, *row) for number, row in batch)
 
 
 def bare_fts5(folder, rows):
