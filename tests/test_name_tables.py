@@ -1,4 +1,4 @@
-"""Every name in the "frameweave" column of docs/javascript.md exists, with its parameters."""
+"""Every name in the "frameweave" column of a "coming from" table exists, with its parameters."""
 
 import inspect
 import re
@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 
-PAGE = Path(__file__).parent.parent / "docs/javascript.md"
+DOCS = Path(__file__).parent.parent / "docs"
+TEXT = "".join((DOCS / name).read_text("utf-8") for name in ("javascript.md", "coming-from.md"))
 PACKAGES = [
     import_module(f"frameweave{name}")
     for name in (
@@ -21,14 +22,14 @@ PACKAGES = [
         ".tools.web.scoping.results",
         ".harness",
         ".harness.research",
+        ".testing",
     )
 ]
 SPAN = re.compile(r"(?P<name>[\w.]+)(?:(?P<option>=)|\((?P<parameters>.*)\))?")
 
 
 def tables():
-    text = PAGE.read_text(encoding="utf-8")
-    for rows in re.findall(r"^\| JavaScript \| frameweave \|.*\n.*\n((?:\|.*\n)+)", text, re.M):
+    for rows in re.findall(r"^\| [\w .-]+ \| frameweave \|.*\n.*\n((?:\|.*\n)+)", TEXT, re.M):
         cells = (re.split(r"(?<!\\)\|", row)[2] for row in rows.splitlines())
         yield [span for cell in cells for span in re.findall(r"`([^`]+)`", cell)]
 
@@ -82,4 +83,4 @@ def test_a_wrong_name_is_caught(spans):
 
 
 def test_no_table_is_passed_over():
-    assert len(list(tables())) == PAGE.read_text(encoding="utf-8").count("| frameweave |") > 0
+    assert len(list(tables())) == TEXT.count("| frameweave |") > 0
