@@ -2,8 +2,9 @@
 
     python -m benchmarks.soak [--seconds 600] [--seed 1]
 
-A fault is a lost frame, a call without exactly one reply, anything logged as a warning, a leftover
-task, thread or file handle, or growing memory. Linux only: it reads /proc.
+A fault is a lost or stale frame, a call without exactly one reply, a tool that ran twice or without
+its approval, anything logged as a warning, a leftover task, thread or file handle, or growing
+memory. Linux only: it reads /proc.
 """
 
 import argparse
@@ -20,13 +21,14 @@ from statistics import median
 
 from frameweave.stores import open_store
 
-from .host import Host, require
-from .parts import PlantedError
+from .host import Host
+from .parts import PlantedError, require
 
 SAMPLES = 20
 GROWTH = 0.05
 # Caches take a while to fill, so a shorter run cannot tell a leak from warming up.
 LONG_ENOUGH = 120
+MUST_HAPPEN = ["replies: ok", "conversations finished", "barge-ins", "hang-ups", "web turns: done"]
 
 
 class Complaints(logging.Handler):
@@ -96,7 +98,8 @@ def main():
     require(threading.active_count() == 1, f"threads are left over: {threading.enumerate()}")
     require(open_files() == files, f"{open_files() - files} file handles are left over")
     require(not complaints.seen, "\n".join(complaints.seen[:5]))
-    require(counts["replies: ok"] and counts["conversations finished"], "nothing was finished")
+    for name in MUST_HAPPEN:
+        require(counts[name], f"there were no {name}")
     if samples:
         check_flat(samples)
     print("no lost frame, unanswered call, or leftover task, thread or file handle")

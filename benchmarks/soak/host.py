@@ -3,34 +3,22 @@
 import asyncio
 from collections import Counter
 from contextlib import suppress
+from functools import partial
 
 import frameweave as fw
-from frameweave import Abort, Cancel, End, Frame, Message, ModelCall, ModelResult, Start, Text
+from frameweave import Abort, Cancel, End, Message, ModelCall, ModelResult, Start, Text
 from frameweave.harness.models import model_calls
 
-from .parts import STALL, document, make_agent, make_model, misbehave, phrase
+from .parts import STALL, Mark, document, make_agent, make_model, misbehave, phrase, require
+from .voice import voice_line
+from .web import web_app
 
 # Far longer than any timeout, so reaching it means that something will never be answered.
 PATIENCE = 60
 
 
-class SoakError(Exception):
-    """A promise was broken."""
-
-
 class PlannedError(Exception):
     """A source failed because it was told to."""
-
-
-class Mark(Frame, frozen=True):
-    """A numbered frame that every stage must pass."""
-
-    number: int
-
-
-def require(holds, otherwise):
-    if not holds:
-        raise SoakError(otherwise)
 
 
 class Host:
@@ -44,10 +32,15 @@ class Host:
 
     async def run(self, conversations):
         await self.store.put([document(self.rng, n) for n in range(40)])
-        async with self.agent.open() as shared, asyncio.TaskGroup() as group:
-            for n in range(conversations):
-                group.create_task(self._repeat(self._conversation, n))
-                group.create_task(self._repeat(lambda name: self._call(shared, name), n))
+        async with (
+            self.agent.open() as shared,
+            voice_line(self.rng, self.counts) as speak,
+            web_app(self.rng, self.counts, self.store) as visit,
+            asyncio.TaskGroup() as group,
+        ):
+            for work in (self._conversation, partial(self._call, shared), speak, visit):
+                for n in range(conversations):
+                    group.create_task(self._repeat(work, n))
             group.create_task(self._keep_ledger())
 
     async def _repeat(self, work, client):

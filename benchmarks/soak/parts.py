@@ -1,9 +1,9 @@
-"""A model, tools and documents that misbehave at random."""
+"""What every part of the soak uses: a model, tools and documents that misbehave at random."""
 
 import asyncio
 import time
 
-from frameweave import ToolCall
+from frameweave import Frame, ToolCall
 from frameweave.harness import Agent, TreeSearch
 from frameweave.harness.models import FunctionModel
 from frameweave.stores import Document, Passage, Section
@@ -13,8 +13,23 @@ WORDS = ["tide", "orbit", "glacier", "pollen", "signal", "harbour", "lantern", "
 STALL = 0.3
 
 
+class SoakError(Exception):
+    """A promise was broken."""
+
+
 class PlantedError(ConnectionError):
     """A failure that the soak causes on purpose."""
+
+
+class Mark(Frame, frozen=True):
+    """A numbered frame that every stage must pass."""
+
+    number: int
+
+
+def require(holds, otherwise):
+    if not holds:
+        raise SoakError(otherwise)
 
 
 def phrase(rng, length=3):
