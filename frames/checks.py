@@ -38,6 +38,14 @@ def check_choice(name: str, value: object, choices: Collection[str]) -> None:
         raise UsageError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
 
 
+def describe_type(value: object) -> str:
+    """A wrong argument's type, to end a message with. Our context managers have private names."""
+    # What has `aclose`, as a channel's sender does, is usable without being entered.
+    if hasattr(type(value), "__aenter__") and not hasattr(value, "aclose"):
+        return "an async context manager: enter it with `async with`, and pass what that gives"
+    return type(value).__name__
+
+
 def check_callable(name: str, value: object) -> None:
     """Raise `WrongTypeError` unless `value` is callable."""
     if not callable(value):

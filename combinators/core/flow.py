@@ -1,7 +1,7 @@
 """Flows and stages: descriptions that are joined with `|`, and run later."""
 
 from collections.abc import AsyncIterable, Callable, Iterable, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, AsyncContextDecorator
 from functools import partial
 from typing import TYPE_CHECKING, Any, Generic, Never, Protocol, TypeAlias, overload
 
@@ -18,12 +18,13 @@ from frameweave.frames import (
     Window,
     WrongTypeError,
 )
-from frameweave.frames.checks import check_plain_function
+from frameweave.frames.checks import check_plain_function, describe_type
 
 from ..engine.generators import is_aiostream_operator, run_generator
 from ..engine.specs import NodeSpec, Outlet, Site, SourceSpec, name_of, source_kind
 from ..engine.worker import TaskSpec
 from ..runtime.tasks import GRACE
+from .connection import Connection
 from .runner import Output, RunningGraph, read_all
 
 V = TypeVar("V")
@@ -243,7 +244,8 @@ def source(
     """A flow of the frames in an iterable, an async iterable or an anyio receive stream.
 
     The flow closes it when it stops. A generator or a stream can be run only once; pass the
-    function that makes one to get a flow that can be run again.
+    function that makes one to get a flow that can be run again. To read one call on an open
+    connection, pass the `frames` of `async with conn.stream(request) as frames`.
 
     With `parse`, the items may be any values, such as a file's lines. It makes each into a frame, a
     list of frames, or None to skip it. `parse=Value` wraps them as they are.
@@ -252,13 +254,15 @@ def source(
     iterable nor callable, and unless `parse` is a plain function.
     """
     kind = source_kind(frames.__class__)
-    unreadable = kind is None and not callable(frames)
+    # What `asynccontextmanager` makes can be called, but only to decorate a function.
+    is_function = callable(frames) and not isinstance(frames, AsyncContextDecorator)
+    unreadable = kind is None and not is_function
     if unreadable or (kind == "sync" and isinstance(frames, (str, bytes, Mapping))):
         hint = ": put it in a list" if isinstance(frames, Frame) else ""
         hint = ": it is a flow already" if isinstance(frames, Flow) else hint
         raise WrongTypeError(
             "source() takes an iterable or an async iterable of frames, "
-            f"not {type(frames).__name__}{hint}"
+            f"not {describe_type(frames)}{hint}"
         )
     if parse is not None:
         check_plain_function("parse", parse, "pass parse=Value, and then use map_async()")
@@ -304,6 +308,11 @@ def specs_of(stage: object) -> tuple[NodeSpec, ...]:
         return stage._node_specs
     if is_aiostream_operator(stage):
         return (TaskSpec("stage", "aiostream", partial(run_generator, stage)),)
+    if isinstance(stage, Connection):
+        raise WrongTypeError(
+            "only a stage can follow `|`, not a connection: put the duplex itself there, or use "
+            "`async with conn.stream(request) as frames` and then source(frames)"
+        )
     advice = ": call it if it makes a stage, or wrap it in transform() or stage()"
     hint = advice if callable(stage) else ""
     raise WrongTypeError(f"only a stage can follow `|`, not {type(stage).__name__}{hint}")

@@ -14,6 +14,7 @@ from anyio.streams.memory import MemoryObjectReceiveStream
 from frameweave.frames import ClosedError, Frame, TopologyScan, WrongTypeError
 from frameweave.frames.buffer import Buffer
 from frameweave.frames.channel import buffer_of
+from frameweave.frames.checks import describe_type
 from frameweave.frames.waiting import WaitQueue
 
 from ..runtime.recent_keys import RecentKeys
@@ -49,7 +50,7 @@ def read_source(
         if inspect.iscoroutine(frames):
             frames.close()
         raise WrongTypeError(
-            f"a source function must give an iterable of frames, not {type(frames).__name__}"
+            f"a source function must give an iterable of frames, not {describe_type(frames)}"
         )
     if kind == "channel" and parse is None:
         return _read_channel(buffer_of(frames), chain)
