@@ -6,6 +6,7 @@ names and frames reach it as values. The loop handles data frames, and hands all
 """
 
 import linecache
+import weakref
 from collections.abc import Callable, Coroutine
 from functools import lru_cache
 from string import Template
@@ -185,13 +186,14 @@ def compiled(
 ) -> Callable[..., Coroutine[Any, Any, None]]:
     """This shape's loop. It takes a chain, the node before step `first`, `first`, and frames."""
     code = source_code(steps, tail, asynchronous=asynchronous)
-    filename = f"<frameweave fused loop {hash(code) & 0xFFFFFFFF:08x}>"
-    # So that tracebacks and debuggers can show its lines.
-    linecache.cache[filename] = (len(code), None, code.splitlines(keepends=True), filename)
     names: dict[str, Any] = {"__name__": __name__, "clock": perf_counter, "checkpoint": checkpoint}
+    filename = f"<frameweave fused loop {id(names):x}>"
     names.update(inherit=inherit, inherit_all=inherit_all)
     for step in steps:
         names.update(step.names)
     exec(compile(code, filename, "exec"), names)
     loop: Callable[..., Coroutine[Any, Any, None]] = names["loop"]
+    # So that tracebacks and debuggers can show its lines, for as long as the loop exists.
+    linecache.cache[filename] = (len(code), None, code.splitlines(keepends=True), filename)
+    weakref.finalize(loop, linecache.cache.pop, filename, None)
     return loop

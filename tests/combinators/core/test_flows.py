@@ -1,3 +1,5 @@
+import gc
+import linecache
 import subprocess
 import sys
 import traceback
@@ -30,6 +32,7 @@ from frameweave import (
     tee,
     transform,
 )
+from frameweave.combinators.engine.codegen import compiled
 from frameweave.frames import BufferOverflowError, UsageError, WrongTypeError
 from frameweave.testing import Probe
 from tests.clocks import rest
@@ -323,6 +326,15 @@ async def test_a_traceback_shows_the_fused_line_and_the_users():
     assert f"stage 'broken', made at {__file__}" in shown
 
 
+def test_a_loop_that_has_left_the_cache_leaves_no_source_lines_behind():
+    loop = compiled.__wrapped__((), "one", False)
+    filename = loop.__code__.co_filename
+    assert linecache.getlines(filename)
+    del loop
+    gc.collect()
+    assert filename not in linecache.cache
+
+
 EMPTY = source([])
 
 
@@ -341,6 +353,9 @@ EMPTY = source([])
         (lambda: route(EMPTY, str), "frame classes"),
         (lambda: source(Text("a")), "put it in a list"),
         (lambda: source("abc"), "not str"),
+        (lambda: source(EMPTY.stream()), "enter it with `async with`"),
+        (lambda: source(fw.watchdog(None)), "enter it with `async with`"),
+        (lambda: source(fw.channel()[0]), "not Sender$"),
         (lambda: EMPTY | stamp, "call it"),
         (lambda: transform(same), "map_async"),
         (lambda: keep(same), "map_async"),
@@ -359,6 +374,20 @@ EMPTY = source([])
 def test_a_bad_argument_fails_at_once_with_advice(mistake, advice):
     with pytest.raises((UsageError, WrongTypeError), match=advice):
         mistake()
+
+
+async def test_a_connection_in_a_flow_is_refused_with_advice_that_works():
+    request = ToolCall("work")
+    async with Worker().open() as conn:
+        with pytest.raises(WrongTypeError, match="enter it with `async with`"):
+            source(conn.stream(request))
+        with pytest.raises(WrongTypeError, match="enter it with `async with`"):
+            await source(lambda: conn.stream(request)).collect()
+        with pytest.raises(WrongTypeError, match=r"the duplex itself.*conn\.stream\(request\)"):
+            source([request]) | conn
+        async with conn.stream(request) as frames:
+            *_, reply = await source(frames).collect()
+    assert reply.call_id == request.call_id
 
 
 @pytest.mark.parametrize(
