@@ -1,6 +1,7 @@
 """A stream-processing runtime for AI agent hosts.
 
-This module only re-exports the most used names of `frames` and `combinators`.
+The package root has the most used names of `frameweave.frames` and `frameweave.combinators`:
+frames, flows, stages, duplexes and scans. Importing it loads no other layer.
 """
 
 from frameweave.combinators import (

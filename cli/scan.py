@@ -42,6 +42,7 @@ def command(
 
     Args:
         target: MODULE:NAME of a flow, a list of flows, a duplex, or a function that returns one.
+            The current folder comes first on the import path.
         attach: Scan the running process that has scan_socket() open at this path.
         format: How to print it.
         json: Short for --format json.

@@ -28,7 +28,8 @@ def command(
 
     Args:
         target: MODULE:NAME of a duplex, or of a function or async context manager that gives one.
-        nats: The server, as nats://HOST:PORT. It may hold USER:PASSWORD@ or TOKEN@.
+        nats: The server, as nats://HOST:PORT. It may hold USER:PASSWORD@ or TOKEN@: use the
+            environment variable to keep those out of the process list.
         subject: The name by which callers reach these workers.
         types: MODULE:NAME of a request class that the duplex's `accepts` does not list.
         drain: Seconds that running calls get after SIGTERM or Ctrl-C. A second signal ends them.

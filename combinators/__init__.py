@@ -1,6 +1,7 @@
 """Flows, stages, duplexes and topology scans.
 
-What moves frames belongs here, as long as it knows nothing of stores, tools or models.
+This layer moves frames, and knows nothing of stores, tools or models. A flow begins with `source`,
+and stages follow it with `|`. Every stage takes a `name`, which scans and error notes use.
 """
 
 from .conversation.history import History

@@ -34,8 +34,21 @@ class Telemetry:
     Make one for each meter provider, and keep it. Providers default to OpenTelemetry's global
     ones. Edge metrics are read when they are collected, so they cost a frame nothing.
 
-    Spans of agents, models and tools follow the GenAI conventions. With `contents` they also hold
-    messages, tool arguments and results, which may be personal data.
+    Each call has a span, such as `router DESCRIBE`, which is a child of its caller's. Its
+    attributes are `frameweave.duplex`, `frameweave.request`, `frameweave.call_id`, `error.type` and
+    `gen_ai.conversation.id`, which is the stream. Error messages are never recorded.
+
+    Spans of agents, models and tools follow the GenAI conventions. Their `gen_ai.*` attributes give
+    the operation, provider, model, tokens, finish reason, tool and its call id, and
+    `frameweave.cost` the cost. With `contents` they also hold messages, tool arguments and results,
+    which may be personal data.
+
+    The metrics are:
+
+    - `frameweave.call.duration`, in seconds, by `frameweave.duplex`, `frameweave.request` and
+      `error.type`.
+    - `frameweave.edge.frames`, `.dropped`, `.depth` and `.capacity`, by `frameweave.source` and
+      `frameweave.target`.
     """
 
     def __init__(

@@ -1,6 +1,7 @@
 """Frame types and ids, their wire form, the exception tree and the bounded channel.
 
-Every other layer imports this one, so nothing here knows about flows or duplexes.
+This is the lowest layer, and knows nothing of flows or duplexes. Every exception that frameweave
+defines derives from `FrameweaveError`, and most also from the built-in that you would expect.
 """
 
 from .base import Batch, Frame, Value, Window, new_id

@@ -49,6 +49,12 @@ class Frame(Struct, frozen=True, kw_only=True, tag_field="type", tag=_tag, repr_
     """One immutable unit of a stream. Subclass it to add a type of your own.
 
     A subclass that defines `__post_init__` must call this one, which makes `metadata` read-only.
+
+    Attributes:
+        id: a UUIDv7, unless you give another.
+        stream_id: the conversation that the frame belongs to.
+        metadata: read-only, since the branches of a tee share one frame. The values in it are not
+            copied, so do not change them.
     """
 
     id: str = field(default_factory=new_id)

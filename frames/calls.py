@@ -13,7 +13,26 @@ R_co = TypeVar("R_co", bound="Reply[Any]", covariant=True)
 
 
 class ErrorInfo(Struct, frozen=True):
-    """Why a call failed. `code` is a stable string for programs; `message` is for people."""
+    """Why a call failed. `code` is a stable string for programs; `message` is for people.
+
+    | Code | The call ended because |
+    |---|---|
+    | `unknown_tool`, `not_found` | What it names does not exist |
+    | `invalid_arguments` | Its arguments or its type are wrong, or its `call_id` is still in use |
+    | `tool_error`, `model_error` | The handler raised. The `frameweave` logger has the traceback |
+    | `unavailable` | Something that the duplex depends on is down |
+    | `denied` | It needed approval, and got none |
+    | `timeout` | The duplex's `timeout` passed, or the call's own |
+    | `cancelled` | Of a `Cancel`, even one that came first, `conn.cancel()` or a cancelled caller |
+    | `aborted` | Of an `Abort`, `out.abort()` or `out.interrupt()`. The duplex stays usable |
+    | `busy` | The duplex is full, and has `policy="busy"` or a `max_queue` |
+    | `context_overflow` | The prompt was too long for the model |
+    | `budget_exceeded` | A budget ran out |
+    | `too_large`, `undecodable` | A frame could not cross to or from another machine |
+    | `closed` | The connection closed |
+
+    A handler may choose any code, by raising `CallError`.
+    """
 
     code: str
     message: str

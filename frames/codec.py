@@ -61,9 +61,11 @@ def plain(value: Any) -> Any:
 
 
 def encode(frame: Frame, *, format: Format = "json") -> bytes:
-    """Serialize a frame as one object whose `type` field names its class.
+    """Serialize a frame as one object: its fields, and a `type` that names its class.
 
-    Raises `EncodeError` if a value cannot be serialized or the result exceeds `MAX_BYTES`,
+    The type is the class's name in upper snake case, such as `TOOL_CALL`.
+
+    Raises `EncodeError` if a value cannot be serialized or the result exceeds 64 MiB,
     `WrongTypeError` for anything but a frame, and `UsageError` for an unknown format.
     """
     if not isinstance(frame, Frame):
@@ -94,7 +96,7 @@ def decode(
 
     Unknown fields are ignored, so that an older reader can take a newer writer's frames.
 
-    Raises `DecodeError` if the data is not a valid frame or exceeds `MAX_BYTES`, `WrongTypeError`
+    Raises `DecodeError` if the data is not a valid frame or exceeds 64 MiB, `WrongTypeError`
     for an argument of the wrong type, and `UsageError` for an unknown format or two classes with
     the same tag.
     """

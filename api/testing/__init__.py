@@ -1,6 +1,6 @@
 """Helpers for testing flows, stages, duplexes and store backends.
 
-Test doubles and conformance checks belong here. They need no particular test runner.
+These test doubles and conformance checks need no particular test runner.
 """
 
 from .duplex_laws import check_duplex

@@ -72,7 +72,7 @@ class History:
         frames, apart from `Start` and `End`, are ignored.
 
         Raises `ProtocolError` for a frame of another stream, an unmatched `Start` or `End`, an
-        invalid `Meta("replace", ...)`, or a turn of more than `MAX_HELD` messages.
+        invalid `Meta("replace", ...)`, or a turn of more than 100,000 messages.
         """
         message = _message_in(frame)
         if message is None and not isinstance(frame, Start | End | Meta):

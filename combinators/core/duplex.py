@@ -205,7 +205,8 @@ class Duplex(Answering):
 
     A duplex is an inert description. Use it as a stage (`source(calls) | duplex`) or `open` it.
     Limits hold for each `open()`, and for each stage of a running flow. A duplex that is reached
-    twice through `uses` has one set of limits and one `lifespan`.
+    twice through `uses` has one set of limits and one `lifespan`, but each of its users keeps its
+    own call ids, replies and aborts.
 
     Args:
         max_concurrency: how many handlers may run at once.

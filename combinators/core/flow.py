@@ -139,7 +139,8 @@ class Answering(_Adapting[Frame, Any]):
 class Flow(Generic[T_co]):
     """A description of a stream of frames. Nothing runs until it is streamed or collected.
 
-    `Flow[T]` has data frames of the type `T`. Control frames may come out of any flow.
+    `Flow[T]` has data frames of the type `T`, and a bare `Flow` goes with any. Control frames may
+    come out of any flow.
     """
 
     __slots__ = ("_outlet",)

@@ -47,7 +47,8 @@ class Output(Receiver[F_co]):
 
         An `Abort` frame waits its turn behind requests that a full duplex cannot take. This does
         not. It also covers requests that are waiting in the flow's buffers: each is answered when
-        it reaches its duplex, and never runs. Other frames and later requests flow as usual.
+        it reaches its duplex, and never runs, unless a stage on the way gives it a new `id`. Other
+        frames and later requests flow as usual.
 
         Raises `WrongTypeError` if `stream_id` is not a string or None.
         """

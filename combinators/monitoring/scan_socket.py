@@ -109,8 +109,12 @@ async def scan_socket(path: Address, *targets: Scannable) -> AsyncIterator[ScanS
     """Answer `frameweave scan --attach PATH` for the length of the block.
 
     Only this user may connect. A socket left by a process that has died is replaced; anything else
-    at `path` is refused. `targets` are shown from the start, and `show` adds others. While the
-    event loop is blocked, a client gets only the line that blocks it.
+    at `path` is refused. While the event loop is blocked, a client gets only the line that blocks
+    it, as a `blocking` finding.
+
+    `targets` are outputs or connections to show from the start. The block gives an object whose
+    `show(target, name=None)` adds another, for the length of a `with` block on its result. When
+    several are shown, each node's name has its target's in front, as in `indexing:embed`.
 
     Raises `UsageError` if `path` is in use or cannot be bound, or the system has no Unix sockets,
     and `WrongTypeError` for a target that cannot be scanned.

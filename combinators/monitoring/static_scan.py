@@ -28,6 +28,12 @@ _NEVER_REPEAT = frozenset(
 def scan(*flows: Flow | Duplex) -> Topology:
     """Describe one duplex, or the graph that ends in these flows, without running anything.
 
+    Its findings are mistakes of shape:
+
+    - `unread_branch`: nothing reads a branch of a `tee` or a `route`.
+    - `stamp_before_deduplicate`: every id is new by then, so nothing can be dropped.
+    - `cycle`: every buffer of a `feedback` loop blocks, so the loop deadlocks if they all fill.
+
     Raises `WrongTypeError` for anything else, and `UsageError` if nothing is given, an output is
     read twice or a feedback loop is not closed.
     """

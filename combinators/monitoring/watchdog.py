@@ -37,12 +37,18 @@ async def watchdog(
 ) -> AsyncIterator[None]:
     """For the length of the block, report whatever holds work and makes no progress.
 
-    That is a call that has run for `timeout` seconds with no interim frame, or a stage or reader
-    that has not moved for as long, even if all the others still move. Each is reported once, and
-    what only waits for it is not. Waiting for input is no stall. Nothing is cancelled.
+    Each stall is reported once, even if all else still moves, and what only waits for it is not.
+    Waiting for input, or in a queue that moves, is no stall. Nothing is cancelled. It reports:
 
-    If the event loop itself is blocked for that long, a thread logs its stack at once, and
-    `on_stall` is called when the loop runs again.
+    - A call that has run for `timeout` seconds with no interim frame from it or from any call below
+      it. Calls that stick at one line together share a finding. A call that keeps making short,
+      silent calls gets up to twice as long.
+    - A stage or reader that others wait for, and that has finished nothing for that long, or a
+      `map_async` that has been on one frame for that long.
+    - A task or callback that has held the event loop for that long. A thread logs its stack at
+      once, and `on_stall` is called when the loop runs again. The calls that it held up are not
+      blamed, and a pause of the whole process or a garbage collection is not counted. On Linux, a
+      stage or tool that keeps the GIL is reported when that ends.
 
     Raises `WrongTypeError` for a target that cannot be scanned or an `on_stall` that is not
     callable, and `UsageError` unless `timeout` is positive. Errors in `on_stall` are only logged.

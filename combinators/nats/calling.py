@@ -46,6 +46,13 @@ def remote(
     A call waits here until a worker can start it. If that worker is lost, the call ends as
     `unavailable`, unless it is idempotent and has sent nothing but `Progress`: then it is retried.
 
+    With no worker, it opens all the same and calls wait. But `Describe` is then `unavailable`, so a
+    router that mounts it does not open. If the workers' tool list is larger than the server's
+    `max_payload`, `Describe` is `too_large`, and no call counts as idempotent.
+
+    A scan shows a node `nats:SUBJECT` below it from its first call, and below that the workers that
+    have its calls.
+
     Raises `UsageError` or `WrongTypeError` for an invalid argument. Opening the duplex raises
     `CallError` with the code `unavailable` if the server cannot be reached.
 

@@ -22,7 +22,9 @@ class DurableEdge:
     """An edge that outlives its writers and its reader. Like a flow, it is an inert description.
 
     Whichever end runs first creates the stream. A limit that is given is set on the stream; the
-    others keep the stream's current values.
+    others keep the stream's current values. A stream that has been given `max_age`, `max_bytes` or
+    another policy is refused, since it could drop frames: server 2.9 does so at `max_bytes` even
+    when told to refuse new ones.
 
     Raises `UsageError` or `WrongTypeError` for an invalid argument. Running either end raises
     `CallError` with the code `unavailable` if the server or JetStream cannot be reached.
@@ -59,6 +61,10 @@ class DurableEdge:
 
         It waits while the edge is full or the server is down. A frame that is too large or has no
         wire form fails the flow with `EncodeError`, after those before it have been stored.
+
+        If it cannot write for any reason but a full edge, it keeps its frames and retries. Scans
+        then give the reason, and after two seconds a warning is logged. A refusal that no retry can
+        cure fails the flow with `CallError`.
         """
         return Passing(
             TaskSpec("durable_sink", name, partial(run_sink, self._address, self._limits))
@@ -89,7 +95,11 @@ class DurableEdge:
         return open_reader(self._plan(window, until_empty))
 
     def dead_letters(self, *, until_empty: bool = False, name: str | None = None) -> Flow:
-        """A `DeadLetter` for each message that a reader could not decode, read like `source`."""
+        """A `DeadLetter` for each message that a reader could not decode, read like `source`.
+
+        A reader moves such a message here and goes on, with a warning for the first. A frame whose
+        class was missing from `types` can be recovered with `decode(letter.data, types=[...])`.
+        """
         plan = ReadPlan(self._address, StreamLimits(), (), WINDOW, until_empty, dead=True)
         return source(partial(FlowSource, plan), name=name or "dead_letters")
 

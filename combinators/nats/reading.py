@@ -149,6 +149,9 @@ class Reader:
     def ack(self, frame: Frame, *, earlier: bool = False) -> None:
         """Acknowledge the frame with this `id`, and with `earlier` all frames before it too.
 
+        Frames may be acknowledged in any order. Use `earlier` only if all earlier frames are done
+        with, which is not so when conversations are interleaved.
+
         Raises `UsageError` if no such frame is unacknowledged, or the error that stopped the
         reader.
         """

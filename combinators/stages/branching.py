@@ -34,9 +34,12 @@ def tee(
         capacity: frames in each buffer: one value, or one for each branch.
         overflow: what a full buffer does, likewise. `"block"` makes the source wait,
             `"drop_oldest"` and `"drop_newest"` drop a data frame and count it, and `"fail"` ends
-            that branch with `BufferOverflowError`.
+            that branch with `BufferOverflowError`. With only control frames to drop, the source
+            waits.
         max_bytes: the most that the contents of each buffer's frames may add up to, likewise.
-            A frame that is larger by itself passes alone.
+            A frame that is larger by itself passes alone. A frame's size is that of the text (as
+            UTF-8), bytes, arrays and numbers in its fields and metadata, without its ids or
+            Python's overhead.
 
     Raises:
         WrongTypeError, UsageError: an argument has the wrong type, or is out of range.
@@ -137,6 +140,11 @@ def join(
 
     It ends when all have ended, and fails when one fails. With `whole_turns`, each turn is held
     until its `End` and then goes on in one piece; the two limits then hold for each input.
+
+    When a node fails, the join first gives all that its inputs below that node still hold.
+
+    A control frame takes every branch of a tee, so a join of those gives a copy from each, the
+    first perhaps ahead of data in a slower branch. A duplex obeys only an `Abort`'s first copy.
 
     Raises `WrongTypeError` unless `flows` is an iterable of flows, and `UsageError` if it is empty.
     """

@@ -57,6 +57,14 @@ def stage(
     - an aiostream pipe operator, such as `aiostream.pipe.skip(2)`, on asyncio. A list or tuple that
       it gives becomes a `Batch`.
 
+    Plain values in such a batch, like `enumerate`'s numbers, are encoded as `Value` frames.
+    aiostream's `cycle` fails at its second round, and its `concat`, `flatten`, `switch` and
+    `starmap` at a frame that is not iterable. None of its operators can stand in a feedback loop.
+
+    A control frame goes on when the stage reads the frame after it. So a `Cancel` or an `Abort`
+    overtakes a request that the stage still holds, as aiostream's `map` and `chunks` do. A duplex
+    still ends a call whose `Cancel` came first, but an early `Abort` misses it.
+
     A data frame with no `stream_id` inherits that of the frame being handled: the argument of
     `__call__`, or the frame that a generator has just read. There is none once the input has ended,
     or if another task does the reading. A stage that holds frames back must set `stream_id` itself.

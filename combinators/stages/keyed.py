@@ -115,6 +115,9 @@ def per_key(
     A `Cancel` or an `Abort` goes through every run and then comes out once, and the frames that an
     `Abort` would end wait behind it. Other control frames pass by the runs.
 
+    A duplex is opened for each key, with limits of its own. Any stage that waits costs tasks for
+    each key, so prefer the `key` of `window`, or `accumulate`, where they will do.
+
     Args:
         key: gives a frame's key. By default it is the `stream_id`, and a stream's
             `Meta("type", "conversation-end")` is then the last frame of its run.

@@ -58,7 +58,8 @@ def map_async(
         retry: when and how often to retry a failed call.
         dead_letter: a channel for frames whose last try failed, which then do not fail the flow.
             Each has `error` and `attempts` in its metadata. It is closed when the last running
-            stage that writes to it stops.
+            stage that writes to it stops. The stage waits while it is full, so read it as the flow
+            runs, or give it a drop policy.
 
     Raises:
         WrongTypeError, UsageError: an argument has the wrong type, or is out of range.

@@ -52,7 +52,8 @@ def record(
     """Write every frame to a file that only its owner can read, and then pass it on unchanged.
 
     Args:
-        redact: gives what to write in a data frame's place, or None to leave it out.
+        redact: gives what to write in a data frame's place, or None to leave it out. What it gives
+            inherits the frame's `stream_id`, if it has none.
         overwrite: whether a file that already holds something may be replaced.
 
     Raises:

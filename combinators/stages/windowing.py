@@ -69,7 +69,8 @@ def window(
         time: gives a frame's own time in seconds. By default it is when the frame comes, on the
             event loop's clock, and a timer closes windows. With `time`, only later frames do.
         lateness: a window closes once a frame of any key is this many seconds past its end. A frame
-            that is further behind, and falls in no open window, is late: scans count it.
+            that is further behind, and falls in no open window, is late: scans count it. So one
+            time far in the future makes the frames after it late.
         key: gives a frame's key. By default it is the `stream_id`.
         dead_letter: a channel for late frames, as in `map_async`. Without one they are dropped, and
             the first is logged.

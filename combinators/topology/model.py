@@ -15,7 +15,31 @@ class Topology(Struct, frozen=True):
     """A graph at one moment. Each node comes after those that feed it, back edges aside.
 
     It is immutable, and holds names and numbers but never a frame's contents. `calls` lists the
-    unanswered calls, oldest first. Past a limit it leaves some out: a node's `pending` counts all.
+    unanswered calls, oldest first. Past 1,000 it leaves some out: a node's `pending` counts all.
+    The `to_` methods escape every name.
+
+    Each of `nodes` has:
+
+    - `name`, `kind`, `frames_in`, `frames_out`, and `origin`: the file and line that made it.
+    - `state`: `ready` (not started), `idle` (waiting for input), `busy`, `blocked` (waiting for
+      room, or for a duplex that it uses), `finished`, `failed` or `cancelled`.
+    - `pending`, the frames or calls that it has begun, and `age`, in seconds, of the oldest.
+    - `waiting_at`: if it is busy, the file and line of your code that it is at.
+
+    Each of `edges` has:
+
+    - `source`, `target`, `capacity`, `depth`, `dropped`, and `blocked` if a writer is waiting.
+    - `kind`: `buffer`, `fused` (a plain call), `back` (the buffer that closes a loop), `calls` (a
+      connection) or `part` (from a node to something inside it).
+    - `bytes`, which is measured only if it has a `max_bytes`.
+
+    Each of `calls` has:
+
+    - `call_id`, `node`, `stream_id`, `waiting_at`, and `name`: the tool's, or else the duplex's.
+    - `parent` and `parent_node`, for the call that made it.
+    - `age`, and `quiet`: the seconds since it last moved.
+    - `state`: `queued` (for a slot or a thread), `running`, `waiting` (for calls that it made) or
+      `blocked` (its caller is not reading).
     """
 
     nodes: tuple[NodeInfo, ...]
@@ -23,7 +47,11 @@ class Topology(Struct, frozen=True):
     findings: tuple[Finding, ...] = ()
     calls: tuple[CallInfo, ...] = ()
     max_frames: int | None = None
-    """The most that a flow's buffers and stock stages can hold. None if that is not known."""
+    """The most that a flow's buffers and stock stages can hold, a batch counting as its frames.
+
+    It assumes that sources give single frames, and that your functions give no more than they get.
+    It is None if a stage states no limit.
+    """
 
     # Renderers are imported on use: most programs never draw, and should not pay to load them.
 
