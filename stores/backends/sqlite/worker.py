@@ -23,6 +23,8 @@ class Worker:
         self._jobs: SimpleQueue[_Job | None] = SimpleQueue()
         self._thread = threading.Thread(target=_serve, args=(self._jobs,), name=name, daemon=True)
         self._stop = weakref.finalize(self, self._jobs.put, None)
+        # The host's own exit handlers may run later, and would wait for ever on a stopped thread.
+        self._stop.atexit = False
         self._running: asyncio.Future[Any] | None = None
 
     def submit(self, job: _Job) -> None:
