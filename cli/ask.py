@@ -72,8 +72,11 @@ async def command(
     Args:
         path: A folder, a file, or an index made by `frameweave index`. It is only read.
         question: The question, in plain words.
-        queries: A JSON Lines file of `_id` and `text`. Prints one JSON object for each.
-        json: Print the answer as JSON.
+        queries: A JSON Lines file of `_id` and `text`. Prints one JSON object for each, in
+            order, with `query_id`. One that fails gets the status `error` and an `error` object,
+            the rest are still answered, and the exit status is 1.
+        json: Print `status` (found or no_evidence), `text`, `path`, `citations`, `lead`,
+            `confidence` and `alternatives`, and any `statements` or `did_you_mean`.
         scan: Also show the topology that carried the frames. Beside JSON, it goes to stderr.
         scope: Look only at the passages that this filter selects.
         model: A chat model to choose the way, judge the passage and write a short answer:

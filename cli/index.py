@@ -65,7 +65,7 @@ def command(
             repeated.
         exclude_field: Keep this column or field out of the index altogether. May be repeated.
         code: Read source files too, split at their definitions.
-        watch: Keep running, and index again whenever a file changes. Ctrl-C ends it.
+        watch: Keep running, and index again whenever a file changes. Needs the `watch` extra.
         language: Stem every document as this language, such as de or german. The default is to
             detect the language of each.
         reset: Forget the files, fields, encoding and language that earlier runs chose for these

@@ -35,16 +35,20 @@ def command(
 
     Args:
         query: The words to look for. Without them, the passages that pass --filter are listed.
+            Put `--` before words that start with a dash.
         db: An index made by `frameweave index`.
         filter: Search only these passages, as in 'field("status", eq="Final")'.
         limit: The most hits.
         per_document: The most hits from one document.
         mode: How to rank. The default is hybrid if the index has vectors, and otherwise text.
-        explain: Show how the search was run.
-        queries: A JSON Lines file of `_id` and `text`. One JSON object is printed for each.
+        explain: Show how the search was run, with the number of passages at each step.
+        queries: A JSON Lines file of `_id` and `text`. One JSON object is printed for each, with
+            `query_id`.
         embed_model: What to embed the query with. The default is the model that the index records.
         embed_base_url: The address of the OpenAI-compatible server, if the index was made with one.
-        json: Print the hits as JSON.
+        json: Print an object with `hits`, and any `did_you_mean`. A hit has `doc_id`, `score`,
+            `text`, `source`, `start_line`, `end_line`, `page`, `title`, `path`, `metadata`,
+            `node_id` and `tree_id`.
     """
     if query is not None and queries is not None:
         raise UsageError("give a query or --queries, not both")

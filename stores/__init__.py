@@ -1,6 +1,7 @@
-"""Search stores, filters, ingest and memory.
+"""Search and memory, in one SQLite file or PostgreSQL database.
 
-What keeps or finds data belongs here. docs/architecture.md gives the order of its folders.
+Start with `open_store`. A `Store` holds `Document`s, and searches their passages by text, vector
+and filter. Its `trees` arrange them by folder and heading, and its `memory` holds JSON records.
 """
 
 from .core.open_store import open_store

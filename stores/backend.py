@@ -1,6 +1,7 @@
-"""The documented import path of the protocols that a store backend implements.
+"""What a database must implement to hold a store.
 
-It also gives what their methods take and return, and the helpers that their docstrings name.
+A `Backend` writes rows, and each `Snapshot` of it evaluates conditions and ranks passages. The
+other names are what their methods take and return, and helpers for implementing them.
 """
 
 # ruff: noqa: F403

@@ -1,4 +1,4 @@
-"""The documented import path of what a memory backend implements."""
+"""What a database must implement to hold a `Memory`: the protocol `MemoryBackend`."""
 
 from .backends.memory_protocol import SWEEP, MemoryBackend, StoredRecord
 from .model.bm25 import term_weight

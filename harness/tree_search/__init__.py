@@ -1,5 +1,7 @@
-"""Tree search: walk a tree store down to the passage that answers a question.
-The walk, navigators and evaluators belong here. Storing and ranking trees is for `stores`.
+"""Tree search: walk a store's folders and headings down to the passage that answers a question.
+
+`TreeSearch` does the walk. A navigator chooses each step and an evaluator judges the passage at
+the end, either by the store's scores or with a model.
 """
 
 from .by_model import ModelEvaluator, ModelNavigator

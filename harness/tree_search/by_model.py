@@ -105,12 +105,16 @@ class _ModelJudge:
 class ModelNavigator(_ModelJudge):
     """Shows a model the children, numbered from 1, and enters the one that it picks.
 
-    An only child is entered without a model call. Raises `WrongTypeError` unless `model` takes a
-    `ModelCall`, and `UsageError` if `attempts` is below 1.
+    An only child is entered without a model call. A reply that is fenced or wrapped in prose is
+    unwrapped. One that is unreadable or out of range is retried: a choice is never guessed.
+
+    Raises `WrongTypeError` unless `model` takes a `ModelCall`, and `UsageError` if `attempts` is
+    below 1.
 
     Args:
         system: the system prompt. The form of the reply is asked for separately.
-        labeler: gives the line shown for a child. The default is its title and summary.
+        labeler: gives the line shown for a child. The default is its title, and its summary or a
+            preview of its best passage.
         attempts: calls for one choice, before an unusable reply ends the search as `model_error`.
         params: settings for each call, such as `temperature`.
     """
@@ -171,7 +175,7 @@ def _index(reply: _ChildChoice, count: int) -> int | None:
 class ModelEvaluator(_ModelJudge):
     """Shows a model the passage, and accepts it if the model says that it answers the question.
 
-    It takes the same options, and raises the same errors, as `ModelNavigator`.
+    `system`, `attempts`, `params` and the errors are as for `ModelNavigator`.
     """
 
     def __init__(

@@ -30,6 +30,9 @@ SHORTEST_OPENING = 60
 class ScoreNavigator:
     """Enters the child with the best passage below it, and gives up where nothing matches.
 
+    A question that only names a heading gets the passage that opens the section. The search backs
+    up to the best passage not yet tried, wherever in the tree that is.
+
     With a store that does not rank, it takes the children in order.
     """
 
@@ -56,6 +59,12 @@ def _first_passage(fork: Fork) -> int:
 
 class ScoreEvaluator:
     """Accepts a passage whose `support` reaches `threshold`. A higher one rejects more passages.
+
+    Support is the share of the question that the passage holds. Rare words weigh most. A word
+    counts for more if it is in a heading, is used twice, or opens a sentence or table row. A word
+    that the documents never use counts most against the passage. With vectors, a passage that is
+    much closer to the question than the median is accepted too. A katakana word counts only whole,
+    or by four characters in a row.
 
     Raises `UsageError` unless `threshold` is from 0 to 1.
     """

@@ -45,20 +45,39 @@ class TreeSearch(BehaviourTree[TreeWalk]):
     that is reached, and the search backtracks if it is rejected. A failure of the store or the
     model fails the call: it is never reported as `no_evidence`.
 
+    As a duplex it answers `ToolCall(name, {"query": ...})`. `Cancel` ends one call, and `Abort` the
+    calls of its `stream_id`, or all. The search stays usable. A call can fail with these codes:
+
+    | Code | Cause |
+    |---|---|
+    | `invalid_arguments`, `unknown_tool` | A missing or overlong `query`, or another tool's name |
+    | `cancelled`, `aborted` | A `Cancel` or an `Abort` |
+    | `busy` | A search is already running, under `policy="busy"` |
+    | `timeout`, `budget_exceeded` | A limit was reached |
+    | `not_found`, `unavailable`, `model_error` | The store's or the model's own error |
+    | `tool_error` | The search is not `valid`, or your function raised |
+
     An unsuitable `store` or `tree_id` is listed in `errors`. Other invalid arguments raise
     `WrongTypeError` or `UsageError`.
 
     Args:
         store: a store, or any duplex that answers `TreeQuery`.
+        name: the tool's name, as a model sees it.
+        description: what a model is told of the tool.
         model: used for whichever of `navigator` and `evaluator` is not given.
-        navigator: gets a `Fork`; returns the index of a child, or None to backtrack.
-        evaluator: gets a `Candidate`; returns whether to accept it. Both may be async, and may
-            take the `Run` as a second argument.
+        navigator: gets a `Fork`; returns the index of a child, or None to backtrack. The default
+            is `ScoreNavigator()`.
+        evaluator: gets a `Candidate`; returns whether to accept it. The default is
+            `ScoreEvaluator()`. Both may be async, and may take the `Run` as a second argument.
         max_depth: how many levels below the root the walk may go.
         max_children: how many children a navigator is shown at once.
         max_passages: how many passages may be rejected before the answer is `no_evidence`.
-        alternatives: how many runners-up to add to an answer. The store's scores choose them.
-        writer: a model that writes `statements` from the answer and its runners-up.
+        budget: the steps and model calls allowed for each question.
+        timeout: the seconds allowed for each question.
+        policy: with `"busy"`, one search runs at a time and the next is refused.
+        alternatives: how many runners-up to add, from other sections. Scores choose them.
+        writer: a model that writes `statements` from the answer and its runners-up. If it fails or
+            keeps misquoting, the passage comes without them, and `reason` says why.
 
     The other options are those of `BehaviourTree`.
     """

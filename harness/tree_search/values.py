@@ -58,9 +58,11 @@ class Answer(Struct, frozen=True):
     """A search's result: the passage and the titles above it, or the `reason` none was found.
 
     Args:
+        leaf: the passage's node in the tree.
         reason: why there is no passage, or why a writer's `statements` are missing.
         lead: the one or two sentences of `text` that answer best, exactly as they stand there.
-        confidence: how much of the question the passage holds, from 0 to 1.
+        confidence: how much of the question the passage holds, from 0 to 1, as
+            `ScoreEvaluator.support` measures it. It is not a probability.
         alternatives: the runners-up, best first, if the search was asked for any.
         statements: a short answer, if the search has a writer.
     """

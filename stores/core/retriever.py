@@ -62,8 +62,10 @@ class Retriever:
 
     Args:
         text_store: where a hit's text is looked up by `doc_id`. Without an entry it keeps its own.
+            The citation stays the passage's.
         embedder: embeds the question, in place of the store's. It must be the index's model.
         resolve_page: turns each hit into a page, or into None to leave it out.
+        default_limit: how many pages a call gets if it gives no `limit`.
         use_provided_pages: whether a call that brings `pages` gets them back, with no search.
         use_embeddings: whether to search by vectors as well as by text. A `mode` or a candidate
             store that needs vectors turns it on.

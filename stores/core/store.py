@@ -85,6 +85,9 @@ class Store(Duplex):
     def scoped(self, scope: FilterLike) -> "Store":
         """A view that reads only what is in `scope` as well as in this store's own scope.
 
+        It shares the connections, and is cheap enough to make for each request. DSL text is parsed
+        on the spot, so in a server pass a `Filter`.
+
         Raises `FilterParseError` for a bad filter, and `UsageError` for None or an unknown
         predicate.
         """
@@ -120,12 +123,14 @@ class Store(Duplex):
         Args:
             query: only ever text. With no searchable word it finds nothing. With no query at all,
                 the passages that pass `filter` come in the order they were stored.
-            mode: the default is `"hybrid"` if the index has vectors and the query can be
-                embedded, and otherwise `"text"`.
+            filter: a `Filter`, DSL text or a JSON shape.
+            mode: `"text"` (BM25), `"vector"` (cosine) or `"hybrid"` (reciprocal rank fusion). The
+                default is hybrid if the index has vectors and the query can be embedded.
             per_document: the most hits from one document.
             vector: the query's embedding, if you have it already.
             candidate_stores: which of `"text"` and `"vector"` offer candidates for `mode` to rank.
-            candidate_limit: the most candidates from each. A cut is reported in `truncated`.
+            candidate_limit: the most candidates from each. Without it, hybrid takes 100, or more to
+                fill `limit`. A cut is reported in `truncated`, which is usual in hybrid mode.
             planner: whether to look for the fastest way. The hits are the same.
             explain: whether to fill in `plan`, which costs extra counting.
         """
@@ -246,6 +251,7 @@ class Store(Duplex):
         """Add documents, replacing any with the same `doc_id`: all of them, or none.
 
         With an embedder their passages are embedded first. The scope does not restrict writes.
+        A few hundred passages a call is fastest.
 
         Raises `InputError` for a document that cannot be stored, `WrongTypeError` for one that is
         not a `Document`, and `EmbeddingMismatchError` if the index has another model or width.

@@ -1,6 +1,8 @@
-"""One filter algebra over text, facts, trees and metadata: in code, in a DSL and in JSON.
+"""Filters, which select passages by text, facts, trees and metadata.
 
-Filters are only values here. Evaluating them belongs in `search` and `backends`.
+Build one with functions such as `field_filter`, or read one with `parse_filter` or
+`filter_from_json`. A filter is only a value, which a store evaluates. Its class states the exact
+rules.
 """
 
 from .algebra import (

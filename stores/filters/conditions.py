@@ -27,7 +27,9 @@ def _normalise(filter: Filter, read: Callable[[str, object], object], *names: st
 
 
 class TextFilter(Filter, frozen=True):
-    """Passages that contain every word of `query`, as `model.terms` splits and stems words.
+    """Passages that contain every word of `query`, stemmed as in a search.
+
+    A word in the document's title, or in a heading above the passage, counts too.
 
     The query is plain text with no operators, and one with no searchable word selects nothing. With
     `limit`, only the top `limit` of those passages are selected. They are ranked by text score

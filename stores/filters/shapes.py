@@ -55,6 +55,8 @@ _EXAMPLE = 'Write it like {"source": "text", "query": "..."} or {"op": "and", "f
 def filter_to_json(filter: Filter) -> dict[str, Any]:
     """Return plain data for `json.dumps`, which `filter_from_json` reads back as an equal filter.
 
+    Keys are written in camelCase, and `filter_from_json` reads them in snake_case too.
+
     Raises `WrongTypeError` for anything but the built-in filter classes.
     """
     match filter:

@@ -1,8 +1,10 @@
-"""Reading files into a store: Markdown, reStructuredText, HTML, text, PDF, JSON Lines and CSV.
+"""Reading files into a store: documents, tables, office files, notebooks and source code.
 
-Each folder imports only from the loose modules here and from the folders before it:
-`structure`, `readers`, `discovery`, `pipeline`.
+`index_paths` brings a store up to date with files and folders, and returns an `IndexReport`.
 """
+
+# Each folder imports only from the loose modules here and from the folders before it:
+# `structure`, `readers`, `discovery`, `pipeline`.
 
 from .pipeline.indexing import index_paths
 from .report import IndexNote, IndexProgress, IndexReport

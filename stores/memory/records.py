@@ -31,6 +31,8 @@ MAX_RECORDS = 1000
 class MemoryRecord(Struct, frozen=True):
     """What a key holds. `value` is plain JSON data, and `score` is set by `search`.
 
+    `msgspec.convert` turns `value` back into the type that was written.
+
     `version` is new at each write and never used again, even if the key is deleted or expires.
     """
 
@@ -83,8 +85,8 @@ class Memory:
     ) -> MemoryRecord:
         """Replace the key's record, with its expiry and its searchable text.
 
-        Raises `EncodeError` if the value is not JSON data, `InputError` if it is too large or too
-        deep, and `UsageError` for a `ttl` out of range.
+        Raises `EncodeError` if the value is not JSON data or holds NaN or infinity, `InputError` if
+        it is too large or too deep, and `UsageError` for a `ttl` out of range.
 
         Args:
             value: JSON data, or anything that msgspec can turn into it, such as a dataclass.

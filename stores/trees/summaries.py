@@ -29,6 +29,8 @@ async def build_tree(
 ) -> Document:
     """A copy of `document` with a summary on it and on each section, made from the bottom up.
 
+    Summaries are shown to whoever chooses a child in a walk. They are not searched.
+
     Summaries that are there already are kept. If `summarize` raises, the calls still running are
     cancelled and its exception is raised.
 

@@ -32,6 +32,10 @@ Embed: TypeAlias = Callable[[str], Awaitable[tuple[Space | None, Meaning | None]
 class TreeStore(Duplex):
     """A store's trees, as `store.trees`: the duplex that answers `TreeQuery`.
 
+    Children come in pages, and best first if there is a `query`. A node's `score` is then that of
+    the best passage below it, and its `text` previews that passage. A tree is ranked once for a
+    question, however many steps a walk takes.
+
     A node with no passage in scope below it is `not_found`, like one that does not exist. A
     summary is shown only if every passage below it is in scope, since it may tell of any of them.
     """

@@ -60,10 +60,16 @@ async def index_paths(
 
     The store remembers the options from `encoding` to `language` for these paths and all under
     them. In a later call, exclusions add to the remembered ones, and other options replace theirs.
+    They are kept in the store's memory, under the tenant `frameweave.index`.
+
+    A field's name matches in any case and at any depth: `email`, or `customer.email`. A name that
+    matches nothing gets a warning.
 
     Args:
+        on_progress: called with an `IndexProgress` after each batch.
         encoding: for files that are not Unicode. Without it, the report names each guess.
         include: read only the files that match one of these patterns, written as in .gitignore.
+            A hidden or installed folder that a pattern spells out is read too.
         exclude: leave out the files and folders that match one of these.
         search_fields: of records and front matter, search only these. The rest are metadata.
         exclude_fields: store nothing of these fields, not even as metadata.
