@@ -168,10 +168,10 @@ class ReaderStats:
 class Receiver(ObjectReceiveStream[T_co]):
     """The reading end of a channel. A receive that is cancelled loses no frame."""
 
-    def __init__(self, buffer: Buffer) -> None:
+    def __init__(self, buffer: Buffer, loop: AbstractEventLoop | None = None) -> None:
         self._buffer = buffer
         self._frames = buffer.frames
-        self._loop: AbstractEventLoop | None = None
+        self._loop = loop
         self._reading: ReaderStats | None = None
         self._due = 0.0
         self._check_at = CANCEL_CHECK_EVERY

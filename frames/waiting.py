@@ -1,9 +1,9 @@
 """Low-overhead primitives for one task to wait for another, on asyncio or trio."""
 
 import asyncio
-from collections.abc import Generator
+from collections.abc import Awaitable, Generator
 from types import coroutine
-from typing import Any
+from typing import Any, cast
 
 import anyio
 
@@ -25,6 +25,14 @@ def current_task(loop: asyncio.AbstractEventLoop | None = None) -> object:
 def asyncio_checkpoint() -> Generator[None, None, None]:
     """Let the asyncio loop make one pass. anyio's version first finds out which library runs."""
     yield
+
+
+class _Ready:
+    __await__ = ().__iter__
+
+
+READY = cast(Awaitable[None], _Ready())
+"""Awaiting this does nothing, and runs no Python code."""
 
 
 class _TrioFuture:

@@ -173,7 +173,7 @@ class _Streaming:
 
     async def __aenter__(self) -> Receiver[Frame]:
         self._dispatcher.admit(self._call, self._timeout)
-        return Receiver(self._frames)
+        return Receiver(self._frames, self._dispatcher.tasks.loop)
 
     async def __aexit__(self, *_: object) -> None:
         self._frames.close()

@@ -24,13 +24,14 @@ from frameweave.frames import (
 )
 from frameweave.frames.buffer import CAPACITY, Buffer
 from frameweave.frames.checks import check_choice, check_count, check_seconds
+from frameweave.frames.waiting import asyncio_checkpoint
 
 from ..engine.worker import TaskSpec
 from ..runtime.callbacks import maybe_await
 from ..runtime.details import Details
 from ..runtime.dispatcher import Dispatcher, SharedDuplex
 from ..runtime.pending_call import PendingCall
-from ..runtime.tasks import GRACE
+from ..runtime.tasks import GRACE, Meter
 from .connection import Connection, dispatcher_of
 from .duplex_stage import serve_as_stage
 from .flow import Answering
@@ -115,7 +116,7 @@ class Call(Generic[Context_co]):
                 "return the final value from the handler"
             )
         if clock() > self._dispatcher.meter.due:
-            await checkpoint()
+            await (checkpoint() if self._dispatcher.tasks.loop is None else asyncio_checkpoint())
         if (waiting := self._relay(frame)) is not None:
             await waiting
 
@@ -194,10 +195,9 @@ def relay_of(call: Call) -> Callable[[Interim], Awaitable[None] | None]:
     return call._relay
 
 
-def emitter_of(call: Call) -> Callable[[Interim], Awaitable[None] | None]:
-    """`call.emit` for a handler that streams: it makes a coroutine only if there is a wait."""
-    meter, relay = call._dispatcher.meter, call._relay
-    return lambda frame: call.emit(frame) if clock() > meter.due else relay(frame)
+def meter_of(call: Call) -> Meter:
+    """For a handler that streams through `relay_of`: past `due`, it must `emit`, which yields."""
+    return call._dispatcher.meter
 
 
 class Duplex(Answering):

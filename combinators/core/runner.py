@@ -32,8 +32,8 @@ class Output(Receiver[F_co]):
     _reading: ReaderStats
 
     def __init__(self, node: GraphNode, buffer: Buffer, graph: Graph, tasks: Tasks) -> None:
-        Receiver.__init__(self, buffer)
-        self._node, self._loop = node, tasks.loop
+        Receiver.__init__(self, buffer, tasks.loop)
+        self._node = node
         self._reading = node.reading = ReaderStats(tasks.now, tasks.now(), current_task(tasks.loop))
         self._graph = graph
         self._check_at = 0  # So that the first wait begins with a pause.

@@ -11,6 +11,7 @@ import logging
 from collections.abc import Callable, Coroutine, Generator, Iterable, Iterator
 from contextvars import Context, ContextVar, copy_context
 from threading import get_ident
+from time import monotonic
 from time import perf_counter as clock
 from types import coroutine
 from typing import Any, Protocol
@@ -45,6 +46,9 @@ class Timer(Protocol):
     """A scheduled callback that can be cancelled."""
 
     def cancel(self) -> None: ...
+
+
+_ASYNCIO_TIME = asyncio.BaseEventLoop.time
 
 
 class _Countdown:
@@ -272,7 +276,7 @@ class Tasks:
         self.running: dict[Task, None] = {}
         self.loop = _asyncio_loop()
         """None on trio."""
-        self.now: Callable[[], float] = anyio.current_time if self.loop is None else self.loop.time
+        self.now = anyio.current_time if self.loop is None else _clock_of(self.loop)
 
     def spawn(
         self, job: Job, name: str, *, meter: Meter | None = None, context: Context | None = None
@@ -374,6 +378,12 @@ async def _join_on_asyncio(
     countdown.cancel()
     if interruption is not None:
         raise interruption
+
+
+def _clock_of(loop: asyncio.AbstractEventLoop) -> Callable[[], float]:
+    """asyncio's own clock only wraps `monotonic`, and is read for every token."""
+    time = loop.time
+    return monotonic if getattr(time, "__func__", None) is _ASYNCIO_TIME else time
 
 
 def on_asyncio() -> bool:

@@ -1,11 +1,14 @@
 """A model's answer while it is being written."""
 
+from collections.abc import Awaitable
+from time import perf_counter as clock
 from typing import Any, Literal
 
 from frameweave.combinators import Call
 from frameweave.combinators.conversation.chat_format import read_arguments
-from frameweave.combinators.core.duplex import emitter_of
+from frameweave.combinators.core.duplex import meter_of, relay_of
 from frameweave.frames import CallError, Completion, Delta, ToolCall, Usage, new_id
+from frameweave.frames.waiting import READY
 
 MAX_CHARACTERS = 4_000_000
 """Characters in one answer: text, reasoning and tool arguments together."""
@@ -27,7 +30,7 @@ class Draft:
 
     def __init__(self, call: Call) -> None:
         self._request = call.request
-        self._emit = emitter_of(call)
+        self._call, self._relay, self._meter = call, relay_of(call), meter_of(call)
         self._pieces: dict[str, list[str]] = {"text": [], "reasoning": []}
         self._tool_calls: dict[str, ToolCall] = {}
         self._size = 0
@@ -38,14 +41,23 @@ class Draft:
         self.model = ""
         self.state: dict[str, Any] | None = None
 
-    async def write(self, text: str | None, kind: Literal["text", "reasoning"] = "text") -> None:
-        """Add a piece. It waits for a slow consumer, which puts backpressure on the server."""
-        if text:
-            self.count(text)
-            self._pieces[kind].append(text)
-            delta = Delta(self._request.call_id, text, kind, stream_id=self._request.stream_id)
-            if (waiting := self._emit(delta)) is not None:
-                await waiting
+    def write(
+        self, text: str | None, kind: Literal["text", "reasoning"] = "text"
+    ) -> Awaitable[None]:
+        """Add a piece. Awaiting it waits for a slow consumer, which holds back the server.
+
+        This runs for every token, so it makes a coroutine only if there is something to wait for.
+        """
+        if not text:
+            return READY
+        self._size += len(text)
+        if self._size > MAX_CHARACTERS:
+            raise _too_long()
+        self._pieces[kind].append(text)
+        delta = Delta(self._request.call_id, text, kind, stream_id=self._request.stream_id)
+        if clock() > self._meter.due:
+            return self._call.emit(delta)
+        return self._relay(delta) or READY
 
     @property
     def started(self) -> bool:
@@ -61,9 +73,7 @@ class Draft:
         """Count text held elsewhere, such as unfinished arguments, against the limit."""
         self._size += len(text)
         if self._size > MAX_CHARACTERS:
-            raise CallError(
-                "model_error", f"the answer is longer than {MAX_CHARACTERS:,} characters"
-            )
+            raise _too_long()
 
     def add_tool_call(
         self, name: str, arguments: str | dict[str, Any], call_id: str = ""
@@ -99,6 +109,10 @@ class Draft:
             self.model,
             self.state,
         )
+
+
+def _too_long() -> CallError:
+    return CallError("model_error", f"the answer is longer than {MAX_CHARACTERS:,} characters")
 
 
 def check_tool_calls(count: int) -> None:
