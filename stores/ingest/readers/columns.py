@@ -120,11 +120,13 @@ class Columns:
         shown = {mark for column in numeric if len(column.marks) == 1 for mark in column.marks}
         # Semicolons are what spreadsheets write where the comma is the decimal mark.
         usual = shown or ({".", ","} if self._delimiter == ";" else {"."})
+        # Without a latitude beside it, `long` is an ordinary column.
+        has_places = any(column.name in LATITUDES for column in self._columns)
         for column in numeric:
             if len(column.marks) == 2 and column.ambiguous:
                 column.marks = usual
             # Coordinates have no thousands separator, so they can be parsed later from text.
-            if column.name in LATITUDES + LONGITUDES:
+            if column.name in LATITUDES + LONGITUDES and (has_places or column.name != "long"):
                 column.is_text = True
             elif not column.marks:
                 column.is_text = True

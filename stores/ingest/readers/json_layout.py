@@ -49,13 +49,15 @@ class Layout(NamedTuple):
 def find_records(text: str) -> Layout:
     """Raises `NoRecordsError` if there are none, and `JSONDecodeError` if it is not JSON."""
     start = _after_gap(text, 0)
+    if start == len(text):
+        raise NoRecordsError("it holds no records")
     if _starts_records(text, start):
         return _one_table(_arrays(text, start), len(text))
     if text.startswith("{", start):
         return _in_document(text, start)
     if _ARRAYS_OF_RECORDS.match(text, start):
         return _in_children(text, _numbered(_arrays(text, start)), ())
-    if start < len(text) and not text.startswith("[", start):
+    if not text.startswith("[", start):
         _skim(text, start)
     raise NoRecordsError(_NO_RECORDS)
 

@@ -5,6 +5,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from datetime import date, time
 from typing import Any
 
@@ -84,6 +85,11 @@ def _located_in(fields: dict[str, Any], warn: Warn) -> list[Fact]:
     An incomplete or unreadable pair is reported to `warn` and gives no fact.
     """
     lat, lon = _first(fields, LATITUDES), _first(fields, LONGITUDES)
+    # One that can be read is a number for filters, whatever is wrong with the other.
+    for name in filter(None, (lat, lon if lat or lon != "long" else None)):
+        with suppress(InputError):
+            if isinstance(fields[name], str) and math.isfinite(degrees := _degrees(fields[name])):
+                fields[name] = degrees
     if lat is None or lon is None:
         if lat or lon not in (None, "long"):
             warn("a place needs both lat and lon; indexed without one")

@@ -112,3 +112,8 @@ async def test_settings_lock_files_and_records_too_deep_are_named(folder):
     report = await folder.index(files)
     assert [note.source for note in report.reasons] == sorted(files.keys() - {"fits.json"})
     assert (await folder.ids(), "lock file" in report.reasons[1].reason) == (["a"], True)
+
+
+async def test_an_empty_file_is_named_as_such(folder):
+    report = await folder.index({"a.json": A, "b.json": "\n"})
+    assert [note.reason for note in report.reasons] == ["it holds no records"]

@@ -195,3 +195,12 @@ async def test_an_array_is_read_or_refused_whole(folder, indent, added):
 async def test_a_place_that_cannot_be_read_gets_one_warning(folder):
     report = await folder.index({"a.csv": "id,lat,lon\na,1.5,2.5\nb,1.5,181.5\n"})
     assert [note.reason[:22] for note in report.warnings] == ["longitude must be from"]
+
+
+async def test_a_coordinate_is_a_number_even_if_it_makes_no_place(folder):
+    places = "id,lat,lon\na,about 45,4.85\nb,,4.85\nc,45.75,\nd,45.75,4.85\ne,1e999,4.85\n"
+    report = await folder.index({"a.csv": places, "b.csv": 'id,long\nf,"1,200.5"\n'})
+    assert report.reasons == ()
+    assert await folder.ids('field("lon", eq=4.85)') == ["a", "b", "d", "e"]
+    assert await folder.ids('field("lat", gt=45)') == ["c", "d"]
+    assert await folder.ids('field("long", eq=1200.5)') == ["f"]
