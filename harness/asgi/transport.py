@@ -10,6 +10,7 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from frameweave.frames import CallError
+from frameweave.stores.http.bodies import read_up_to
 
 KEEP_ALIVE = 15.0
 """Seconds between comments in a stream. Proxies close a connection that is silent for long."""
@@ -23,12 +24,10 @@ async def read_body(request: Request, limit: int) -> bytes:
     media_type = request.headers.get("content-type", "").partition(";")[0]
     if media_type.strip().lower() != "application/json":
         raise CallError("unsupported_media_type", "the Content-Type must be application/json")
-    body = bytearray()
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > limit:
-            raise CallError("too_large", f"the body may take at most {limit:,} bytes")
-    return bytes(body)
+    body, cut = await read_up_to(request.stream(), limit)
+    if cut:
+        raise CallError("too_large", f"the body may take at most {limit:,} bytes")
+    return body
 
 
 def json_response(

@@ -20,6 +20,7 @@ from anyio.to_thread import run_sync
 from frameweave.combinators.runtime.backoff import Backoff, pause_after, should_retry
 from frameweave.frames import CallError
 from frameweave.frames.errors import needs_extra
+from frameweave.stores.http.bodies import read_up_to
 from frameweave.stores.http.sdk import SdkEndpoint, trust_settings
 
 from .apis import CHAT, MESSAGES, RESPONSES, Api, ReplyReader, WireRequest
@@ -124,7 +125,8 @@ class HttpSession:
                 with self._as_call_errors(reader):
                     async with _METHODS[wire.api](client)(**arguments) as response:
                         accepted, tries = True, tries + 1 + response.retries_taken
-                        await _read_reply(response.http_response, reader)
+                        with self._as_call_errors(reader, begun=True):
+                            await _read_reply(response.http_response, reader)
                 if not reader.complete:
                     raise CallError(
                         "unavailable", "the connection ended before the answer did", True
@@ -156,14 +158,14 @@ class HttpSession:
         return client, arguments | {"extra_headers": headers}
 
     @contextmanager
-    def _as_call_errors(self, reader: ReplyReader) -> Iterator[None]:
+    def _as_call_errors(self, reader: ReplyReader, *, begun: bool = False) -> Iterator[None]:
         """Turn what the SDK, HTTP and JSON raise into a `CallError`."""
         try:
             yield
         except self._endpoint.errors as error:
             # Once the answer is complete, a broken connection loses only the token counts.
             if not reader.complete:
-                raise self._endpoint.explain(error) from None
+                raise self._endpoint.explain(error, begun=begun) from None
         except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
             reason = f"{self._endpoint.address} did not reply as a chat API does: {error}"
             raise CallError("model_error", reason) from None
@@ -206,9 +208,7 @@ async def _drain(chunks: AsyncIterator[bytes]) -> None:
 
 
 async def _read_whole_body(response: "httpx2.Response") -> bytes:
-    body = bytearray()
-    async for chunk in response.aiter_bytes():
-        body += chunk
-        if len(body) > MAX_EVENT_BYTES:
-            raise CallError("model_error", f"the reply is longer than {MAX_EVENT_BYTES:,} bytes")
-    return bytes(body)
+    body, cut = await read_up_to(response.aiter_bytes(), MAX_EVENT_BYTES)
+    if cut:
+        raise CallError("model_error", f"the reply is longer than {MAX_EVENT_BYTES:,} bytes")
+    return body

@@ -11,6 +11,7 @@ from urllib.parse import parse_qsl, urlsplit
 from frameweave.frames import CallError, UsageError
 from frameweave.frames.errors import needs_extra
 
+from .bodies import read_up_to
 from .errors import ServerError, is_spent_quota
 from .keys import check_header, redact
 
@@ -77,12 +78,16 @@ class SdkEndpoint:
         make = getattr(self.sdk, kind)
         return make(base_url=base_url, api_key=self.key or "none", http_client=http, **options)
 
-    def explain(self, error: BaseException) -> CallError:
-        """The `CallError` for one of `errors`. It may quote the key until it is `redacted`."""
+    def explain(self, error: BaseException, *, begun: bool = False) -> CallError:
+        """The `CallError` for one of `errors`. It may quote the key until it is `redacted`.
+
+        `begun` says that the server had accepted the request and started its reply.
+        """
         if isinstance(error, self.sdk.APIStatusError):
             return ServerError(error.response.text, error.status_code)
         cause = error.__cause__ or error
-        reason = f"no answer from {self.address}: {str(cause) or type(cause).__name__}"
+        what = "an incomplete answer" if begun else "no answer"
+        reason = f"{what} from {self.address}: {str(cause) or type(cause).__name__}"
         return CallError("unavailable", reason, retryable=True)
 
     def redacted(self, model: str, error: CallError) -> CallError:
@@ -94,13 +99,9 @@ class SdkEndpoint:
         """Read a failure's body before the SDK does, since the SDK sets no limit on its size."""
         if response.is_success:
             return
-        body = b""
         async with aclosing(response.stream) as stream:
-            async for chunk in stream:
-                body += chunk
-                if len(body) > MAX_ERROR_BYTES:
-                    break
-        response.stream = self.httpx.ByteStream(body[:MAX_ERROR_BYTES])
+            body, _ = await read_up_to(aiter(stream), MAX_ERROR_BYTES)
+        response.stream = self.httpx.ByteStream(body)
         if is_spent_quota(await response.aread()):
             response.headers["x-should-retry"] = "false"
 

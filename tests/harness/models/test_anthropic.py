@@ -188,7 +188,7 @@ async def test_half_an_answer_never_passes_for_a_whole_one(server, model):
         (message(*text(0, "half"), overloaded), "Overloaded"),
         (message(*text(0, "{"), reason="schema_enforcement_failed"), "fit the schema"),
         (sse([START, *text(0, "half")]), "ended before"),
-        (sse([START, *text(0, "half")], broken=True), "no answer from"),
+        (sse([START, *text(0, "half")], broken=True), "an incomplete answer from"),
     ]:
         server.answer(response)
         error = (await ask(model)).error

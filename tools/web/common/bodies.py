@@ -1,10 +1,10 @@
 """What the reader and the providers share of HTTP."""
 
-from contextlib import aclosing
 from functools import cache
 from importlib.metadata import version
 from typing import TYPE_CHECKING
 
+from frameweave.stores.http.bodies import read_up_to
 from frameweave.stores.http.keys import check_header
 
 if TYPE_CHECKING:
@@ -34,13 +34,7 @@ async def read_body(response: "httpx2.Response", limit: int) -> tuple[bytes, boo
     # minutes without giving a byte, and we never ask for them.
     if len(response.headers.get_list("content-encoding", split_commas=True)) > 1:
         raise httpx2.DecodingError("the body is compressed more than once")
-    body = bytearray()
-    async with aclosing(response.aiter_bytes()) as chunks:
-        async for chunk in chunks:
-            body += chunk
-            if len(body) > limit:
-                return bytes(body[:limit]), True
-    return bytes(body), False
+    return await read_up_to(response.aiter_bytes(), limit)
 
 
 def cause(error: BaseException) -> str:
