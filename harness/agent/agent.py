@@ -200,6 +200,11 @@ class Agent(Duplex, Generic[Out]):
                 sub-agents too. Only `True` lets it run. Without this, such calls are denied.
         """
         question = _question(prompt, media)
+        if not isinstance(history, History | None):
+            raise WrongTypeError(f"history must be a History, not {type(history).__name__}")
+        for option, function in ("on_progress", on_progress), ("approve", approve):
+            if function is not None:
+                check_callable(option, function)
         conversation = History() if history is None else history
         failures: list[Exception] = []
 
@@ -217,8 +222,6 @@ class Agent(Duplex, Generic[Out]):
                 connection.cancel(request.call_id)
                 return False
 
-        if approve is not None:
-            check_callable("approve", approve)
         journal = Journal(decide)
         # Read first, as the question may push every earlier message out of the history.
         journal.agent = self._team.active(None, conversation.messages).name
@@ -313,11 +316,17 @@ def _prepare_functions(prepare: Any) -> tuple[Callable[[ModelCall, Any], Any], .
 
 def _taking_context(prepare: Callable[..., Any]) -> Callable[[ModelCall, Any], Any]:
     check_callable("prepare", prepare)
+    return prepare if _takes_context(prepare) else lambda request, _: prepare(request)
+
+
+def _takes_context(prepare: Callable[..., Any]) -> bool:
+    """A second parameter such as `keep=10` is the function's own, and must keep its default."""
+    signature = inspect.signature(prepare)
     try:
-        inspect.signature(prepare).bind("request", "context")
+        *_, name = signature.bind("request", "context").arguments
     except TypeError:
-        return lambda request, _: prepare(request)
-    return prepare
+        return False
+    return name == "context" or signature.parameters[name].default is inspect.Parameter.empty
 
 
 def _price_function(price: bool | Callable[[Completion], float | None]) -> Price | None:

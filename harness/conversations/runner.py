@@ -4,7 +4,6 @@ import asyncio
 import logging
 from collections import Counter
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from contextvars import copy_context
 from dataclasses import dataclass, field
 from functools import partial
@@ -337,14 +336,23 @@ def closed_error() -> CallError:
 
 
 def _repeat(chore: Callable[[], Awaitable[None]], seconds: float) -> asyncio.Task[None]:
+    name = chore.__name__.strip("_")
+
     async def repeat() -> None:
+        failing = False
         while True:
-            # An outage reaches callers through their own reads and writes.
-            with suppress(StoreUnavailableError):
+            try:
                 await chore()
+                failing = False
+            except StoreUnavailableError:
+                pass  # An outage reaches callers through their own reads and writes.
+            except Exception:
+                if not failing:
+                    log.exception("the conversations' task %s failed, and will be retried", name)
+                failing = True
             await asyncio.sleep(seconds)
 
-    return asyncio.create_task(repeat(), name=f"frameweave:{chore.__name__.strip('_')}")
+    return asyncio.create_task(repeat(), name=f"frameweave:{name}")
 
 
 def _cut_short(turn_log: TurnLog, status: Status, error: ErrorInfo | None) -> Turn:

@@ -47,6 +47,22 @@ async def test_on_a_resume_it_sees_the_messages_that_it_first_saw():
             assert (await conn.call(ModelCall(HI))).value.content == "paid"
 
 
+async def test_the_context_does_not_replace_another_parameters_default():
+    seen = []
+
+    def own(request, keep=10):
+        seen.append(keep)
+        return request
+
+    def optional(request, context=None):
+        seen.append(context)
+        return request
+
+    prepare = [own, optional, lambda request, role: own(request, role), lambda *args: own(*args)]
+    await Agent(ScriptedModel(["ok"]), prepare=prepare).run("hi", context="admin")
+    assert seen == [10, "admin", "admin", "admin"]
+
+
 async def test_functions_apply_in_order_and_leave_the_history_alone():
     def greet(request, context=None):
         return replace(request, messages=(Message("system", context), *request.messages))

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from frameweave.harness import Conversations
-from frameweave.stores import StoreUnavailableError, open_store
+from frameweave.stores import StoreFormatError, StoreUnavailableError, open_store
 
 from .parts import refused, said
 
@@ -69,6 +69,22 @@ async def test_a_turn_that_waits_keeps_renewing_its_lease(shop, memory, monkeypa
         assert [await renewals.get() for _ in range(4)] == [0.1] * 4
         shop.gate.opened.set()
         assert (await chats.get("c").resume()).content == "shipped"
+
+
+async def test_interrupts_still_arrive_after_a_failed_poll(shop, memory, monkeypatch, caplog):
+    journal, failures = memory._backend.journal, [StoreFormatError("damaged") for _ in range(2)]
+    interrupts = journal.interrupts
+
+    async def failing_at_first():
+        if failures:
+            raise failures.pop()
+        return await interrupts()
+
+    monkeypatch.setattr(journal, "interrupts", failing_at_first)
+    async with shop.open(memory) as here, shop.open(memory) as elsewhere, asyncio.timeout(20):
+        await here.get("c").send("ship", wait=False)
+        assert (await elsewhere.get("c").interrupt()).status == "interrupted"
+    assert caplog.text.count("obey_interrupts failed") == 1
 
 
 async def test_a_commit_whose_reply_is_lost_is_made_once(shop, store, monkeypatch):

@@ -281,6 +281,14 @@ async def test_mistakes_are_named():
             assert (await conn.call(request)).error.code == "invalid_arguments"
 
 
+@pytest.mark.parametrize("option", ["history", "on_progress", "approve"])
+async def test_run_refuses_an_option_of_the_wrong_type_before_calling_the_model(option):
+    model = ScriptedModel(["Hello."])
+    with pytest.raises(WrongTypeError, match=option):
+        await Agent(model).run("hi", **{option: []})
+    assert not model.calls
+
+
 @pytest.mark.parametrize("budget", [0, 5, {"tokens": 5}])
 def test_a_budget_of_another_type_is_refused(budget):
     with pytest.raises(TypeError, match="budget must be like"):
