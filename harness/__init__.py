@@ -1,5 +1,8 @@
-"""The layer that drives models and tools: the agent loop, behaviour trees and model adapters,
-and the two workflows built on them, tree search and cited research.
+"""Models, agents and durable conversations, and the behaviour trees that they run on.
+
+Start with `Agent`, and give it a model such as `OpenAIModel` or `AnthropicModel`. `Conversations`
+keeps an agent's turns in a store. `BehaviourTree` runs control logic of your own, and `TreeSearch`
+is one such tree, which finds an answer in indexed documents.
 """
 
 from . import bt

@@ -49,7 +49,7 @@ BACKEND_NAMES = [
 ]  # fmt: skip
 # Users get these from us, and never make them.
 NOT_CONSTRUCTED = {
-    "Call", "Connection", "Flow", "Output", "Receiver", "Run", "Sender", "Stage", "Store",
+    "Call", "Chat", "Connection", "Flow", "Output", "Receiver", "Run", "Sender", "Stage", "Store",
     "SyncCall", "TreeStore", "Worker",
 }  # fmt: skip
 # Documented attributes that only instances have.

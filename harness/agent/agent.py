@@ -69,25 +69,33 @@ class Agent(Duplex, Generic[Out]):
     stays valid if the turn is interrupted. The agent keeps no state between calls, so one
     connection serves many conversations.
 
+    A call's `params` and `schema` go to every model call, and its `stream_id` and `metadata` to the
+    tools too. A `tool_choice` that forces a tool holds for the first step only. An answer that ends
+    in a refusal runs none of its tool calls.
+
     Raises `WrongTypeError` or `UsageError` for an invalid argument, and `MissingExtraError` if
     list prices are needed and not installed.
 
     Args:
         tools: a router, or what `ToolRouter` takes. The calls of one step run at the same time,
             and a failure goes back to the model as that call's result.
-        system: a system prompt, put before each call's own messages.
+        system: a system prompt, put before each call's messages and not kept in the history.
         budget: for each turn. The default is 25 model calls. Exceeding it gives the error
             `budget_exceeded`. Tokens and cost include those of sub-agents and tools.
-        max_result: characters of a tool's result that the model is shown.
+        max_result: characters of a tool's result that the model is shown. It is told of a cut.
         transitions: also send a `Transition` whenever a node of the tree changes its state.
         timeout: seconds for a whole turn.
         output: any type that a tool's argument may have. The answer's text is parsed into
-            `Completion.output`, and an answer that does not fit is requested again.
+            `Completion.output`, and an answer that does not fit is requested again. The third
+            such answer fails the turn.
         prepare: `prepare(request)` or `prepare(request, context)`, plain or async, returns the
             `ModelCall` to send in place of each one. A tool that it leaves out cannot run. Several
-            are applied in order.
-        handoffs: agents that the model may hand the conversation to. Each then answers, in later
-            turns too, until it hands on or back. This agent's budget and limits still hold.
+            are applied in order. A second parameter that has a default gets the context only if it
+            is named `context`.
+        handoffs: agents that the model may hand the conversation to, each through a tool named
+            `transfer_to_NAME`. That agent gets the history, and answers with its own model, tools,
+            `system`, `prepare` and `output`, in later turns too, until it hands on or back. This
+            agent's budget and limits still hold.
         description: tells other agents what this one is for, as a tool or a hand-off.
         price: True fills in `Usage.cost` from list prices, as a cost budget does. Or a function
             that gives a `Completion`'s cost in US dollars, or None if that is unknown.
@@ -187,6 +195,9 @@ class Agent(Duplex, Generic[Out]):
         approve: Approve | None = None,
     ) -> Completion[Out]:
         """Run one turn on a new connection, and return the model's final answer.
+
+        Each call opens the model and the tools, and so connects to the model's server anew. A
+        server should `open` the agent once instead.
 
         Raises `CallError`, with the turn's `usage`, if the turn fails, `WrongTypeError` for an
         argument of the wrong type, and whatever `on_progress` or `approve` raises.

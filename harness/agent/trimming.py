@@ -31,7 +31,7 @@ def fit_tokens(limit: int, *, count: Count | None = None) -> Callable[[ModelCall
 
     Args:
         count: gives the tokens in a text. The default is a cautious estimate, one for every three
-            bytes of UTF-8.
+            bytes of UTF-8. Each `Media` counts as 1,600 tokens either way.
     """
     check_count("limit", limit)
     if count is not None:

@@ -1,9 +1,8 @@
-"""Conversations over HTTP, for AG-UI and AI SDK clients. It needs the `asgi` extra.
+"""Serves `Conversations` over HTTP, to AG-UI and AI SDK clients. It needs the `asgi` extra."""
 
-`app` has the routes. A protocol, `ag_ui` or `ai_sdk`, reads a body into a `submission`, and its
-`encoder` turns the frames of a `feed` into events, which `transport` sends. `public` decides what a
-client may see.
-"""
+# `app` has the routes. A protocol, `ag_ui` or `ai_sdk`, reads a body into a `submission`, and its
+# `encoder` turns the frames of a `feed` into events, which `transport` sends. `public` decides what
+# a client may see.
 
 from frameweave.frames.errors import needs_extra
 

@@ -1,5 +1,7 @@
-"""Event-driven behaviour trees that run as duplexes: nodes, budgets, validation and the tick loop.
-Trees for a particular job, such as the agent loop or tree search, live outside this folder.
+"""Event-driven behaviour trees: the nodes, and the `BehaviourTree` that runs them as a duplex.
+
+Every node takes a `name`, which shows in errors, scans and `Transition` frames. The functions that
+you give a node are called with the run's blackboard.
 """
 
 from .budget import Budget, Spent

@@ -36,7 +36,8 @@ Connect = Callable[[Duplex], Connection]
 class Run:
     """An action's optional second argument: it calls duplexes, sends frames and requests ticks.
 
-    The tree creates one for each run, with a budget count of its own.
+    The tree creates one for each run, with a budget count of its own. Its `call_id` and `stream_id`
+    are those of the call that started the run.
     """
 
     def __init__(self, budget: Budget, connect: Connect, call: Call | None) -> None:

@@ -59,18 +59,24 @@ class BehaviourTree(Duplex, Generic[B]):
 
     The tree is ticked only when something that it waits for finishes. It is validated on
     construction: see `valid`, `errors` and `warnings`. An invalid tree can be built, but never
-    runs.
+    runs. Errors cover empty composites, thresholds out of reach, unknown tools and fields, and a
+    duplex or blackboard of the wrong kind. Warnings cover loops with no limit, nodes that cannot be
+    reached, and async actions that a reactive parent would keep restarting.
 
     Raises `WrongTypeError` or `UsageError` for an invalid argument.
 
     Args:
-        blackboard: a dataclass or struct. Its fields without a default are a call's arguments.
+        blackboard: a dataclass or struct. Its fields without a default are a call's arguments,
+            which are checked against their types.
         inputs: fields with a default that a call may set too.
         result: makes a successful call's value from the blackboard. Without it the value is None.
         uses: duplexes that actions reach through `run.call`.
-        manual: tick only when a `Tick` frame comes, the first time too.
-        transitions: send a `Transition` frame whenever a node changes its state.
+        manual: tick only when a `Tick` frame comes, the first time too. Running actions carry on
+            between ticks, and a tick that finds none finished moves nothing forward.
+        transitions: send a `Transition` frame whenever a node becomes `running`, `success`,
+            `failure` or `halted`.
         max_concurrency: runs at once. The default is 64, or 1 with the policy `"busy"`.
+        timeout: seconds after which a run is halted, and fails with the error `timeout`.
     """
 
     kind = "behaviour_tree"
@@ -196,7 +202,7 @@ class BehaviourTree(Duplex, Generic[B]):
 
 
 class Subtree(Node):
-    """Runs another tree's nodes as part of this run, and on this run's budget.
+    """Runs another tree's nodes as part of this run, and on this run's budget and timeout.
 
     Raises `WrongTypeError` if `blackboard` or `output` is not a plain function.
 

@@ -54,7 +54,8 @@ class Chat:
             context: what tools get as `call.context`. It is never stored.
             id: names the message and its turn. Sending it again begins nothing, and gives that
                 turn, which is resumed if it was abandoned.
-            replaces: the id of a message to edit. Its turn and all later ones leave the history.
+            replaces: the id of a message to edit. Its turn and all later ones leave the history,
+                but stay in the store.
             wait: if false, return as soon as the turn has begun, and `follow` it.
 
         Raises:
@@ -89,10 +90,14 @@ class Chat:
         id: str | None = None,
         wait: bool = True,
     ) -> Turn:
-        """Go on with the last turn, and return it once it ends or pauses.
+        """Go on with a paused or abandoned turn, and return it once it ends or pauses.
 
         While another process holds it, this waits for the turn to end or the lease to lapse. If
-        there is nothing to do, the turn is returned as it is.
+        there is nothing to do, the last turn is returned as it is.
+
+        The agent's tools may have changed since the turn began. Finished calls stand, and so do
+        requests for approval. The model is told of a tool that is gone, or of arguments that no
+        longer fit.
 
         Args:
             approve: True or False for any of `turn.approvals`, by `call_id`. The rest stay pending.

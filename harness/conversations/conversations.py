@@ -35,8 +35,10 @@ class Conversations:
         lease: seconds after which the turns of a process that has died or frozen can be resumed.
         retention: seconds after its last change at which a conversation is deleted.
         history: the most earlier messages that a turn loads.
-        approval_timeout: seconds after which an unanswered approval counts as denied.
-        max_turns_per_tenant: how many turns of one tenant this process runs at once.
+        approval_timeout: seconds after which `resume` counts an unanswered approval as denied, and
+            a new `send` ends the turn that was waiting for it.
+        max_turns_per_tenant: how many turns of one tenant this process runs at once. Past it, the
+            error is `busy`. The agent's `max_concurrency` holds too.
     """
 
     def __init__(
@@ -113,6 +115,7 @@ class Conversations:
     ) -> list[ChatInfo]:
         """List conversations by tenant and id. With no `tenant`, those of all tenants are listed.
 
+        `status` is that of the last turn, such as `"paused"`, `"running"` or `"abandoned"`.
         For the next page, pass the last of this one as `after`.
 
         Raises `UsageError` for an unknown status or a `limit` out of range.

@@ -18,8 +18,11 @@ class Turn(Struct, frozen=True, omit_defaults=True, repr_omit_defaults=True):
 
     Args:
         content: the answer, or what had been streamed of it.
+        output: the answer as the agent's `output` type, if it has one.
+        usage: what the turn has spent on models, in sub-agents and tools too.
         approvals: the calls that a paused turn waits for, under ids of ours. In their metadata,
             `tool_call_id` is the model's id for the call, or for the sub-agent's call around it.
+        error: why a `"failed"` turn failed.
         position: `follow(after=position)` begins with the `TurnStarted` of this send or resume.
     """
 

@@ -30,20 +30,7 @@ class _Session(Struct):
 
 
 class HttpModel(Model):
-    """A model behind an HTTP API. Nothing is sent before the first call.
-
-    Args:
-        model: the server's name for it.
-        base_url: the default is the SDK's environment variable, and then the vendor's own server.
-            Its query may hold Azure's `api-version`, and nothing else.
-        api_key: the default is the SDK's environment variable. A local server needs none.
-        headers: sent with every request. Their values are kept as secret as the key.
-        attempts: tries in all, for a request that is throttled or fails before its answer starts.
-
-    Raises:
-        UsageError: an option cannot work, or the vendor's own server is given no key.
-        MissingExtraError: the vendor's SDK is not installed.
-    """
+    """A model behind an HTTP API. `OpenAIModel` documents the options, and what is raised."""
 
     _vendor: ClassVar[str]
     _default_url: ClassVar[str]

@@ -16,11 +16,16 @@ _VERSION_WITH_SAMPLING = "2023-06-01"
 class AnthropicModel(HttpModel):
     """A model at Anthropic, or at a server that speaks its Messages API.
 
-    It needs the `anthropic` extra, and reads `ANTHROPIC_API_KEY` and `ANTHROPIC_BASE_URL`. The
-    options, and what is raised for bad ones, are those of `HttpModel` and `Model`.
+    It needs the `anthropic` extra, and reads `ANTHROPIC_API_KEY` and `ANTHROPIC_BASE_URL`. Its
+    options and errors are those of `OpenAIModel`, apart from `api`. Making the first one imports
+    the SDK, which takes seconds.
 
-    The current API refuses `temperature`, `top_p` and `top_k`, so they are sent only with
+    The API demands `max_tokens`, so 8,192 is sent unless `params` has another. It refuses
+    `temperature`, `top_p` and `top_k`, so they are sent only with
     `headers={"anthropic-version": "2023-06-01"}`.
+
+    llama.cpp's `/v1/messages` ignores PDFs. It also sometimes omits the `message_start` event, and
+    the answer's `input_tokens` is then 0.
     """
 
     _vendor = "anthropic"

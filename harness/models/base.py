@@ -41,8 +41,12 @@ class ModelOptions(TypedDict, total=False):
 class Model(Duplex):
     """A duplex that answers a `ModelCall` with `Delta` frames and then one `ModelResult`.
 
+    This is the base class of the adapters. To make a model of your own, use `FunctionModel`.
+    The options that are not listed here are those of any `Duplex`.
+
     Args:
-        params: settings for every call. A call's own override them, and None removes one.
+        params: settings for every call, under the server's own names. A call's own override them,
+            and None removes one.
         timeout: seconds for a whole answer, retries included. Keep-alive bytes do not extend it.
 
     Raises:

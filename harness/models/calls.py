@@ -115,6 +115,9 @@ def model_calls(
     pass. If a turn has a system prompt and ends with the assistant's words, as the bumper's can, a
     closing line asks the model to act on that prompt.
 
+    A call is made as soon as its turn ends, with the replies that have come by then. To interrupt
+    the answer to an earlier turn, send `Abort(stream_id=...)` first.
+
     Args:
         history: where earlier turns are kept: a `History`, or a dict that gets one for each
             `stream_id`. Apply the replies to it too. Without it, each turn stands alone.

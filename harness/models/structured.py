@@ -48,8 +48,12 @@ async def ask_json(
 ) -> T:
     """Return the model's answer as a `shape`. The prompt must say what JSON is wanted.
 
-    A reply that cannot be used goes back to the model with the reason. It is never guessed at. An
-    agent is then shown the results of the tools that it ran, and may run no more.
+    Prose, code fences and `<think>` blocks around the JSON are ignored. Trailing commas, single
+    quotes and quoted numbers are repaired.
+
+    A reply that is cut off, holds two different answers or fails `check` goes back to the model
+    with the reason. It is never guessed at. An agent is then shown the results of the tools that it
+    ran, and may run no more.
 
     Args:
         send: makes one model call, such as `conn.call` or `partial(run.call, model)`.
