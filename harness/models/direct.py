@@ -129,6 +129,8 @@ class _DirectTransport(httpx2.AsyncBaseTransport):
 
 
 class _Protocol(ResponseHandler):
+    """Relies on aiohttp's private `_factory` and `_payload`. Tests fail if either goes."""
+
     def close(self) -> None:
         """Hang up at once. Saying goodbye in TLS waits 30 s for a stuck server, past our block."""
         self.abort()
