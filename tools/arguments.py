@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from inspect import Parameter
+from keyword import iskeyword
 from typing import Annotated, Any, Optional, Union, get_args, get_origin
 
 import msgspec
@@ -170,6 +171,8 @@ def _unpacked(parameters: list[Parameter], hidden: Collection[str]) -> Iterator[
             yield parameter
             continue
         for key, hint, required in typed_dict_fields(args[0]):
+            if not key.isidentifier() or iskeyword(key):
+                raise UsageError(f"{key!r} cannot name a parameter: take the TypedDict as one")
             if key not in hidden:
                 default = Parameter.empty if required else UNSET
                 yield Parameter(key, Parameter.KEYWORD_ONLY, default=default, annotation=hint)

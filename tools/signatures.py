@@ -48,7 +48,7 @@ def read_signature(function: Callable[..., Any]) -> Signature:
 
     `inspect.signature` is not enough: it shows a partial's keywords as defaults to override.
 
-    Raises `UsageError` if the signature cannot be read or an annotation names an unknown type.
+    Raises `UsageError` if the signature cannot be read or an annotation is not a known type.
     """
     chain = list(layers(function))
     partials = [layer for layer in chain if isinstance(layer, functools.partial)]
@@ -92,3 +92,5 @@ def _evaluate(parameter: Parameter, names: dict[str, Any]) -> Any:
             "import or define the type at the top level of the module, "
             "or give the parameter a value with functools.partial"
         ) from None
+    except (AttributeError, SyntaxError, TypeError) as error:
+        raise UsageError(f"the annotation of {parameter.name!r} is not a type ({error})") from None

@@ -5,7 +5,7 @@ import datetime
 import enum
 import functools
 from pathlib import Path
-from typing import Annotated, Any, Literal, NotRequired, TypedDict
+from typing import Annotated, Any, Literal, NotRequired, TypedDict, Unpack
 
 import msgspec
 import pytest
@@ -162,6 +162,16 @@ async def test_bad_arguments_are_named_and_the_tool_does_not_run(arguments, comp
     assert error.message.endswith("The tool takes a, b (optional).")
 
 
+@pytest.mark.parametrize(
+    ("arguments", "place"),
+    [({"tags": 3}, "$.tags"), ({"rows": 3}, "$.rows"), ({"rows": [3]}, "$.rows[0]")],
+)
+async def test_a_complaint_names_an_argument_that_may_hold_any_value(arguments, place):
+    async def save(tags: dict | None = None, rows: list[dict] | None = None): ...
+
+    assert f" - at `{place}`. " in (await run(save, **arguments)).error.message
+
+
 async def test_a_complaint_does_not_repeat_a_huge_argument():
     error = (await run(lambda: None, **{"x" * 100_000: 1})).error
     assert len(error.message) < 600
@@ -287,6 +297,9 @@ async def test_pydantic_types_keep_their_constraints():
 def starred(*names: str): ...
 def opaque(database: functools.partial): ...
 def unresolved(thing: "Missing"): ...  # noqa: F821
+def prose(city: "the name of a city"): ...  # noqa: F722
+def misspelt(day: "datetime.Date"): ...
+def unnameable(**options: Unpack[TypedDict("Mail", {"from": str})]): ...
 def sync_with_call(call: Call): ...
 async def async_with_sync_call(call: SyncCall): ...
 
@@ -297,6 +310,9 @@ async def async_with_sync_call(call: SyncCall): ...
         (starred, r"tool 'starred': .*\*names"),
         (opaque, "'database' has a type that JSON cannot carry"),
         (unresolved, "'thing' cannot be evaluated"),
+        (prose, "'city' is not a type"),
+        (misspelt, "'day' is not a type"),
+        (unnameable, "'from' cannot name a parameter"),
         (sync_with_call, "annotate 'call' SyncCall"),
         (async_with_sync_call, "annotate 'call' Call"),
         (lambda: 1, "pass name="),

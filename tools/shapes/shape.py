@@ -85,7 +85,15 @@ class Shape(Generic[T]):
                 data = copy_data(data) if self.open_ended else data
                 value = with_msgspec.convert(data, self.hint, strict)
         except (msgspec.ValidationError, UnicodeError) as error:
-            raise InputError(str(error).replace(" - at `$", f" - at `{path}")) from None
+            raise InputError(_located(str(error), path)) from None
         except RecursionError:
             raise InputError(f"The value is nested too deeply - at `{path}`") from None
         return value
+
+
+def _located(message: str, path: str) -> str:
+    """Put msgspec's message below `path`. It names no place for a fault in the value itself."""
+    if path == "$":
+        return message
+    problem, found, below = message.rpartition("`$")
+    return f"{problem}`{path}{below}" if found else f"{message} - at `{path}`"

@@ -161,6 +161,7 @@ async def test_a_redirect_does_not_bring_in_an_excluded_domain(service, site):
 async def test_as_a_tool(scoper_of, service):
     service.hits = hits("docs.a.test", "b.test")
     scoper = scoper_of(defaults=WebOptions(include_domains=["a.test"]))
+    assert scoper.as_tool().spec.read_only
     async with ToolRouter([scoper.as_tool()]).open() as conn:
 
         async def call(**arguments):

@@ -168,7 +168,7 @@ class WebScoper:
                 raise CallError(failure.reason, failure.message, retryable)
             return result.context
 
-        return Tool(web_search, name=name, idempotent=True)
+        return Tool(web_search, name=name, read_only=True)
 
     async def aclose(self) -> None:
         """Close the reader and the provider, even if one raises. Later searches are refused."""
