@@ -57,9 +57,11 @@ async def command(
         model: A chat model to plan queries and pick quotes: openai:ID, anthropic:ID, or an ID at
             --base-url. Without it, no model is used.
         base_url: The address of the chat model's server, such as http://localhost:11434/v1.
-        redis: Keep context in the Redis at this URL, and not in this process.
-        targets: A JSON file that names the databases of external knowledge.
-        knowledge: A JSON list of name, title and text, to approve for the request's tenant first.
+        redis: Cache the run's records in the Redis at this URL, and not in this process. For a
+            cluster, give any one node.
+        targets: A JSON file that names the databases of external knowledge. Its paths are relative
+            to its folder.
+        knowledge: A JSON list of name, title and text, to import for the request's tenant first.
         search_base_url: The address of the request's search engine, if not its usual one.
         contact: Your email address or URL, to send in the User-Agent. Wikipedia asks for one.
     """

@@ -51,11 +51,15 @@ def command(
 ) -> int:
     """Gather sourced web context for a question.
 
+    The exit status is 0 even if nothing is found. It is 1 if the search fails, or every question of
+    a pack does, and 2 for bad input, such as a question that gives no query.
+
     Args:
         question: What to find out. It may hold {{field}} templates.
         provider: The search service. Keys are read from TAVILY_API_KEY and BRAVE_API_KEY.
         base_url: Where the service is. searxng needs it.
-        pack: A JSON file of several questions, in place of QUESTION.
+        pack: A JSON file of several questions, in place of QUESTION. It has the fields of a
+            WebPack, in snake_case or camelCase.
         plan: Show the queries and send nothing.
         record: Known facts, as a JSON object.
         template: A query to send in place of the planned ones. May be repeated.

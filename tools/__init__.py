@@ -1,6 +1,7 @@
 """Tools that a model can call: `@tool`, the router, exports for model APIs, and store search.
 
-MCP belongs in `mcp` and web research in `web`. Each of those needs the extra of its name.
+`frameweave.tools.mcp` serves and mounts tools over MCP, and `frameweave.tools.web` searches the
+web. Each of those needs the extra of its name.
 """
 
 from importlib import import_module

@@ -235,10 +235,39 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     here, not at the first call. A generator or a non-callable raises `WrongTypeError`.
 
     A parameter annotated `Call` (`SyncCall` in a sync tool) is left out of the schema, and receives
-    the current call, with its `context`, and a way to report progress.
+    the current call, with its `context`, and a way to report progress. What a `functools.partial`
+    binds is left out too, also under a decorator that uses `functools.wraps`.
+
+    | In the signature | In the schema |
+    |---|---|
+    | `str`, `int`, `float`, `bool`, `None`, lists, tuples, sets, dicts, unions | The JSON type |
+    | `Literal`, `Enum` | The choices |
+    | Dates, times, `UUID`, `Decimal`, `Path` | A string; the tool gets the Python type |
+    | Dataclasses, `TypedDict`, structs, pydantic models | An object; `$ref` only if recursive |
+    | `msgspec.Meta` or `pydantic.Field` in `Annotated` | The constraint, at any depth |
+    | `city: str = pydantic.Field(...)` | Its default, description, constraints and alias |
+    | `**options: Unpack[Options]` | The keys of that `TypedDict` |
+    | `Annotated[int, "text"]` | The description |
+    | No annotation | Any value |
+
+    msgspec checks what it can. pydantic is imported only for the rest, such as its own types, a
+    union of dataclasses or a `deque`. Without pydantic, only one member of a union is tried for
+    each JSON type, so `Literal[5] | float` refuses `2`. Of a union such as `Version | str`, the
+    members with a JSON form are offered. A class that mixes msgspec's types with pydantic's is
+    refused if it is an array in JSON or has validator methods.
+
+    Arguments are checked by these rules:
+
+    - `"3"` is not an integer, though `3.0` is. A pydantic model follows its own configuration, and
+      an argument with a `before` or `wrap` validator follows pydantic's lax rules.
+    - A list or object that comes as a JSON string is decoded, where the schema allows no string.
+    - An unknown name is refused unless the function has `**kwargs`. Inside a nested object, its
+      type decides: most ignore unknown keys.
+    - A parameter whose default is `None` takes null.
 
     Args:
-        name: what callers call it; by default the function's name, or a callable object's class.
+        name: 1 to 64 ASCII letters, digits, `_` or `-`. By default it is the function's name, or a
+            callable object's class.
         description: what a model is told; by default the docstring, without its argument list.
         idempotent: whether a call may safely run twice.
         uses: duplexes that the router opens for this tool, reached with `call.connection(duplex)`.

@@ -22,6 +22,9 @@ _BINARY = (bytes, bytearray, memoryview)
 def openai_tools(tools: Specs, *, api: Literal["chat", "responses"] = "chat") -> list[Any]:
     """The `tools=` of an OpenAI chat completion, or with `api="responses"` of a response.
 
+    Every array has `items` and every object `properties`, since some APIs demand them. Strict mode
+    is off, because it forbids optional arguments; the router checks them instead.
+
     Schemas are copies, safe to change. Raises `WrongTypeError` for anything but tools and specs,
     and `UsageError` for an unknown `api`.
     """

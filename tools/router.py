@@ -48,11 +48,13 @@ class ToolRouter(Duplex):
     Args:
         tools: functions, tools, and duplexes that serve `ToolCall`, such as another router or an
             MCP server. A duplex brings the tools that it describes, and is opened and closed with
-            the router. A mapping gives functions their names.
+            the router. One that does not define `describe` is a single tool, under its own name.
+            A mapping gives functions their names.
         max_concurrency: how many tools may run at once, and how many threads sync tools may hold.
         timeout: seconds a tool may run, counted from its start.
         policy: what a call past `max_concurrency` does: `"wait"`, or fail at once as `"busy"`.
-        max_queue: how many calls may wait before the next fails as `busy`.
+        max_queue: how many calls may wait before the next fails as `busy`. With no limit here,
+            senders are held back instead.
     """
 
     kind = "router"

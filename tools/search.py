@@ -64,7 +64,7 @@ def multistore_query_tool(
     fix it. No filter can reach outside the store's scope.
 
     Raises `WrongTypeError` if `store` does not answer `SearchQuery`, and `UsageError` for a bad
-    name or a `limit` outside 1 to `MAX_HITS`.
+    name or a `limit` outside 1 to 50.
 
     Args:
         store: a store, or any duplex that answers `SearchQuery`. Only a store adds `did_you_mean`.

@@ -1,5 +1,6 @@
 """Resumable research that reports exact quotes, each verifiable against a saved snapshot.
-Requests, sources, the stages of a run, and publishing and verifying reports belong here.
+
+`Research` runs a `ResearchRequest` and gives a `Report`. `verify_report` checks a published one.
 """
 
 from .grant import Grant

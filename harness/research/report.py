@@ -16,10 +16,17 @@ Status = Literal["completed", "partial", "no-evidence"]
 
 
 class Location(Struct, frozen=True, omit_defaults=True):
-    """The position of a text in its source. Each kind of source fills in its own fields.
+    """The position of a text in its source.
 
     `start` and `end` are character offsets in the snapshot, as in a slice. Lines, pages and
     `start_column` count from 1, and `end_line` is inclusive.
+
+    | The evidence's `source` | Also has |
+    |---|---|
+    | `document` | `start_line` and `end_line`, or `page` |
+    | `knowledge-internal` | `key` |
+    | `knowledge-external` | `target`, `table`, `row` and `column` |
+    | `web` | `url` |
     """
 
     start: int | None = None

@@ -64,10 +64,25 @@ class Sources(NamedTuple):
 
 
 class ResearchRequest(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """What to find out, and from which sources.
+    """What to find out, and from which sources. Sources that the mode does not use are ignored.
 
     Fields are normalized on construction. Raises `InputError` if one is invalid or too long, or the
     mode needs one that is missing.
+
+    Args:
+        id: names the run within its tenant. An edited request needs a new one.
+        question: what to find out. Every mode but `source-location` needs it.
+        query: the keywords, by default the question. For `source-location` it is a phrase, which
+            matches with its own case and punctuation, also inside a longer word. A space in it
+            matches any run of spaces, or one line break.
+        documents: names of files in the run's folder. No path or link may leave that folder.
+        knowledge: `external` or `both` searches all of the host's targets.
+        internal_knowledge_keys: keys that `import_knowledge` returned.
+        vocabulary: the queries from which `rewrite` and `expand` choose.
+        urls: pages to read, within `allowed_origins`.
+        allowed_origins: the only origins that are read, at every redirect. They may be private.
+        search_engine: a provider's name. It is not searched without `allowed_origins`.
+        allow_partial: report what was found even if some sources fail.
     """
 
     id: str

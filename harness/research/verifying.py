@@ -19,6 +19,9 @@ MAX_FILE = 64 << 20
 def verify_report(folder: str | os.PathLike[str]) -> list[str]:
     """Return the problems with the report published in `folder`: an empty list if it is intact.
 
+    It checks each snapshot's hash, each passage against its snapshot, each quote against its
+    passage, and the Markdown against the JSON.
+
     Raises `InputError` if there is no report there.
     """
     folder = Path(folder)

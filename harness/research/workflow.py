@@ -57,12 +57,14 @@ class Research(Duplex):
         folder: where documents are. Nothing outside it is read.
         out: where tool calls publish, each in `out/TENANT/ID`.
         model: plans queries and picks quotes. Without one, they are ranked by their words.
-        cache: holds context. The default is a `LocalCache`.
+        cache: a cache in front of the run's records, such as a `RedisCache`. The default is a
+            `LocalCache`.
         targets: external knowledge, by name.
         providers: the search engines that a request may name.
         grant: what a tool call may access. None allows every tenant, key and origin.
         user_agent: the User-Agent with which pages are read. A provider has its own.
-        retention: seconds after a run's first commit at which all its records expire.
+        retention: seconds after a run's first commit at which all its records expire, and its id
+            is free again. By default they are kept.
     """
 
     kind = "research"

@@ -1,6 +1,6 @@
 """The Model Context Protocol, both ways: mount a server as tools, or serve tools to a client.
 
-All code that imports the MCP SDK belongs here. It needs the `mcp` extra.
+It is built on the official SDK, and needs asyncio and the `mcp` extra.
 """
 
 from frameweave.frames.errors import needs_extra

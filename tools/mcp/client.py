@@ -64,6 +64,11 @@ class McpTools(Duplex):
     `unavailable`. If it restarts or forgets the session, the next call opens a new one. A call is
     sent again only if the server refused it for want of a session, so none runs twice.
 
+    A result's `value` is its structured content if it has any, or else its text, or else its
+    content blocks as dicts. A model is also shown all of the text, and binary content as `Media`:
+    see the result's `shown`. The server checks the arguments, after a list or object that came as a
+    JSON string has been decoded. Error codes are kept if the server is a frameweave router.
+
     Construction raises `UsageError` or `WrongTypeError` for a bad argument.
 
     Args:

@@ -25,7 +25,7 @@ from .results import to_mcp
 PENDING_LIMIT = 1024
 """The most calls in flight, from all clients. MCP has no backpressure, so more get `busy`."""
 
-_BUSY = ErrorInfo("busy", "the server has too many calls in hand", retryable=True)
+_BUSY = ErrorInfo("busy", "the server has too many calls in flight", retryable=True)
 
 _Context = ServerRequestContext[Connection]
 
@@ -35,6 +35,10 @@ def mcp_server(router: Duplex) -> Server[Connection]:
 
     The router is open while the server runs, and its limits hold across all HTTP clients. Progress
     reaches a client that asks for it. A client that cancels or goes away cancels the tool.
+
+    Text is sent as text. Any other value is sent as JSON text and as structured content, under
+    `result` if it is not an object. Each `Media` in it becomes an image, audio, resource or link
+    block. MCP needs the number in a progress report to rise, so one that does not gets 0.001 added.
 
     Raises `WrongTypeError` if `router` is not a duplex that accepts `ToolCall`.
     """

@@ -1,8 +1,10 @@
-"""From a question to sourced web context. Providers and the reader need the `web` extra.
+"""Turns a question into web findings with their sources. It needs the `web` extra.
 
-Imports go one way: `scoping` uses `providers` and `pages`, and all three use `common`.
+`WebScoper` is the way in. It plans queries, sends them to a `Provider`, and reads the best pages
+with a `PageReader`. `WebOptions` tunes a search, and a `WebPack` asks several questions at once.
 """
 
+# Imports go one way: `scoping` uses `providers` and `pages`, and all three use `common`.
 from .common.errors import PageError, ProviderError
 from .pages.reader import Page, PageReader
 from .providers import (

@@ -7,7 +7,7 @@ class ProviderError(CallError):
     """A search failed. A search that finds nothing does not raise this.
 
     `code` is `unauthorized`, `quota`, `rate_limited`, `bad_request`, `bad_reply`, `timeout` or
-    `unavailable`.
+    `unavailable`. An error that a service sends with the status 200 is an error too.
     """
 
 

@@ -46,8 +46,13 @@ class PageReader:
     """Reads HTML, text and PDF from the public internet, and from origins that you list.
 
     At every redirect, the name is resolved once and the connection goes to the address that was
-    checked. A meta refresh is a redirect like any other. Cookies last for the redirects of one
-    read, and no longer. No proxy is used, since a proxy would choose the address.
+    checked. No proxy is used, since a proxy would choose the address. Cookies last for the
+    redirects of one read, and no longer.
+
+    A meta refresh or a `Refresh` header is a redirect too. One that waits over 30 seconds, or
+    stands in `<noscript>`, is followed only from a page with no text. The main text of HTML is
+    found with trafilatura. Text is decoded as indexed files are, with the header's charset first.
+
     Construction raises `UsageError` or `WrongTypeError` for a bad argument, and `InputError` for a
     malformed origin.
 

@@ -21,7 +21,11 @@ _CODES = {
 
 
 class Brave(HttpProvider):
-    """Searches with Brave. The key is in `BRAVE_API_KEY`. See `HttpProvider` for the errors."""
+    """Searches with Brave. The key is in `BRAVE_API_KEY`.
+
+    Domain rules are sent as `site:` terms, and `topic` is ignored. Its rate-limit headers are
+    honoured, and by default one request is in flight at a time.
+    """
 
     name = "brave"
     limits = QueryLimits(characters=400, words=50)

@@ -34,23 +34,7 @@ _ERROR_FIELDS = ("error", "errors", "detail")
 
 
 class HttpProvider:
-    """A provider that speaks JSON over HTTP.
-
-    A wait that the service requests applies to every search through this object.
-
-    Args:
-        api_key: by default, the value of the provider's environment variable.
-        base_url: where the service is, if not in its usual place.
-        timeout: seconds for one request, to the last byte of its reply.
-        attempts: tries in all, for rate limits, server errors, timeouts and lost connections.
-        max_wait: the longest wait to accept. If a longer one is requested, searches fail at once.
-        max_concurrency: how many requests may be open at once.
-        user_agent: the User-Agent header. Some services ask for a contact in it.
-
-    Raises:
-        UsageError: a key or base URL is missing, or an option cannot work.
-        MissingExtraError: the `web` extra is not installed.
-    """
+    """A provider that speaks JSON over HTTP."""
 
     name: ClassVar[str]
     limits: ClassVar[QueryLimits] = QueryLimits()
@@ -69,6 +53,24 @@ class HttpProvider:
         max_concurrency: int | None = None,
         user_agent: str | None = None,
     ) -> None:
+        """Check the options. Nothing is sent until the first search.
+
+        A search that fails as `rate_limited`, `timeout` or `unavailable` is retried. A wait that
+        the service requests applies to every search through this object.
+
+        Args:
+            api_key: by default, the value of the provider's environment variable.
+            base_url: where the service is, if not in its usual place.
+            timeout: seconds for one request, to the last byte of its reply.
+            attempts: how many times a request may be sent in all.
+            max_wait: the longest wait to accept. Searches fail at once if a longer is requested.
+            max_concurrency: requests in flight at once; by default `default_concurrency`.
+            user_agent: the User-Agent header. Some services ask for a contact in it.
+
+        Raises:
+            UsageError: a key or base URL is missing, or an option cannot work.
+            MissingExtraError: the `web` extra is not installed.
+        """
         if (base_url := self.default_base_url if base_url is None else base_url) is None:
             raise UsageError(f"{self.name} needs the base URL of an instance")
         if max_concurrency is None:

@@ -37,7 +37,7 @@ class WebHits(Struct, frozen=True):
 class Provider(Protocol):
     """A search service.
 
-    It may also have `limits`, a `QueryLimits` that queries are fitted to, and `aclose()`.
+    It may also have `aclose()`, and `limits` that queries are fitted to, as in `Brave.limits`.
     """
 
     @property

@@ -16,9 +16,10 @@ _COMMAND = re.compile(r"(?<!\S)[!:<]+")
 
 
 class SearXNG(HttpProvider):
-    """Searches with the instance at `base_url`, which must have its JSON format turned on.
+    """Searches with the instance at `base_url`, which must have `json` in its `search.formats`.
 
-    See `HttpProvider` for the options and errors.
+    Domain rules are sent as `site:` terms, and `freshness_days` is rounded up to a day, week, month
+    or year. Of the topics, only `news` has an effect.
     """
 
     name = "searxng"

@@ -16,7 +16,7 @@ _RANGES = {1: "day", 7: "week", 30: "month", 31: "month", 365: "year"}
 class Tavily(HttpProvider):
     """Searches with Tavily, which also writes a summary. The key is in `TAVILY_API_KEY`.
 
-    See `HttpProvider` for the options and errors.
+    It applies domain rules, `freshness_days` and `topic`.
     """
 
     name = "tavily"

@@ -28,8 +28,8 @@ class Wikipedia(HttpProvider):
     """Searches Wikipedia, with no key. A hit's date is that of the article's last edit.
 
     `base_url` is a site, such as `https://de.wikipedia.org`, or the full URL of an `api.php`.
-    Wikimedia asks for a `user_agent` that says how to reach you. See `HttpProvider` for the other
-    options and the errors.
+    Wikimedia asks for a `user_agent` that says how to reach you. By default one request is in
+    flight at a time. `freshness_days` and `topic` are ignored, and only a scoper enforces domains.
     """
 
     name = "wikipedia"

@@ -15,7 +15,11 @@ if TYPE_CHECKING:
 
 
 class WebCache(Protocol):
-    """`key` is a digest of all that shapes a context. The request's id is no part of it."""
+    """Where a scoper keeps results. An exception from either method becomes a warning.
+
+    `key` is a digest of the rendered question, facts, options, queries and provider. The request's
+    id is no part of it.
+    """
 
     async def get(self, key: str, request: WebRequest) -> WebContext | None: ...
 

@@ -44,8 +44,22 @@ _SHAPES = (
 def plan_queries(request: WebRequest) -> WebPlan:
     """Plan queries by fixed rules, so the same request always gives the same plan.
 
-    The scoper then redacts, shortens and caps them. A template that cannot be rendered is skipped
-    with a warning, not raised.
+    | `strategy` | When | Queries |
+    |---|---|---|
+    | `templates` | One of `query_templates` can be filled in | Only those, each with the hints |
+    | `gap_fill` | `gap_fill` is on, and there is a gap | The subject with each gap, then as below |
+    | `direct` | Otherwise | The topic with any hints, the question, its topic, its identifiers |
+
+    The topic is the question without its opening words. Identifiers are quoted, and get a word for
+    the intent. A template that cannot be rendered is skipped with a warning.
+
+    English word patterns choose the `intent` (`comparison`, `how_to`, `timeline`, `security`,
+    `status`, `definition`, `general`) and the expected answer's `shape` (`date`, `number`, `steps`,
+    `yes_no`, `list`, `text`).
+
+    The scoper then redacts the queries and fits them to the provider's limits. Filler words go
+    first, then words from the end. Identifiers, such as `2.17.1`, `os.path` and quoted phrases, go
+    last and are never cut.
 
     A value of the record gets into a query in just three ways: a template names it; it is a
     catalogue number such as a CVE id and the question has none; or `gap_fill` is on and it is the

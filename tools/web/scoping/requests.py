@@ -29,11 +29,34 @@ _MAX_TEXTS = 20
 
 
 class WebOptions(Struct, frozen=True, kw_only=True, omit_defaults=True, repr_omit_defaults=True):
-    """How to search. An option left as None comes from the pack, the scoper or `DEFAULTS`.
+    """How to search. An option left as None comes from the pack, or else from the scoper.
 
-    They are tried in that order. `exclude_domains` accumulates instead, so no call can lift an
-    exclusion that the host has set. Raises `UsageError` for a value out of range, and
-    `WrongTypeError` for one of the wrong type.
+    `exclude_domains` accumulates instead, so no call can lift an exclusion that the host has set.
+    Raises `UsageError` for a value out of range, and `WrongTypeError` for one of the wrong type.
+
+    Args:
+        max_queries: queries for one question; 3 by default.
+        max_results_per_query: hits to request for each query; 5 by default.
+        max_sources: sources to keep; 10 by default.
+        max_findings: findings to keep; 10 by default.
+        include_domains: keep only these domains. `example.org` covers `docs.example.org`, and not
+            `notexample.org`. The provider is told, and the rule is enforced on its hits and on
+            where a page's redirects end.
+        exclude_domains: drop these domains, in the same way.
+        preferred_domains: sources in these domains come first.
+        freshness_days: asks the provider for pages of the last so many days.
+        topic: the kind of source to ask the provider for.
+        gap_fill: also search for what the record lacks: each field that is None or `""`.
+        gap_type: what to search for with `gap_fill`, in place of those fields' names.
+        hints: words to add to a query.
+        query_templates: queries to send in place of the planned ones. They may name fields of the
+            record, and `{{question}}`.
+        fetch_pages: read the best sources; by default only in a pack. A page that fails, or has no
+            matching passage, leaves its snippet as the finding.
+        fetch_top_k: how many pages to read; 3 by default.
+        include_snippets: fill in each source's `snippet`.
+        max_chars_per_source: the length of a source's snippet, and of its findings together; 512
+            by default.
     """
 
     max_queries: int | None = None
@@ -88,9 +111,10 @@ class WebQuestion(Struct, frozen=True):
     """One question of a pack, whose result is stored under `id`.
 
     `record` is merged over the pack's. If the path `mapped_property` leads to a value in the pack's
-    snapshot or in the record, that is the answer. `purpose` is a note for the host, and is not
-    sent. Raises `WrongTypeError` for a field of the wrong type, and `UsageError` for too many
-    templates.
+    snapshot or in the record, that is the answer. `0`, `False` and `""` are values, and None is
+    not. `purpose` is a note for the host, and is not sent.
+
+    Raises `WrongTypeError` for a field of the wrong type, and `UsageError` for too many templates.
     """
 
     id: str
@@ -116,7 +140,9 @@ class WebPack(Struct, frozen=True):
     """Questions that share their facts, their options and the pages that they read.
 
     `concurrency` is the limit for each of: questions in flight, searches and page reads.
-    `force_web` skips the snapshot and the cache lookup.
+    `force_web` skips the snapshot and the cache lookup. Questions with the same rendered text,
+    facts and options share one outcome, unless `dedupe` is `"off"`. With `"normalized"`, case,
+    spacing and final punctuation are ignored. The primary question is by default the first.
 
     Raises `InputError` for no questions or too many, two different questions with one id, or an
     unknown `primary_question_id`; and `UsageError` or `WrongTypeError` for another bad field.

@@ -23,7 +23,11 @@ class WebPlan(Struct, frozen=True):
 
 
 class WebSource(Struct, frozen=True):
-    """A page. `id` depends only on `url`, so it is the same in every result."""
+    """A page. `id` depends only on `url`, so it is the same in every result.
+
+    URLs that differ in fragment, default port, tracking parameters or host case are one source. So
+    are those found, on reading, to end at one page, whose URL the source then has.
+    """
 
     id: str
     url: str
@@ -64,7 +68,12 @@ class WebMeta(Struct, frozen=True):
 
 
 class WebContext(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """The findings for a question. Each of a finding's `source_ids` is in `sources`."""
+    """The findings for a question. Each of a finding's `source_ids` is in `sources`.
+
+    `summary` is the provider's answer, or else the first finding (`derived`). A provider's answer
+    is not used if a domain rule removed one of its hits. With `raw_passthrough`, `raw` holds the
+    provider's reply to each query.
+    """
 
     summary: str | None = None
     summary_origin: Literal["provider", "derived"] | None = None
@@ -75,7 +84,18 @@ class WebContext(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 class WebFailure(Struct, frozen=True, omit_defaults=True):
-    """Why a question has no context. For `search_failed`, `cause` is the provider's error."""
+    """Why a question has no context.
+
+    | `reason` | When |
+    |---|---|
+    | `search_failed` | A query failed, and no other found anything. `cause` says why |
+    | `no_queries` | The question is empty, too long or lacks a field, or `redact` left no query |
+    | `no_adapter` | The scoper has no provider |
+    | `not_eligible` | `is_eligible` refused the question |
+    | `error` | A hook raised |
+
+    If one query fails and another finds something, the failure is in the context's `meta.warnings`.
+    """
 
     reason: Reason
     message: str
@@ -90,7 +110,15 @@ class ResolvedFrom(Struct, frozen=True):
 
 
 class WebResult(Struct, frozen=True, omit_defaults=True):
-    """One question's outcome: a `context`, a value from the snapshot, or an `error`."""
+    """One question's outcome. A part that does not apply is None, and is left out of the JSON.
+
+    | `status` | Then |
+    |---|---|
+    | `web` | It was searched, and `context` has the findings, which may be none |
+    | `resolved_from_cache` | `context` came from the cache |
+    | `resolved_from_snapshot` | `resolved_from` has the `mapped_property` and its `value` |
+    | `miss` | It failed, and `error` says why |
+    """
 
     request_id: str
     ok: bool

@@ -40,8 +40,9 @@ class WebScoper:
         cache: where to cache results, such as a `MemoryCache`. Failures are never saved.
         planner: turns a request into a `WebPlan`.
         redact: gets each query before it is sent, and returns the text to send, or None to drop it.
+            A query may be only a part of the question.
         is_eligible: says whether a question may go to the web, or to the cache.
-        on_event: is called before each phase.
+        on_event: is called with a `WebEvent` before each phase. Its errors are logged.
         query_limits: what queries are fitted to; by default the provider's `limits`.
         raw_passthrough: whether `context.raw` holds the provider's reply to each query.
     """
@@ -140,7 +141,8 @@ class WebScoper:
     def as_tool(self, *, name: str = "web_search") -> Tool[..., Any]:
         """A tool for a router. A model can narrow the host's domain rules, but not widen them.
 
-        A miss becomes the call's error. Raises `UsageError` if `name` is not a valid tool name.
+        It takes `question`, `include_domains`, `freshness_days` and `topic`. The `reason` of a miss
+        becomes the call's error code. Raises `UsageError` if `name` is not a valid tool name.
         """
 
         async def web_search(
