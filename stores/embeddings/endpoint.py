@@ -20,6 +20,9 @@ from .prefixes import PrefixedEmbedder, Prefixes, name_with_prefixes, prefixed
 
 PREFIX = "openai:"
 
+MAX_VECTOR_BYTES = 2**20
+"""The JSON of one text's vector, with room for the widest that a store takes."""
+
 _KEPT = 0.75
 """The share of a text that is sent again, each time that the server finds it too long."""
 _SHORTEST = 32
@@ -45,9 +48,16 @@ class _EmbeddingsReply(Struct):
 
 
 class _Endpoint(SdkEndpoint):
-    async def _read_error_body(self, response: Any) -> None:
-        await super()._read_error_body(response)
-        if not response.is_success and _is_too_long(response.status_code, response.text):
+    def __init__(self, base_url: str, api_key: str | None, batch_size: int) -> None:
+        super().__init__("openai", base_url, api_key)
+        self._limit = MAX_VECTOR_BYTES * batch_size
+
+    async def _on_response(self, response: Any) -> None:
+        await super()._on_response(response)
+        if response.is_success:
+            if await self._read_body(response, self._limit):
+                raise self.httpx.ReadError(f"the reply is longer than {self._limit:,} bytes")
+        elif _is_too_long(response.status_code, response.text):
             response.headers["x-should-retry"] = "false"  # The SDK would retry a 500, in vain.
 
 
@@ -94,7 +104,7 @@ class OpenAIEmbedder(PrefixedEmbedder):
             )
         self._batch_size = check_count("batch_size", batch_size)
         self._timeout = check_seconds("timeout", timeout)
-        self._endpoint = _Endpoint("openai", self._base_url, api_key)
+        self._endpoint = _Endpoint(self._base_url, api_key, self._batch_size)
 
     async def embed(self, texts: Sequence[str]) -> Sequence[Sequence[float]]:
         """One vector for each text, in order.

@@ -73,7 +73,7 @@ class SdkEndpoint:
             verify=self.tls,
             follow_redirects=not azure,
             limits=self.httpx.Limits(max_connections=None, max_keepalive_connections=32),
-            event_hooks={"response": [self._read_error_body]},
+            event_hooks={"response": [self._on_response]},
         )
         make = getattr(self.sdk, kind)
         return make(base_url=base_url, api_key=self.key or "none", http_client=http, **options)
@@ -95,15 +95,18 @@ class SdkEndpoint:
         message = redact(error.message, self.key, *self.headers.values())[:MAX_ERROR_SHOWN]
         return CallError(error.code, f"{model}: {message}", error.retryable)
 
-    async def _read_error_body(self, response: Any) -> None:
-        """Read a failure's body before the SDK does, since the SDK sets no limit on its size."""
-        if response.is_success:
-            return
+    async def _on_response(self, response: Any) -> None:
+        if not response.is_success:
+            await self._read_body(response, MAX_ERROR_BYTES)
+            if is_spent_quota(await response.aread()):
+                response.headers["x-should-retry"] = "false"
+
+    async def _read_body(self, response: Any, limit: int) -> bool:
+        """Read a body before the SDK does, which sets no limit. Return whether it was cut."""
         async with aclosing(response.stream) as stream:
-            body, _ = await read_up_to(aiter(stream), MAX_ERROR_BYTES)
+            body, cut = await read_up_to(aiter(stream), limit)
         response.stream = self.httpx.ByteStream(body)
-        if is_spent_quota(await response.aread()):
-            response.headers["x-should-retry"] = "false"
+        return cut
 
 
 def trust_settings() -> object:

@@ -93,6 +93,12 @@ async def test_an_endpoint_gets_batches_and_its_vectors_are_put_in_order(server)
     assert server.requests[0][:2] == ("/v1/embeddings", "Bearer key")
 
 
+async def test_an_endless_reply_is_refused(server):
+    server.script = [(200, " " * (2**20 + 1))] * 3
+    with pytest.raises(CallError, match="longer than 1,048,576 bytes"):
+        await OpenAIEmbedder("m", base_url=server.url, batch_size=1).embed(["a"])
+
+
 @pytest.mark.parametrize(
     ("script", "message", "retryable"),
     [
