@@ -211,7 +211,7 @@ class Agent(Duplex, Generic[Out]):
                 sub-agents too. Only `True` lets it run. Without this, such calls are denied.
         """
         question = _question(prompt, media)
-        if not isinstance(history, History | None):
+        if history is not None and not hasattr(history, "apply"):
             raise WrongTypeError(f"history must be a History, not {type(history).__name__}")
         for option, function in ("on_progress", on_progress), ("approve", approve):
             if function is not None:
