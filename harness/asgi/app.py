@@ -22,7 +22,7 @@ from .encoder import Encoder
 from .feed import Feed, Start
 from .public import STATUSES, Redactor, public_error
 from .submission import Submission
-from .transport import EventStream, json_response, read_body
+from .transport import EventStream, json_response, read_body, require_json
 
 MAX_PAGE = 1000
 """The largest `limit` of a page of history."""
@@ -109,7 +109,11 @@ class _Endpoints:
         return self._respond(dialect.encoder, chat, Start(turn), context)
 
     async def stop(self, request: Request) -> Response:
-        turn = await (await self._chat_in_path(request)).interrupt()
+        chat = await self._chat_in_path(request)
+        # It has no body, so only a browser that is on another origin must name a type.
+        if request.headers.get("sec-fetch-site") in ("cross-site", "same-site"):
+            require_json(request)
+        turn = await chat.interrupt()
         return json_response({"stopped": turn is not None and turn.status == "interrupted"})
 
     async def messages(self, dialect: _Dialect, request: Request) -> Response:

@@ -18,12 +18,19 @@ KEEP_ALIVE = 15.0
 _PRIVATE = {"cache-control": "no-store", "x-content-type-options": "nosniff"}
 
 
-async def read_body(request: Request, limit: int) -> bytes:
-    """Raises `CallError` for a body that is not marked as JSON, or as soon as it is too large."""
-    # A form on another site can post with the user's cookies, but not with this type.
+def require_json(request: Request) -> None:
+    """Raise `CallError` unless the request is marked as JSON.
+
+    A form on another site can post with the user's cookies, but not with this type.
+    """
     media_type = request.headers.get("content-type", "").partition(";")[0]
     if media_type.strip().lower() != "application/json":
         raise CallError("unsupported_media_type", "the Content-Type must be application/json")
+
+
+async def read_body(request: Request, limit: int) -> bytes:
+    """Raises `CallError` for a body that is not marked as JSON, or as soon as it is too large."""
+    require_json(request)
     body, cut = await read_up_to(request.stream(), limit)
     if cut:
         raise CallError("too_large", f"the body may take at most {limit:,} bytes")

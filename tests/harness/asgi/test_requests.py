@@ -45,6 +45,14 @@ def refusal(response):
     return response.status_code, response.json()["error"]["code"]
 
 
+@pytest.mark.parametrize("site", ["cross-site", "same-site"])
+def test_a_form_on_another_origin_cannot_stop_a_turn(http, protocol, chat, site):
+    pause(http, protocol, chat)
+    route, elsewhere = f"{protocol}/{chat}/stop", {"sec-fetch-site": site}
+    assert refusal(http.post(route, headers=elsewhere)) == (415, "unsupported_media_type")
+    assert http.post(route, headers=elsewhere | JSON).json() == {"stopped": True}
+
+
 def test_one_tenant_cannot_read_follow_stop_or_approve_anothers(http, protocol, chat, controls):
     asked, rival = pause(http, protocol, chat), {"x-tenant": "rival"}
     approve = approval(protocol, chat, asked)
