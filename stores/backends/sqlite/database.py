@@ -244,7 +244,9 @@ def translate_errors(address: str) -> Iterator[None]:
             case sqlite3.SQLITE_CORRUPT | sqlite3.SQLITE_NOTADB:
                 raise StoreFormatError(f"{address} is damaged: index into a new file") from error
             case sqlite3.SQLITE_CANTOPEN | sqlite3.SQLITE_PERM:
-                raise InputError(f"cannot open {address}: check its permissions") from error
+                # SQLite gives one code for both causes, and Python does not pass on the errno.
+                advice = "check its permissions, and the limit on open files (ulimit -n)"
+                raise InputError(f"cannot open {address}: {advice}") from error
             case sqlite3.SQLITE_BUSY:
                 message = f"another process has been writing to {address} for too long"
                 raise StoreUnavailableError(message, retryable=True) from error
