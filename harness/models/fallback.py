@@ -86,7 +86,8 @@ class FallbackModel(Duplex):
             result, started = await _attempt(model, request, call)
             if (error := result.error) is None or started or not self._moves_on(error):
                 return result.unwrap()
-            causes.append(f"{model.name}: {error.message}")
+            label = f"{model.name}: "  # The adapters' own messages begin with it already.
+            causes.append(label + error.message.removeprefix(label))
             code, retryable = error.code, retryable or error.retryable
         raise CallError(code, f"every model failed. {'; '.join(causes)}", retryable)
 

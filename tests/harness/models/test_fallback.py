@@ -25,6 +25,12 @@ async def test_it_passes_over_a_model_that_fails_or_hangs(caplog):
     assert "moves on to 'slow', after a: down" in caplog.text
 
 
+async def test_each_cause_names_its_model_once():
+    adapter = ScriptedModel(lambda _: CallError("model_error", "b: overloaded"), name="b")
+    reply, _ = await ask(FallbackModel(failing("a"), adapter))
+    assert reply.error.message == "every model failed. a: down; b: overloaded"
+
+
 @pytest.mark.parametrize("kind", ["text", "reasoning"])
 async def test_it_stays_with_a_model_that_has_begun(kind):
     async def breaks(request):
