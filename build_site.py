@@ -19,6 +19,8 @@ from pathlib import Path
 
 import griffe
 
+from frameweave.cli import _app
+
 ROOT = Path(__file__).parent.resolve()
 DOCS = ROOT / "docs"
 PAGES = ROOT / "build/pages"
@@ -61,12 +63,13 @@ def public_names():
     packages = defaultdict(dict)
     surface = (ROOT / "tests/surface.txt").read_text("utf-8")
     for package, name, signature, members in PINNED.findall(surface):
-        packages[package][name] = bool(signature), re.findall(r"\n  \.(\w+)", members)
+        pinned = bool(signature), re.findall(r"\n  \.(\w+)", members)
+        packages[package].setdefault(name, pinned)  # A later line may pin the name's defaults.
     return packages
 
 
 class PlainSignatures(griffe.Extension):
-    """Gives a struct the signature of its fields, and a default that is a constant its value."""
+    """Shows a struct's fields as its signature, inherited options, and constants by their value."""
 
     def on_class(self, *, cls, **_):
         family = [*reversed(cls.mro()), cls]
@@ -75,6 +78,8 @@ class PlainSignatures(griffe.Extension):
             fields.sort(key=lambda field: field.kind is griffe.ParameterKind.keyword_only)
             parameters = griffe.Parameters(griffe.Parameter("self"), *fields)
             cls.set_member("__init__", griffe.Function("__init__", parameters=parameters))
+        elif (init := cls.inherited_members.get("__init__")) and init.docstring and cls.docstring:
+            cls.docstring.value += f"\n\n{init.docstring.value}"
 
     def on_function(self, *, func, **_):
         for parameter in func.parameters:
@@ -128,7 +133,8 @@ def reference_pages():
 
 
 def main():
-    pages = dict([*written_pages(), *reference_pages(), ("examples.md", examples_page())])
+    pages = dict([*written_pages(), *reference_pages()])
+    pages |= {"examples.md": examples_page(), "commands.md": _app().generate_docs()}
     menu = str(tomllib.loads((ROOT / "zensical.toml").read_text("utf-8"))["project"]["nav"])
     if unlisted := [place for place in pages if repr(place) not in menu]:
         sys.exit(f"Add to the nav in zensical.toml: {', '.join(unlisted)}")
