@@ -9,10 +9,11 @@ from frameweave.frames import Citation
 from frameweave.harness.tree_search import Alternative, Answer, Statement
 from frameweave.stores.ingest.formats import named_place
 from frameweave.stores.model.languages import ENGLISH
+from frameweave.stores.model.results import headings_in
 from frameweave.stores.model.terms import find_matches
 
 from ._markup import render
-from ._terminal import ascii_only, safe
+from ._terminal import ascii_only, one_line, safe
 
 WEAK = 0.6
 """The confidence below which a match is called weak."""
@@ -134,9 +135,7 @@ def _flat(lines: list[Text]) -> Text:
 
 
 def _headings(passage: Answer | Alternative) -> str:
-    """The path, without the folders and the file that the place names."""
-    name, path = _source(passage).rpartition("/")[2], passage.path
-    return _one_line(" > ".join(path[path.index(name) + 1 :] if name in path else path))
+    return one_line(" > ".join(headings_in(passage.path, _source(passage))))
 
 
 def _place(citations: Sequence[Citation], path: Sequence[str]) -> str:
@@ -144,8 +143,4 @@ def _place(citations: Sequence[Citation], path: Sequence[str]) -> str:
         lines = "" if cited.start_line is None else f":{cited.start_line}-{cited.end_line}"
         return named_place(cited, path) or cited.source + lines
 
-    return _one_line(", ".join(map(place, citations)))
-
-
-def _one_line(text: str) -> str:
-    return safe(text).replace("\n", "\\n")
+    return one_line(", ".join(map(place, citations)))

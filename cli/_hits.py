@@ -9,10 +9,10 @@ from rich.text import Text
 
 from frameweave.stores.ingest.formats import named_place
 from frameweave.stores.ingest.structure.selection import leaves
-from frameweave.stores.model.results import Hit, SearchResult
+from frameweave.stores.model.results import Hit, SearchResult, headings_in
 from frameweave.stores.model.terms import find_matches, query_terms, terms
 
-from ._terminal import safe
+from ._terminal import one_line, safe
 
 EXCERPT_LENGTH = 300
 
@@ -28,11 +28,11 @@ def show(result: SearchResult, query: str, languages: Sequence[str]) -> None:
         console.print(Text(safe(str(result.plan)) + "\n"), soft_wrap=True)
     for rank, hit in enumerate(result.hits, 1):
         score = f"  {hit.score:.4g}" if query else ""
-        place = Text.assemble(f"{rank}. ", (_one_line(_place(hit)), "bold cyan"), (score, "dim"))
+        place = Text.assemble(f"{rank}. ", (one_line(_place(hit)), "bold cyan"), (score, "dim"))
         console.print(place, soft_wrap=True)
         for line in (_titles(hit), _excerpt(hit.text, find), _matching_fields(hit, query, find)):
             if line:
-                console.print(_highlighted(f"   {_one_line(line)}", find), soft_wrap=True)
+                console.print(_highlighted(f"   {one_line(line)}", find), soft_wrap=True)
         console.print()
 
 
@@ -47,8 +47,7 @@ def _place(hit: Hit) -> str:
 
 def _titles(hit: Hit) -> str:
     """The document's title and headings, without the folders already shown in its location."""
-    name = hit.source.rpartition("/")[2]
-    headings = hit.path[hit.path.index(name) + 1 :] if name in hit.path else hit.path
+    headings = headings_in(hit.path, hit.source)
     # A record with no title is listed in the tree under its id.
     titles = dict.fromkeys((hit.title, *(title for title in headings if title != hit.doc_id)))
     return " > ".join(filter(None, titles))
@@ -78,10 +77,6 @@ def _excerpt(text: str, find: Find) -> str:
     if stop < len(text):
         stop = max(text.rfind(" ", start, stop), stop - 30)
     return "... " * (start > 0) + text[start:stop] + " ..." * (stop < len(text))
-
-
-def _one_line(text: str) -> str:
-    return safe(text).replace("\n", "\\n")
 
 
 def _highlighted(text: str, find: Find) -> Text:

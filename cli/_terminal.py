@@ -27,6 +27,11 @@ def safe(text: str) -> str:
     return shown.encode(encoding, "backslashreplace").decode(encoding)
 
 
+def one_line(text: str) -> str:
+    """`safe`, with line breaks escaped too."""
+    return safe(text).replace("\n", "\\n")
+
+
 def ascii_only() -> bool:
     """Whether stdout cannot encode the symbols that a topology is drawn with."""
     return safe("●█╮") != "●█╮"

@@ -1,6 +1,6 @@
 """Search results, and the frames that carry a search."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 from msgspec import Struct, field
@@ -34,6 +34,16 @@ class Hit(Struct, frozen=True):
     def citation(self) -> Citation:
         """The passage's source, with its lines or page."""
         return Citation(self.source, self.start_line, self.end_line, self.page)
+
+
+def headings_in(path: Sequence[str], source: str) -> tuple[str, ...]:
+    """The titles in a passage's `path` below its file. All of them, if it names no file."""
+    parts = source.split("/")
+    # A folder may have the name of a file in it, as in `chart.js/chart.js`.
+    for _ in range(parts.count(name := parts[-1])):
+        if name in path:
+            path = path[path.index(name) + 1 :]
+    return tuple(path)
 
 
 class PlanStep(Struct, frozen=True):

@@ -21,7 +21,7 @@ from ..backends.rows import embedding_text
 from ..backends.where import AnyOf, Keys, Terms, Where, all_of
 from ..model.bm25 import term_score, term_weight
 from ..model.languages import ENGLISH
-from ..model.results import Hit
+from ..model.results import Hit, headings_in
 from ..model.terms import (
     MAX_QUERY_LENGTH,
     camel_case_names,
@@ -264,9 +264,9 @@ class _LeaderReader:
 
     def embedded_text(self, match: Match) -> str:
         hit = self._hits[match.key]
-        name = hit.source.rpartition("/")[2]
-        headings = hit.path[hit.path.index(name) + 1 :] if name in hit.path else ()
-        return embedding_text(hit.title, headings, hit.text)
+        headings = headings_in(hit.path, hit.source)
+        # Where the path names no file, its folders cannot be told from its headings.
+        return embedding_text(hit.title, () if headings == hit.path else headings, hit.text)
 
     def demote_listings(self, matches: list[Match], leaders: int) -> None:
         """Scale the scores and sort again. What was not read must not overtake what was."""
