@@ -11,6 +11,9 @@ from .media import Media
 
 Out_co = TypeVar("Out_co", covariant=True, default=Any)
 
+SYSTEM_ROLES = ("system", "developer")
+"""The roles of messages that instruct a model, and are no part of the dialog."""
+
 INVALID_JSON = "INVALID_JSON"
 """When a model's tool arguments are not a JSON object, this is their one key, and holds the text.
 

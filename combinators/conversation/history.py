@@ -18,6 +18,7 @@ from frameweave.frames import (
     Text,
 )
 from frameweave.frames.checks import check_count
+from frameweave.frames.models import SYSTEM_ROLES
 
 from .chat_format import from_chat, to_chat
 from .marking import SYSTEM_PROMPT_UPDATE
@@ -152,15 +153,15 @@ def _places_to_drop(messages: list[Message], excess: int) -> list[int]:
             if len(dialog) >= excess:
                 return dialog
             question = len(dialog)
-        if message.role != "system":
+        if message.role not in SYSTEM_ROLES:
             dialog.append(place)
     # The last turn is too long by itself. Its question stays, and its newest step stays whole.
     gone, steps = dialog[: max(question, 0)], dialog[question + 1 :]
     starts = [n for n, place in enumerate(steps) if messages[place].role != "tool"] or [0]
     gone += steps[: next((n for n in starts if len(gone) + n >= excess), starts[-1])]
-    if len(gone) >= excess or messages[-1].role != "system":
+    if len(gone) >= excess or messages[-1].role not in SYSTEM_ROLES:
         return gone
-    system = [place for place, message in enumerate(messages) if message.role == "system"]
+    system = [place for place, message in enumerate(messages) if message.role in SYSTEM_ROLES]
     return dialog + system[: max(excess - len(dialog), 0)]
 
 
@@ -198,7 +199,8 @@ def _attach(messages: list[Message], media: list[Media]) -> None:
         if (message := messages[place]).role == "user":
             messages[place] = msgspec.structs.replace(message, media=(*message.media, *media))
             return
-    messages.insert(sum(m.role == "system" for m in messages), Message("user", media=tuple(media)))
+    after_prompt = sum(message.role in SYSTEM_ROLES for message in messages)
+    messages.insert(after_prompt, Message("user", media=tuple(media)))
 
 
 def _append(messages: list[Message], message: Message) -> None:

@@ -7,8 +7,8 @@ from msgspec.structs import replace
 
 from frameweave.frames import CallError, Message, ModelCall
 from frameweave.frames.checks import check_callable, check_count
+from frameweave.frames.models import SYSTEM_ROLES
 
-from ..models.prompts import SYSTEM_ROLES
 from ..models.structured import is_correction
 
 _PER_MESSAGE = 4

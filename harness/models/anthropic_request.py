@@ -5,10 +5,11 @@ from collections.abc import Iterable
 from typing import Any
 
 from frameweave.frames import Media, Message, ModelCall
+from frameweave.frames.models import SYSTEM_ROLES
 from frameweave.tools import anthropic_tools
 
 from .media import is_image
-from .prompts import OPENING, SYSTEM_ROLES, plain_name, plain_tools
+from .prompts import OPENING, plain_name, plain_tools
 
 MAX_TOKENS = 8192
 """The API requires a limit. This is the default, which `params` can override."""

@@ -10,6 +10,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from frameweave.frames import Message, ModelCall
+from frameweave.frames.models import SYSTEM_ROLES
 
 from .anthropic_request import THINKING
 from .apis import WireRequest
@@ -53,7 +54,7 @@ def drop_reasoning(request: ModelCall) -> ModelCall:
 
 
 def end_with_user(request: ModelCall) -> ModelCall:
-    said = [m.role for m in valid_dialog(request.messages) if m.role != "system"]
+    said = [m.role for m in valid_dialog(request.messages) if m.role not in SYSTEM_ROLES]
     if said[-1:] != ["assistant"]:
         return request
     return replace(request, messages=(*request.messages, Message("user", "Continue.")))

@@ -10,8 +10,7 @@ from msgspec.structs import replace
 
 from frameweave.frames import CallError, Media, Message, ModelCall
 from frameweave.frames.media import MAX_MEDIA_BYTES, describe
-
-from .prompts import SYSTEM_ROLES
+from frameweave.frames.models import SYSTEM_ROLES
 
 _IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 

@@ -8,10 +8,10 @@ import msgspec
 from msgspec.structs import replace
 
 from frameweave.frames import Message, ModelCall, ToolSpec
+from frameweave.frames.models import SYSTEM_ROLES
 from frameweave.tools.definition import NAME
 from frameweave.tools.schemas import inline_root
 
-SYSTEM_ROLES = ("system", "developer")
 OPENING = Message("user", "(The conversation begins.)")
 
 
@@ -49,7 +49,7 @@ def valid_dialog(messages: Iterable[Message]) -> list[Message]:
 def instruct(request: ModelCall, instruction: str) -> ModelCall:
     """Append to the system prompt, or add one. Many chat templates allow only one, first."""
     first, *rest = request.messages
-    if first.role == "system":
+    if first.role in SYSTEM_ROLES:
         messages = (replace(first, content=f"{first.content}\n\n{instruction}"), *rest)
     else:
         messages = (Message("system", instruction), first, *rest)

@@ -7,10 +7,10 @@ from frameweave.frames import InputError
 
 
 def history_of(roles, limit):
-    """Each letter is a message: system, user, assistant, or a call with its result."""
+    """Each letter is a message: system, developer, user, assistant, or a call and its result."""
     history = History(limit=limit)
     for n, letter in enumerate(roles):
-        role = {"s": "system", "u": "user"}.get(letter, "assistant")
+        role = {"s": "system", "d": "developer", "u": "user"}.get(letter, "assistant")
         calls = (ToolCall("t", call_id=str(n)),) if letter == "c" else ()
         history.apply(Step("", Message(role, f"{letter}{n}", tool_calls=calls)))
     return history
@@ -21,6 +21,8 @@ def history_of(roles, limit):
     [
         ("uauau", 4, "u2 a3 u4"),
         ("sucauau", 7, "s0 u4 a5 u6"),
+        ("duauau", 4, "d0 u3 a4 u5"),
+        ("uddd", 2, "d2 d3"),
         ("aua", 3, "a0 u1 a2"),
         ("uaucccc", 5, "u2 c5 c6"),
         ("ucc", 1, "u0 c2"),
