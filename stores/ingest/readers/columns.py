@@ -90,7 +90,7 @@ class Columns:
             name = " ".join(cell.split())
             if (usual := name.lower().lstrip("# ")) in KNOWN_NAMES:
                 name = usual
-            if not name or name in names:
+            while not name or name in names:
                 name = f"{name or 'column'}_{number}"
             names.add(name)
             is_text = name in KNOWN_NAMES or _IDENTIFIER_NAME.search(name.lower()) is not None

@@ -9,7 +9,7 @@ from typing import Any
 from ..structure.outline import Block
 
 FRONT_MATTER_LIMIT = 65_536
-"""The most characters of front matter. A longer block is read as text."""
+"""The most characters of front matter, or of mail-style headers. A longer block is read as text."""
 
 _YAML_DEPTH = 32
 _CLOSERS = {"---": ("---", "..."), "+++": ("+++",), "{": ("}",)}
@@ -59,7 +59,11 @@ def field_lines(lines: Sequence[str], name: str) -> Block | None:
 def mail_headers(lines: Sequence[str]) -> dict[str, Any]:
     """The `Name: value` lines that open a PEP or a message, by lower-case name. Empty if none."""
     start = stop = _first_text(lines)
+    size = 0
     while stop < len(lines) and lines[stop].strip():
+        size += len(lines[stop]) + 1
+        if size > FRONT_MATTER_LIMIT:
+            return {}
         stop += 1
     fields = _pairs(lines[start:stop]) or {}
     # A first paragraph such as "Note: this is a draft" is prose.

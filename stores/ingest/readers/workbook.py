@@ -178,7 +178,8 @@ def _stacked(cells: list[Cells]) -> Iterator[list[Cells]]:
     start = 0
     for gap, end in zip(gaps, [*gaps[1:], len(cells)], strict=False):
         # Lone cells above are the next table's title.
-        after_table = any(sum(map(bool, row.cells)) > 1 for row in cells[start:gap][-SAMPLE_LINES:])
+        above = cells[max(start, gap - SAMPLE_LINES) : gap]
+        after_table = any(sum(map(bool, row.cells)) > 1 for row in above)
         if after_table and _has_header(cells[gap:end][:SAMPLE_LINES]):
             yield cells[start:gap]
             start = gap

@@ -15,6 +15,7 @@ async def read(folder, table):
         (",town\na,Lyon\nb,Graz", ["column_1", "town"]),
         ('"town","size"\n"1","Lyon",5\n"2","Graz",3', ["column_1", "town", "size"]),
         ("town,,size\nLyon,x,5\nGraz,y,3", ["town", "column_2", "size"]),
+        ("size,size_3,size\n1,2,3\n4,5,6", ["size", "size_3", "size_3_3"]),
         (",0,1,2\n0,5,6,7\n1,8,9,4", ["column_1", "0", "1", "2"]),
         ("Land,2019,2020\nChad,5,6\nMali,7,8", ["Land", "2019", "2020"]),
         ("district,2022\nAK-1,-14.6\nAL-1,3.5", ["district", "2022"]),

@@ -90,6 +90,12 @@ def test_front_matter_past_the_limit_is_text():
     assert markdown.read(b"---\na: " + b"x" * FRONT_MATTER_LIMIT + b"\n---\n").fields == {}
 
 
+def test_mail_headers_past_the_limit_are_text():
+    line = b"  logged\n"
+    assert markdown.read(b"Date: today\n" + line).fields == {"date": "today logged"}
+    assert markdown.read(b"Date: today\n" + line * (FRONT_MATTER_LIMIT // len(line))).fields == {}
+
+
 def test_a_passage_may_reach_the_limit_and_not_pass_it():
     assert len(passages("x" * PASSAGE_LIMIT)) == 1
     assert len(passages("x" * (PASSAGE_LIMIT + 1))) == 2
