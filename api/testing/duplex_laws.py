@@ -37,7 +37,8 @@ async def check_duplex(
     """Raise `AssertionError`, naming the law, if a duplex breaks one.
 
     Args:
-        request: a request that it answers without an error. It is sent many times, with new ids.
+        request: a request that it answers without an error. It is sent many times, with new ids
+            and no `context`, so choose one that needs none.
         slow: a request that it is slow to answer, to check cancelling, deadlines and closing.
         limit: how many requests it may take in while no reply is read.
         timeout: seconds for each check.
