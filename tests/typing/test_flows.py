@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.test_docs import ROOT, blocks_of
+from tests.test_docs import FILE, ROOT
 
 FLOWS = Path(__file__).with_name("flows.py")
 # These take mypy a minute to read. pyright checks the calls to them.
@@ -26,8 +26,10 @@ def programs(tmp_path):
     shutil.copy(FLOWS, tmp_path)
     for example in (ROOT / "examples").rglob("*.py"):
         shutil.copy(example, tmp_path)
-    for number, block in enumerate(blocks_of(ROOT / "README.md")):
-        (tmp_path / f"readme{number}.py").write_text(block, encoding="utf-8")
+    files = FILE.findall((ROOT / "README.md").read_text(encoding="utf-8"))
+    assert files, "the README has no programs to check"
+    for name, code in files:
+        (tmp_path / f"readme_{name}").write_text(code, encoding="utf-8")
     return tmp_path
 
 
