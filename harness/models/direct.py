@@ -129,7 +129,12 @@ class _DirectTransport(httpx2.AsyncBaseTransport):
 
 
 class _Protocol(ResponseHandler):
-    """Relies on aiohttp's private `_factory` and `_payload`. Tests fail if either goes."""
+    """Relies on aiohttp's `_factory`, `_payload` and `_reading_paused`. Tests fail if one goes."""
+
+    def resume_reading(self, resume_parser: bool = True) -> None:
+        """The body's reader asks after every chunk, and aiohttp would run its parser each time."""
+        if self._reading_paused:
+            super().resume_reading(resume_parser)
 
     def close(self) -> None:
         """Hang up at once. Saying goodbye in TLS waits 30 s for a stuck server, past our block."""
