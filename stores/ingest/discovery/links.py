@@ -94,7 +94,8 @@ class Links:
         ]
 
         def distance(origin: str) -> tuple[int, int, str]:
-            return -posixpath.commonprefix([origin, file.origin]).count("/"), len(origin), origin
+            shared = posixpath.commonpath([posixpath.dirname(origin), file.origin])
+            return -len(shared), len(origin), origin
 
         return self._ids[min(matching, key=distance)] if matching else None
 
